@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+file(STRINGS VERSION release)
+project(ssl2 VERSION ${release} LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+
+option(SSL2_WERROR "Treat warnings as errors" OFF)
+option(SSL2_TESTS "Build the C++ tests and the Google Benchmark programs" OFF)
+set(SSL2_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+include(cmake/compiler.cmake)
+
+add_subdirectory(schemas)
+add_subdirectory(ipc)
+add_subdirectory(shm)
+add_subdirectory(service)
+add_subdirectory(bindings/cpp)
+add_subdirectory(bindings/erlang)
+add_subdirectory(benchmarks)
+if(SSL2_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

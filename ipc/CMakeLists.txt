@@ -1,0 +1,1 @@
+ssl2_library(ssl2_ipc)

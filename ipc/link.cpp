@@ -1,0 +1,121 @@
+#include "ipc/link.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+#include <stdexcept>
+
+#include "ipc/descriptor_passing.h"
+
+namespace ssl2::ipc {
+namespace {
+
+constexpr std::size_t kHeaderBytes = 4;
+constexpr std::size_t kReadBytes = 32 * std::size_t{1024};
+// Without this limit a peer could park any number of descriptors here behind an unfinished frame.
+constexpr std::size_t kMaxUnclaimedArrivals = 4;
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+Link::Link(Fd socket, std::size_t max_incoming_bytes)
+    : socket_(std::move(socket)), max_incoming_bytes_(max_incoming_bytes) {}
+
+Fd Link::connect(const std::string& path) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  if (path.size() >= sizeof address.sun_path) {
+    errno = ENAMETOOLONG;
+    throw_errno("connect");
+  }
+  path.copy(address.sun_path, path.size());
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) throw_errno("socket");
+  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) throw_errno("connect");
+  return socket;
+}
+
+void Link::queue(std::string_view payload, std::vector<Fd> fds) {
+  const std::size_t size = payload.size();
+  if (size > kMaxFrameBytes) throw std::length_error("a control message is limited to 16 MiB");
+  const std::array<char, kHeaderBytes> header{static_cast<char>(fds.size()), static_cast<char>(size >> 16U),
+                                              static_cast<char>(size >> 8U), static_cast<char>(size)};
+  // A frame with descriptors is sent alone, so that the read which brings them ends inside that frame.
+  const bool joins_last = fds.empty() && !outgoing_.empty() && outgoing_.back().bytes.front() == 0 &&
+                          outgoing_.back().bytes.size() < kReadBytes;
+  if (!joins_last) outgoing_.push_back({{}, 0, std::move(fds)});
+  outgoing_.back().bytes.append(header.data(), header.size()).append(payload);
+  unsent_bytes_ += kHeaderBytes + size;
+}
+
+bool Link::flush() {
+  while (!outgoing_.empty()) {
+    Batch& batch = outgoing_.front();
+    const ssize_t sent = send_with_descriptors(fd(), std::span(batch.bytes).subspan(batch.sent), batch.fds);
+    if (sent < 0 && would_block()) return false;
+    if (sent < 0) {
+      // Frames are lost, so the link is of no more use. Both sides learn that by reading.
+      ::shutdown(fd(), SHUT_RDWR);
+      outgoing_.clear();
+      unsent_bytes_ = 0;
+      break;
+    }
+    batch.fds.clear();
+    batch.sent += static_cast<std::size_t>(sent);
+    unsent_bytes_ -= static_cast<std::size_t>(sent);
+    if (batch.sent == batch.bytes.size()) outgoing_.pop_front();
+  }
+  return true;
+}
+
+bool Link::fill() {
+  if (ended_) return false;
+  discard_taken_bytes();
+  std::array<char, kReadBytes> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
+  std::vector<Fd> fds;
+  const ssize_t received = receive_with_descriptors(fd(), buffer, fds);
+  if (received <= 0) {
+    ended_ = received == 0 || !would_block();
+    return false;
+  }
+  incoming_.append(buffer.data(), static_cast<std::size_t>(received));
+  if (!fds.empty()) arrivals_.push_back({incoming_.size(), std::move(fds)});
+  ended_ = arrivals_.size() > kMaxUnclaimedArrivals;
+  return true;
+}
+
+std::optional<Frame> Link::next() {
+  const std::string_view waiting = std::string_view(incoming_).substr(taken_);
+  if (waiting.size() < kHeaderBytes) return std::nullopt;
+  const auto byte = [&](std::size_t i) { return std::size_t{static_cast<unsigned char>(waiting[i])}; };
+  const std::size_t size = byte(1) << 16U | byte(2) << 8U | byte(3);
+  if (size > max_incoming_bytes_ || byte(0) > kMaxDescriptorsPerMessage) {
+    ended_ = true;
+    return std::nullopt;
+  }
+  if (waiting.size() < kHeaderBytes + size) return std::nullopt;
+  const std::size_t start = std::exchange(taken_, taken_ + kHeaderBytes + size);
+  return Frame{std::string(waiting.substr(kHeaderBytes, size)), take_descriptors(start, taken_, byte(0))};
+}
+
+void Link::discard_taken_bytes() {
+  incoming_.erase(0, taken_);
+  for (Arrival& arrival : arrivals_) arrival.read_end -= taken_;
+  taken_ = 0;
+  if (incoming_.empty() && incoming_.capacity() > 2 * kReadBytes) incoming_.shrink_to_fit();
+}
+
+// Descriptors that the frame did not announce are closed.
+std::vector<Fd> Link::take_descriptors(std::size_t frame_start, std::size_t frame_end, std::size_t count) {
+  std::vector<Fd> fds;
+  for (; !arrivals_.empty() && arrivals_.front().read_end <= frame_end; arrivals_.pop_front()) {
+    if (fds.empty() && arrivals_.front().read_end > frame_start) fds = std::move(arrivals_.front().fds);
+  }
+  if (fds.size() > count) fds.resize(count);
+  return fds;
+}
+
+}  // namespace ssl2::ipc

@@ -1,0 +1,8 @@
+add_library(ssl2_failure STATIC failure.cpp)
+target_link_libraries(ssl2_failure PUBLIC ssl2_schemas)
+
+add_subdirectory(io)
+add_subdirectory(net)
+add_subdirectory(tls)
+add_subdirectory(worker)
+add_subdirectory(supervisor)

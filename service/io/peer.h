@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "ipc/link.h"
+#include "service/io/loop.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace ssl2::io {
+
+// Another process at the end of a Link, served from the loop. Callbacks may destroy the Peer.
+class Peer {
+ public:
+  // Replies that a peer may leave unread before it is dropped. Without this it could fill the engine's memory.
+  static constexpr std::size_t kMaxUnsentBytes = std::size_t{32} << 20U;
+
+  // `on_end` runs once: when the peer has closed, broken the framing or stopped reading, or after drop().
+  Peer(Loop& loop, ipc::Fd socket, std::function<void(ipc::Frame)> on_frame, Callback on_end);
+
+  [[nodiscard]] int fd() const { return link_.fd(); }
+
+  void send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds = {});
+  // Handles every frame that has already been sent, without waiting for the loop.
+  void receive_now();
+  // Handles no more frames; `on_end` follows from the loop.
+  void drop();
+
+ private:
+  bool receive_once();
+  void on_readable();
+  void flush();
+
+  Loop& loop_;
+  ipc::Link link_;
+  Watch watch_;
+  std::function<void(ipc::Frame)> on_frame_;
+  Callback on_end_;
+  bool dropped_ = false;
+  bool blocked_ = false;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+}  // namespace ssl2::io
