@@ -1,13 +1,13 @@
 #include "ipc/link.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <array>
 #include <cerrno>
 #include <stdexcept>
 
 #include "ipc/descriptor_passing.h"
+#include "ipc/unix_address.h"
 
 namespace ssl2::ipc {
 namespace {
@@ -25,16 +25,10 @@ Link::Link(Fd socket, std::size_t max_incoming_bytes)
     : socket_(std::move(socket)), max_incoming_bytes_(max_incoming_bytes) {}
 
 Fd Link::connect(const std::string& path) {
-  sockaddr_un address{};
-  address.sun_family = AF_UNIX;
-  if (path.size() >= sizeof address.sun_path) {
-    errno = ENAMETOOLONG;
-    throw_errno("connect");
-  }
-  path.copy(address.sun_path, path.size());
+  const UnixAddress address(path);
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) throw_errno("socket");
-  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) throw_errno("connect");
+  if (::connect(socket.get(), address.get(), address.size()) != 0) throw_errno("connect");
   return socket;
 }
 

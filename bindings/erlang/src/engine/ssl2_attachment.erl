@@ -1,0 +1,137 @@
+%% @private
+%% One link to the engine's supervisor, from the attach request until it closes: the requests that await a reply, and
+%% the listeners opened through it. It runs in the `ssl2_engine' process.
+-module(ssl2_attachment).
+
+-export([open/1, close/1, socket/1, service/1, request/3, listen/4, owner_down/2]).
+
+-record(attachment, {
+    link :: term(),
+    last_id = 0 :: non_neg_integer(),
+    pending = #{} :: #{pos_integer() => purpose()},
+    listeners = #{} :: #{pos_integer() => {pid(), reference()}}
+}).
+
+-type purpose() :: attach | {call, gen_server:from()} | {listen, gen_server:from(), ssl2_deadline:t()}.
+-type news() :: {attached, Offers :: non_neg_integer()} | {offer, Fd :: term()} | {refused, term()} | closed.
+-opaque t() :: #attachment{}.
+-export_type([t/0, news/0]).
+
+-define(OLDEST_PROTOCOL, 1).
+-define(NEWEST_PROTOCOL, 1).
+
+-spec open(string()) -> {ok, t()} | {error, atom()}.
+open(Path) ->
+    case ssl2_link:connect(unicode:characters_to_binary(Path)) of
+        {ok, Link} -> {ok, send(#{attach => introduction()}, attach, #attachment{link = Link})};
+        {error, _} = Error -> Error
+    end.
+
+%% Fails what is pending, and tells the listeners' owners.
+-spec close(t()) -> ok.
+close(#attachment{link = Link, pending = Pending, listeners = Listeners}) ->
+    _ = ssl2_link:close(Link),
+    maps:foreach(fun(_, Purpose) -> answer(Purpose, {error, closed}) end, Pending),
+    maps:foreach(fun(_, {Owner, Monitor}) -> demonitor(Monitor, [flush]), Owner ! {ssl2_engine, lost} end, Listeners).
+
+-spec socket(t()) -> term().
+socket(#attachment{link = Link}) ->
+    Link.
+
+%% Answers the replies that have arrived, and returns what else has happened.
+-spec service(t()) -> {[news()], t()}.
+service(#attachment{link = Link} = Attachment) ->
+    {Status, Events} = ssl2_link:service(Link),
+    {News, Next} = lists:mapfoldl(fun event/2, Attachment, Events),
+    {lists:append(News) ++ [closed || Status =:= closed], Next}.
+
+-spec request(map(), gen_server:from(), t()) -> t().
+request(#{close_listener := #{listener := Id}} = Request, From, Attachment) ->
+    send(Request, {call, From}, forget_listener(Id, Attachment));
+request(Request, From, Attachment) ->
+    send(Request, {call, From}, Attachment).
+
+-spec listen(map(), gen_server:from(), ssl2_deadline:t(), t()) -> t().
+listen(Listen, From, Deadline, Attachment) ->
+    send(#{listen => Listen}, {listen, From, Deadline}, Attachment).
+
+-spec owner_down(reference(), t()) -> t().
+owner_down(Monitor, #attachment{listeners = Listeners} = Attachment) ->
+    Orphans = [Id || {Id, {_, Watched}} <- maps:to_list(Listeners), Watched =:= Monitor],
+    lists:foldl(fun close_listener/2, Attachment, Orphans).
+
+introduction() ->
+    #{oldest_protocol => ?OLDEST_PROTOCOL, newest_protocol => ?NEWEST_PROTOCOL, release => release(),
+      name => atom_to_binary(node())}.
+
+release() ->
+    {ok, Release} = application:get_key(ssl2, vsn),
+    list_to_binary(Release).
+
+send(Request, Purpose, #attachment{link = Link, last_id = Last, pending = Pending} = Attachment) ->
+    Id = Last + 1,
+    case ssl2_link:send(Link, Request#{id => Id}, []) of
+        ok ->
+            Attachment#attachment{last_id = Id, pending = Pending#{Id => Purpose}};
+        {error, _} = Error ->
+            answer(Purpose, Error),
+            Attachment
+    end.
+
+event({#{id := 0, channel_offer := _}, [Fd]}, Attachment) ->
+    {[{offer, Fd}], Attachment};
+event({#{id := Id} = Event, _}, #attachment{pending = Pending} = Attachment) ->
+    case maps:take(Id, Pending) of
+        {attach, Rest} -> {[attach_result(Event)], Attachment#attachment{pending = Rest}};
+        {Purpose, Rest} -> {[], reply(Purpose, Event, Attachment#attachment{pending = Rest})};
+        error -> {[], Attachment}
+    end.
+
+attach_result(#{attached := #{protocol := Protocol, workers := Workers}})
+  when Protocol >= ?OLDEST_PROTOCOL, Protocol =< ?NEWEST_PROTOCOL ->
+    {attached, Workers};
+attach_result(#{attached := #{protocol := Protocol, release := Release}}) ->
+    Text = io_lib:format("the client (ssl2 ~s) speaks protocol ~b, but the engine (ssl2 ~s) chose protocol ~b",
+                         [release(), ?NEWEST_PROTOCOL, Release, Protocol]),
+    {refused, {version, lists:flatten(Text)}};
+attach_result(#{error := #{kind := Kind, text := Text}}) ->
+    {refused, {Kind, binary_to_list(Text)}};
+attach_result(_) ->
+    {refused, eproto}.
+
+reply(Purpose, #{error := Error}, Attachment) ->
+    answer(Purpose, {engine_error, Error}),
+    Attachment;
+reply({listen, {Owner, _}, Deadline} = Purpose, #{listening := #{listener := Id} = Listening}, Attachment) ->
+    case ssl2_deadline:left(Deadline) of
+        0 ->
+            answer(Purpose, {error, timeout}),
+            close_listener(Id, Attachment);
+        _ ->
+            answer(Purpose, {ok, Listening}),
+            Listeners = Attachment#attachment.listeners,
+            Attachment#attachment{listeners = Listeners#{Id => {Owner, monitor(process, Owner)}}}
+    end;
+reply({listen, _, _} = Purpose, _, Attachment) ->
+    answer(Purpose, {error, eproto}),
+    Attachment;
+reply(Purpose, Event, Attachment) ->
+    answer(Purpose, {ok, Event}),
+    Attachment.
+
+answer(attach, _) -> ok;
+answer({call, From}, Result) -> gen_server:reply(From, Result);
+answer({listen, From, _}, Result) -> gen_server:reply(From, Result).
+
+close_listener(Id, #attachment{link = Link} = Attachment) ->
+    ok = ssl2_link:send(Link, #{close_listener => #{listener => Id}}, []),
+    forget_listener(Id, Attachment).
+
+forget_listener(Id, #attachment{listeners = Listeners} = Attachment) ->
+    case maps:take(Id, Listeners) of
+        {{_, Monitor}, Rest} ->
+            demonitor(Monitor, [flush]),
+            Attachment#attachment{listeners = Rest};
+        error ->
+            Attachment
+    end.

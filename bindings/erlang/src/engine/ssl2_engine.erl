@@ -1,0 +1,247 @@
+%% @private
+%% Keeps the VM attached to its engine, starting that first if it is embedded, and tracks the channels on offer.
+%% While there is no engine, callers wait for up to `attach_timeout', and then learn which path was tried.
+-module(ssl2_engine).
+-behaviour(gen_server).
+
+-export([channel/1, call/2, listen/2, close_listener/2, stats/0]).
+-export([start_link/1, await_start/0]).
+-export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2]).
+
+-type result() :: {ok, map()} | {error, term()} | {engine_error, map()}.
+-type wish() :: start | channel | {listen, map(), ssl2_deadline:t()}.
+
+-record(state, {
+    settings :: ssl2_settings:t(),
+    port :: port() | undefined,
+    attachment :: ssl2_attachment:t() | undefined,
+    %% Once attached: how many of the first offers have yet to come.
+    status = {detached, timeout} :: {detached, Why :: term()} | {attached, non_neg_integer()},
+    channels = #{} :: #{pid() => starting | ready},
+    waiting = #{} :: #{Timer :: reference() => {wish(), gen_server:from(), ssl2_deadline:t()}},
+    retry :: reference() | undefined,
+    delay = 0 :: non_neg_integer()
+}).
+
+-define(SHORTEST_DELAY, 10).
+-define(LONGEST_DELAY, 250).
+-define(EMBEDDED_START_TIMEOUT, 30000).
+-define(STATS_TIMEOUT, 10000).
+
+%% A channel that takes new work.
+-spec channel(ssl2_deadline:t()) -> {ok, pid()} | {error, term()}.
+channel(Deadline) ->
+    case ssl2_rotation:next() of
+        {ok, _} = Found -> Found;
+        none -> ask({wait, channel, Deadline}, Deadline)
+    end.
+
+%% A request to the supervisor.
+-spec call(map(), ssl2_deadline:t()) -> result().
+call(Request, Deadline) ->
+    ask({call, Request}, Deadline).
+
+%% The listener closes if the caller dies. The caller gets `{ssl2_engine, lost}' if the engine goes.
+-spec listen(map(), ssl2_deadline:t()) -> result().
+listen(Listen, Deadline) ->
+    ask({wait, {listen, Listen, Deadline}, Deadline}, Deadline).
+
+-spec close_listener(pos_integer(), ssl2_deadline:t()) -> result().
+close_listener(Id, Deadline) ->
+    call(#{close_listener => #{listener => Id}}, Deadline).
+
+-spec stats() -> map() | {error, term()}.
+stats() ->
+    case call(#{admin => #{}}, ssl2_deadline:new(?STATS_TIMEOUT)) of
+        {ok, _} -> #{};
+        {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
+        {error, _} = Error -> Error
+    end.
+
+-spec start_link(ssl2_settings:t()) -> {ok, pid()} | ignore | {error, term()}.
+start_link(Settings) ->
+    gen_server:start_link({local, ?MODULE}, ?MODULE, Settings, []).
+
+%% Waits for every worker's channel, so that the first connections are spread too.
+-spec await_start() -> ok | {error, term()}.
+await_start() ->
+    Forever = ssl2_deadline:new(infinity),
+    ask({wait, start, Forever}, Forever).
+
+ask(Request, Deadline) ->
+    try
+        gen_server:call(?MODULE, Request, ssl2_deadline:left(Deadline))
+    catch
+        exit:{timeout, _} -> {error, timeout};
+        exit:{noproc, _} -> {error, ssl2_not_started};
+        exit:_ -> {error, closed}
+    end.
+
+-spec init(ssl2_settings:t()) -> {ok, #state{}}.
+init(Settings) ->
+    process_flag(trap_exit, true),
+    {ok, reach_engine(set_channels(#{}, #state{settings = Settings}))}.
+
+-spec handle_call(term(), gen_server:from(), #state{}) -> {reply, term(), #state{}} | {noreply, #state{}}.
+handle_call({call, Request}, From, #state{status = {attached, _}, attachment = Attachment} = State) ->
+    {noreply, State#state{attachment = ssl2_attachment:request(Request, From, Attachment)}};
+handle_call({call, _}, _From, State) ->
+    {reply, {error, closed}, State};
+handle_call({wait, Wish, Deadline}, From, State) ->
+    {noreply, grant_wishes(wait(Wish, From, Deadline, State))}.
+
+-spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
+handle_cast(_, State) ->
+    {noreply, State}.
+
+-spec handle_info(term(), #state{}) -> {noreply, #state{}}.
+handle_info(Message, State) ->
+    {noreply, grant_wishes(info(Message, State))}.
+
+-spec terminate(term(), #state{}) -> ok.
+terminate(_Reason, State) ->
+    _ = detach(closed, State),
+    ok.
+
+info({select, _, Link, _}, #state{attachment = Attachment} = State) when Attachment =/= undefined ->
+    case ssl2_attachment:socket(Attachment) of
+        Link -> service(State);
+        _ -> State
+    end;
+info({ssl2_channel, Pid, ready}, #state{channels = Channels} = State) when is_map_key(Pid, Channels) ->
+    set_channels(Channels#{Pid := ready}, State);
+info({ssl2_channel, Pid, draining}, #state{channels = Channels} = State) ->
+    set_channels(maps:remove(Pid, Channels), State);
+info({channel_down, _, process, Pid, _}, #state{channels = Channels} = State) ->
+    set_channels(maps:remove(Pid, Channels), State);
+info({'DOWN', Monitor, process, _, _}, #state{attachment = Attachment} = State) when Attachment =/= undefined ->
+    State#state{attachment = ssl2_attachment:owner_down(Monitor, Attachment)};
+info({Port, Message}, #state{port = Port} = State) when is_port(Port) ->
+    case ssl2_embedded:handle(Message) of
+        {ready, Path} -> attach(Path, State);
+        {exit_status, _} = Why -> retry(Why, State);
+        ok -> State
+    end;
+info({timeout, Timer, retry}, #state{retry = Timer} = State) ->
+    reach_engine(State);
+info({timeout, Timer, waited}, #state{waiting = Waiting} = State) when is_map_key(Timer, Waiting) ->
+    {Waiter, Rest} = maps:take(Timer, Waiting),
+    waited(Waiter, State#state{waiting = Rest});
+info(_, State) ->
+    State.
+
+%% Attaching
+
+reach_engine(#state{settings = #{engine := embedded} = Settings} = State) ->
+    case ssl2_embedded:start(Settings) of
+        {ok, Port} -> State#state{port = Port};
+        {error, Why} -> retry(Why, State)
+    end;
+reach_engine(#state{settings = #{engine := Path}} = State) ->
+    attach(Path, State).
+
+attach(Path, State) ->
+    case ssl2_attachment:open(Path) of
+        {ok, Attachment} -> State#state{attachment = Attachment, status = {detached, timeout}};
+        {error, Why} -> retry(Why, State)
+    end.
+
+service(#state{attachment = Attachment} = State) ->
+    {News, Next} = ssl2_attachment:service(Attachment),
+    lists:foldl(fun news/2, State#state{attachment = Next}, News).
+
+news(_, #state{attachment = undefined} = State) ->
+    State;
+news({attached, Offers}, State) ->
+    State#state{status = {attached, Offers}, delay = 0};
+news({offer, Fd}, #state{status = {attached, Offers}} = State) ->
+    add_channel(ssl2_sup:start_channel(self(), Fd), State#state{status = {attached, max(0, Offers - 1)}});
+news({offer, _}, State) ->
+    retry(eproto, State);
+news({refused, Why}, State) ->
+    retry(Why, State);
+news(closed, State) ->
+    retry(closed, State).
+
+retry(Why, #state{status = Status, delay = Last} = State) ->
+    [logger:warning("ssl2 lost its engine at ~ts, and will attach again", [path(State)]) || {attached, _} <- [Status]],
+    Delay = min(?LONGEST_DELAY, max(?SHORTEST_DELAY, 2 * Last)),
+    (detach(Why, State))#state{retry = erlang:start_timer(Delay, self(), retry), delay = Delay}.
+
+%% The channels are left running: an engine that is stopping still serves their connections.
+detach(Why, #state{port = Port, attachment = Attachment} = State) ->
+    Detached = set_channels(#{}, State#state{port = undefined, attachment = undefined, status = {detached, Why}}),
+    Attachment =:= undefined orelse ssl2_attachment:close(Attachment),
+    Port =:= undefined orelse ssl2_embedded:stop(Port),
+    Detached.
+
+add_channel({ok, Pid}, #state{channels = Channels} = State) ->
+    monitor(process, Pid, [{tag, channel_down}]),
+    State#state{channels = Channels#{Pid => starting}};
+add_channel(_, State) ->
+    State.
+
+set_channels(Channels, State) ->
+    ssl2_rotation:set([Pid || {Pid, ready} <- maps:to_list(Channels)]),
+    State#state{channels = Channels}.
+
+path(#state{settings = #{engine := embedded}}) -> ssl2_embedded:program();
+path(#state{settings = #{engine := Path}}) -> Path.
+
+%% Waiting
+
+wait(Wish, From, Deadline, #state{waiting = Waiting} = State) ->
+    Timer = erlang:start_timer(min(patience(State), ssl2_deadline:left(Deadline)), self(), waited),
+    State#state{waiting = Waiting#{Timer => {Wish, From, Deadline}}}.
+
+patience(#state{settings = #{engine := embedded}}) -> ?EMBEDDED_START_TIMEOUT;
+patience(#state{settings = #{attach_timeout := Timeout}}) -> max(Timeout, ?SHORTEST_DELAY).
+
+waited({Wish, From, Deadline}, #state{status = Status} = State) ->
+    case {ssl2_deadline:left(Deadline), Status} of
+        {0, _} -> reply(From, {error, timeout}, State);
+        {_, {detached, _}} -> reply(From, unavailable(State), State);
+        {_, {attached, _}} when Wish =:= start -> reply(From, ok, State);
+        {_, {attached, _}} -> wait(Wish, From, Deadline, State)
+    end.
+
+grant_wishes(#state{waiting = Waiting} = State) ->
+    maps:fold(fun grant_wish/3, State, Waiting).
+
+grant_wish(Timer, {Wish, From, _}, #state{waiting = Waiting} = State) ->
+    case can_answer(Wish, State) of
+        true ->
+            _ = erlang:cancel_timer(Timer),
+            answer(Wish, From, State#state{waiting = maps:remove(Timer, Waiting)});
+        false ->
+            State
+    end.
+
+can_answer(start, #state{status = {detached, Why}} = State) -> is_hopeless(Why, State);
+can_answer(_, #state{status = {detached, _}}) -> false;
+can_answer(start, #state{status = {attached, Offers}} = State) -> Offers =:= 0 andalso not has(starting, State);
+can_answer(channel, State) -> has(ready, State);
+can_answer({listen, _, _}, _) -> true.
+
+is_hopeless(Why, #state{settings = #{engine := embedded}}) -> Why =/= timeout;
+is_hopeless({Kind, _}, _) -> Kind =:= denied orelse Kind =:= version;
+is_hopeless(_, _) -> false.
+
+has(Stage, #state{channels = Channels}) ->
+    lists:member(Stage, maps:values(Channels)).
+
+answer(start, From, #state{status = {detached, _}} = State) ->
+    reply(From, unavailable(State), State);
+answer(start, From, State) ->
+    reply(From, ok, State);
+answer(channel, From, State) ->
+    reply(From, ssl2_rotation:next(), State);
+answer({listen, Listen, Deadline}, From, #state{attachment = Attachment} = State) ->
+    State#state{attachment = ssl2_attachment:listen(Listen, From, Deadline, Attachment)}.
+
+unavailable(#state{status = {detached, Why}} = State) ->
+    {error, {engine_unavailable, path(State), Why}}.
+
+reply(From, Result, State) ->
+    gen_server:reply(From, Result),
+    State.

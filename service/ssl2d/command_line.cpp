@@ -1,0 +1,57 @@
+#include "service/ssl2d/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "schemas/release.h"
+#include "service/tls/library.h"
+
+namespace ssl2::ssl2d {
+namespace {
+
+constexpr int kUsageError = 2;
+
+std::string version() {
+  return std::string("ssl2d ") + kRelease + ", protocol " + std::to_string(kNewestProtocol) + "\n" +
+         tls::describe_library();
+}
+
+void add_public_flags(CLI::App& app, CommandLine& line) {
+  app.add_option("--socket", line.flags.socket, std::string("Where VMs attach; by default ") + config::kDefaultSocket)
+      ->type_name("PATH");
+  app.add_option("--workers", line.flags.workers, "Worker processes; by default one per core")
+      ->type_name("N")
+      ->check(CLI::Range(1U, config::kMaxWorkers).description(""));
+  app.add_option("--config", line.flags.config_file, "A TOML configuration; the flags above override it")
+      ->type_name("FILE");
+  app.add_flag("--check", line.check, "Check the configuration and the files that it names, then exit");
+  app.set_version_flag("--version", version, "Print the release and the TLS library, then exit");
+}
+
+// How a VM starts its engine, and a supervisor its workers. An older supervisor may be the one that passes them.
+void add_hidden_flags(CLI::App& app, CommandLine& line) {
+  app.add_flag("--embedded", line.flags.embedded)->group("");
+  app.add_option("--spin-microseconds", line.flags.spin_microseconds)
+      ->check(CLI::Range(0U, config::kMaxSpinMicroseconds))
+      ->group("");
+  app.add_flag("--worker", line.worker)->group("");
+  const auto become = [&line](const std::pair<uid_t, gid_t>& ids) { line.become = {ids.first, ids.second}; };
+  app.add_option_function<std::pair<uid_t, gid_t>>("--become", become)->group("");
+}
+
+}  // namespace
+
+CommandLine parse_command_line(int argc, char** argv) {
+  CommandLine line;
+  CLI::App app("The ssl2 TLS engine. It runs in the foreground and logs to standard error.", "ssl2d");
+  app.footer("SIGHUP reloads the configuration. SIGTERM drains the connections, then exits.");
+  add_public_flags(app, line);
+  add_hidden_flags(app, line);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    line.exit_status = app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  return line;
+}
+
+}  // namespace ssl2::ssl2d

@@ -1,0 +1,62 @@
+#include "service/supervisor/caller.h"
+
+#include "service/failure.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+// Without this limit a user who is not admitted could hold the engine's descriptors for ever.
+constexpr std::chrono::seconds kAttachTime{30};
+// A name is copied to every worker and into every status.
+constexpr std::size_t kMaxNameBytes = 255;
+
+}  // namespace
+
+void Reply::send(proto::Event event) const {
+  const std::shared_ptr<Caller> caller = caller_.lock();
+  event.set_id(request_);
+  if (caller && request_ != 0) caller->send(event);
+}
+
+void Reply::fail(const proto::Error& error) const {
+  proto::Event event;
+  *event.mutable_error() = error;
+  send(std::move(event));
+}
+
+Caller::Caller(io::Loop& loop, std::uint64_t id, ipc::Fd socket, OnRequest on_request, io::Callback on_end)
+    : id_(id),
+      credentials_(Credentials::of_peer(socket.get())),
+      on_request_(std::move(on_request)),
+      peer_(
+          loop, std::move(socket), [this](const ipc::Frame& frame) { on_frame(frame); }, std::move(on_end)),
+      attach_deadline_(loop) {
+  if (!credentials_.is_operator()) attach_deadline_.start(kAttachTime, [this] { drop(); });
+}
+
+std::string Caller::describe() const {
+  return "VM " + std::to_string(id_) + " (" + attach_.name() + ", pid " + std::to_string(credentials_.pid) + ", user " +
+         config::user_name(uid()) + ")";
+}
+
+void Caller::mark_attached(const proto::Attach& attach) {
+  attached_ = true;
+  attach_.set_oldest_protocol(attach.oldest_protocol());
+  attach_.set_newest_protocol(attach.newest_protocol());
+  attach_.set_release(attach.release().substr(0, kMaxNameBytes));
+  attach_.set_name(attach.name().substr(0, kMaxNameBytes));
+  attach_deadline_.cancel();
+}
+
+void Caller::on_frame(const ipc::Frame& frame) {
+  proto::Request request;
+  if (!request.ParseFromString(frame.payload)) return drop();
+  const Reply reply(weak_from_this(), request.id());
+  try {
+    on_request_(*this, request, reply);
+  } catch (const std::exception& error) {
+    reply.fail(error_from(error));
+  }
+}
+
+}  // namespace ssl2::supervisor

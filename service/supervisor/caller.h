@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "schemas/control.pb.h"
+#include "service/io/peer.h"
+#include "service/supervisor/admission.h"
+
+namespace ssl2::supervisor {
+
+class Caller;
+
+// Answers one request, now or later. It does nothing once the caller has gone.
+class Reply {
+ public:
+  Reply(std::weak_ptr<Caller> caller, std::uint64_t request) : caller_(std::move(caller)), request_(request) {}
+
+  void send(proto::Event event = {}) const;
+  void fail(const proto::Error& error) const;
+
+ private:
+  std::weak_ptr<Caller> caller_;
+  std::uint64_t request_;
+};
+
+// One connection to the control socket: a VM once it has attached, or ssl2ctl.
+class Caller : public std::enable_shared_from_this<Caller> {
+ public:
+  // An exception from `on_request` becomes the reply.
+  using OnRequest = std::function<void(Caller&, const proto::Request&, const Reply&)>;
+
+  Caller(io::Loop& loop, std::uint64_t id, ipc::Fd socket, OnRequest on_request, io::Callback on_end);
+
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] const Credentials& credentials() const { return credentials_; }
+  [[nodiscard]] uid_t uid() const { return credentials_.uid; }
+  [[nodiscard]] std::string describe() const;
+
+  [[nodiscard]] bool attached() const { return attached_; }
+  [[nodiscard]] const proto::Attach& attach() const { return attach_; }
+  void mark_attached(const proto::Attach& attach);
+
+  void send(const proto::Event& event, std::vector<ipc::Fd> fds = {}) { peer_.send(event, std::move(fds)); }
+  // `on_end` follows from the loop.
+  void drop() { peer_.drop(); }
+
+ private:
+  void on_frame(const ipc::Frame& frame);
+
+  std::uint64_t id_;
+  Credentials credentials_;
+  OnRequest on_request_;
+  io::Peer peer_;
+  io::Timer attach_deadline_;
+  bool attached_ = false;
+  proto::Attach attach_;
+};
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,181 @@
+#include "service/supervisor/clients.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "schemas/release.h"
+#include "service/failure.h"
+#include "service/log.h"
+#include "service/net/socket_options.h"
+#include "service/supervisor/versions.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+// Without this limit any local user could use up the engine's descriptors.
+constexpr std::uint64_t kMaxUnattachedPerUser = 32;
+constexpr std::chrono::seconds kOfferAgainDelay{1};
+
+std::vector<ipc::Fd> only(ipc::Fd fd) {
+  std::vector<ipc::Fd> fds;
+  fds.push_back(std::move(fd));
+  return fds;
+}
+
+void set_options(int socket, const proto::ListenerOptions& request, const Reply& reply) {
+  net::set_options(socket, request.options());
+  reply.send();
+}
+
+void get_options(int socket, const proto::ListenerOptions& request, const Reply& reply) {
+  proto::Event event;
+  *event.mutable_options() = net::get_options(socket, request.options());
+  reply.send(std::move(event));
+}
+
+}  // namespace
+
+Clients::Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Events events)
+    : loop_(loop), workers_(workers), listeners_(listeners), events_(std::move(events)), offer_again_(loop) {}
+
+void Clients::set_rules(std::vector<config::Rule> rules) {
+  rules_ = std::move(rules);
+  for (Caller* caller : attached()) {
+    if (rule_for(caller->credentials(), rules_)) continue;
+    log::warning(caller->describe() + " is no longer admitted");
+    caller->drop();
+  }
+}
+
+void Clients::add(ipc::Fd socket) {
+  const std::uint64_t id = ++last_id_;
+  auto caller = std::make_shared<Caller>(loop_, id, std::move(socket), std::bind_front(&Clients::on_request, this),
+                                         [this, id] { remove(id); });
+  if (!caller->credentials().is_operator() && count(caller->uid(), false) >= kMaxUnattachedPerUser) return;
+  callers_.emplace(id, std::move(caller));
+}
+
+void Clients::offer_channels() {
+  try {
+    for (Worker* worker : workers_.in_state(Worker::State::kServing)) {
+      for (Caller* caller : attached()) {
+        if (!channels_.contains({caller->id(), worker->pid()})) offer_channel(*caller, *worker);
+      }
+    }
+  } catch (const std::exception& error) {
+    log::warning(std::string("cannot open a channel yet: ") + error.what());
+    offer_again_.start(kOfferAgainDelay, [this] { offer_channels(); });
+  }
+}
+
+void Clients::forget(const Worker& worker) {
+  std::erase_if(channels_, [&](const auto& channel) { return channel.second == worker.pid(); });
+}
+
+void Clients::release_all() {
+  for (const auto& [id, caller] : std::exchange(callers_, {})) listeners_.close_all(id);
+}
+
+std::vector<Caller*> Clients::attached() const {
+  std::vector<Caller*> found;
+  for (const auto& [id, caller] : callers_) {
+    if (caller->attached()) found.push_back(caller.get());
+  }
+  return found;
+}
+
+void Clients::on_request(Caller& caller, const proto::Request& request, const Reply& reply) {
+  if (request.has_admin()) return events_.admin(caller, request, reply);
+  if (request.has_attach() && !caller.attached()) return attach(caller, request.attach(), reply);
+  if (!caller.attached()) throw Failure(proto::Error::BAD_REQUEST, "the first request must be to attach");
+  const auto socket = [&](const auto& options) { return listeners_.socket(caller.id(), options.listener()); };
+  switch (request.body_case()) {
+    case proto::Request::kListen:
+      return listen_when_free(caller, request.listen(), reply);
+    case proto::Request::kCloseListener:
+      return listeners_.close(caller.id(), request.close_listener().listener(), [reply] { reply.send(); });
+    case proto::Request::kSetListenerOptions:
+      return set_options(socket(request.set_listener_options()), request.set_listener_options(), reply);
+    case proto::Request::kGetListenerOptions:
+      return get_options(socket(request.get_listener_options()), request.get_listener_options(), reply);
+    default:
+      throw Failure(proto::Error::BAD_REQUEST, "the supervisor does not take this request");
+  }
+}
+
+void Clients::attach(Caller& caller, const proto::Attach& attach, const Reply& reply) {
+  check_quota("vms", caller.uid(), count(caller.uid(), true), rule_of(caller).quotas.vms);
+  if (const std::string conflict = version_conflict(attach, Versions::own()); !conflict.empty()) {
+    throw Failure(proto::Error::VERSION, conflict);
+  }
+  caller.mark_attached(attach);
+  log::info(caller.describe() + " attached");
+  proto::Event event;
+  proto::Attached& attached = *event.mutable_attached();
+  attached.set_protocol(std::min(attach.newest_protocol(), kNewestProtocol));
+  attached.set_release(kRelease);
+  attached.set_workers(static_cast<std::uint32_t>(workers_.in_state(Worker::State::kServing).size()));
+  reply.send(std::move(event));
+  offer_channels();
+}
+
+// A VM that restarts at once must not find its port still held by a worker.
+void Clients::listen_when_free(Caller& caller, const proto::Listen& request, const Reply& reply) {
+  try {
+    return listen(caller, request, reply);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::address_in_use || !listeners_.is_closing(request.address().port())) throw;
+  }
+  workers_.ask_all({}, [this, id = caller.id(), request, reply] {
+    try {
+      if (callers_.contains(id)) listen(*callers_.at(id), request, reply);
+    } catch (const std::exception& error) {
+      reply.fail(error_from(error));
+    }
+  });
+}
+
+void Clients::listen(Caller& caller, const proto::Listen& listen, const Reply& reply) {
+  const config::Rule rule = rule_of(caller);
+  check_port(rule, caller.uid(), listen.address().port());
+  check_quota("listeners", caller.uid(), listeners_.held_by(caller.uid()), rule.quotas.listeners);
+  proto::Event event;
+  *event.mutable_listening() = listeners_.open(caller.id(), caller.uid(), listen);
+  reply.send(std::move(event));
+}
+
+void Clients::offer_channel(Caller& caller, Worker& worker) {
+  auto [workers_end, callers_end] = ipc::socket_pair(SOCK_STREAM);
+  listeners_.grant_all(caller.id(), worker);
+  proto::Order order;
+  order.mutable_add_client()->set_client(caller.id());
+  order.mutable_add_client()->set_uid(caller.uid());
+  *order.mutable_add_client()->mutable_attach() = caller.attach();
+  worker.tell(order, only(std::move(workers_end)));
+  proto::Event event;
+  event.mutable_channel_offer()->set_worker_pid(static_cast<std::uint32_t>(worker.pid()));
+  caller.send(event, only(std::move(callers_end)));
+  channels_.emplace(caller.id(), worker.pid());
+}
+
+void Clients::remove(std::uint64_t id) {
+  const std::shared_ptr<Caller> caller = callers_.extract(id).mapped();
+  if (!caller->attached()) return;
+  log::info(caller->describe() + " detached");
+  listeners_.close_all(id);
+  std::erase_if(channels_, [&](const auto& channel) { return channel.first == id; });
+}
+
+config::Rule Clients::rule_of(const Caller& caller) const {
+  if (auto rule = rule_for(caller.credentials(), rules_)) return std::move(*rule);
+  throw Failure(proto::Error::DENIED,
+                "the engine's configuration does not admit user " + config::user_name(caller.uid()));
+}
+
+std::uint64_t Clients::count(uid_t uid, bool attached) const {
+  return static_cast<std::uint64_t>(std::ranges::count_if(
+      callers_, [&](const auto& entry) { return entry.second->uid() == uid && entry.second->attached() == attached; }));
+}
+
+}  // namespace ssl2::supervisor

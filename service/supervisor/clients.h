@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "service/supervisor/caller.h"
+#include "service/supervisor/listeners.h"
+#include "service/supervisor/worker_pool.h"
+
+namespace ssl2::supervisor {
+
+// Everyone on the control socket: admits VMs, gives each a channel to each serving worker, and serves their requests.
+class Clients {
+ public:
+  struct Events {
+    Caller::OnRequest admin;
+  };
+
+  Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Events events);
+
+  // Detaches the VMs that the rules no longer admit.
+  void set_rules(std::vector<config::Rule> rules);
+  void add(ipc::Fd socket);
+  // Offers every VM the channels that it lacks.
+  void offer_channels();
+  void forget(const Worker& worker);
+  // Closes every link and listener. The channels live on until their workers end.
+  void release_all();
+
+  [[nodiscard]] std::vector<Caller*> attached() const;
+
+ private:
+  void on_request(Caller& caller, const proto::Request& request, const Reply& reply);
+  void attach(Caller& caller, const proto::Attach& attach, const Reply& reply);
+  void listen(Caller& caller, const proto::Listen& listen, const Reply& reply);
+  void listen_when_free(Caller& caller, const proto::Listen& listen, const Reply& reply);
+  void offer_channel(Caller& caller, Worker& worker);
+  void remove(std::uint64_t id);
+  [[nodiscard]] config::Rule rule_of(const Caller& caller) const;
+  [[nodiscard]] std::uint64_t count(uid_t uid, bool attached) const;
+
+  io::Loop& loop_;
+  WorkerPool& workers_;
+  Listeners& listeners_;
+  Events events_;
+  std::vector<config::Rule> rules_;
+  std::uint64_t last_id_ = 0;
+  std::map<std::uint64_t, std::shared_ptr<Caller>> callers_;
+  std::set<std::pair<std::uint64_t, pid_t>> channels_;  // Caller and worker.
+  io::Timer offer_again_;
+};
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,121 @@
+#include "service/supervisor/listeners.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "service/failure.h"
+#include "service/net/address.h"
+#include "service/net/socket_options.h"
+#include "service/supervisor/random.h"
+
+namespace ssl2::supervisor {
+
+ipc::Fd open_listening_socket(const proto::Listen& listen) {
+  const net::SocketAddress address(listen.address());
+  const std::string what = "cannot listen on " + net::to_string(listen.address());
+  ipc::Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) ipc::throw_errno(what.c_str());
+  net::set_options(socket.get(), listen.options());
+  const int backlog = listen.backlog() == 0 ? SOMAXCONN : static_cast<int>(std::min(listen.backlog(), 1U << 30U));
+  if (::bind(socket.get(), address.get(), address.size()) != 0 || ::listen(socket.get(), backlog) != 0) {
+    ipc::throw_errno(what.c_str());
+  }
+  return socket;
+}
+
+// Ids start anywhere, so that one which a VM kept from an earlier engine names nothing in this one.
+Listeners::Listeners(WorkerPool& workers) : workers_(workers), last_id_(random_number() >> 16U) {}
+
+proto::Listening Listeners::open(std::uint64_t client, uid_t uid, const proto::Listen& listen) {
+  std::uint64_t id = listen.shared() ? find_shared(client, uid, listen.address()) : 0;
+  if (id == 0) id = create(uid, listen);
+  listeners_.at(id).clients.insert(client);
+  try {
+    for (Worker* worker : workers_.in_state(Worker::State::kServing)) grant(client, id, *worker);
+  } catch (...) {
+    close(client, id, [] {});
+    throw;
+  }
+  proto::Listening listening;
+  listening.set_listener(id);
+  *listening.mutable_address() = listeners_.at(id).address;
+  return listening;
+}
+
+void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped) {
+  const auto found = listeners_.find(listener);
+  if (found == listeners_.end() || found->second.clients.erase(client) == 0) {
+    throw Failure(proto::Error::CLOSED, "no such listener");
+  }
+  const auto closing = closing_ports_.insert(found->second.address.port());
+  if (found->second.clients.empty()) listeners_.erase(found);
+  proto::Order order;
+  order.mutable_revoke_listener()->set_listener(listener);
+  order.mutable_revoke_listener()->set_client(client);
+  workers_.ask_all(order, [this, closing, on_dropped] {
+    closing_ports_.erase(closing);
+    on_dropped();
+  });
+}
+
+int Listeners::socket(std::uint64_t client, std::uint64_t listener) const {
+  const auto found = listeners_.find(listener);
+  if (found == listeners_.end() || !found->second.clients.contains(client)) {
+    throw Failure(proto::Error::CLOSED, "no such listener");
+  }
+  return found->second.socket.get();
+}
+
+void Listeners::grant_all(std::uint64_t client, Worker& worker) const {
+  for (const auto& [id, listener] : listeners_) {
+    if (listener.clients.contains(client)) grant(client, id, worker);
+  }
+}
+
+void Listeners::close_all(std::uint64_t client) {
+  for (auto next = listeners_.begin(); next != listeners_.end();) {
+    const auto& [id, listener] = *next++;
+    if (listener.clients.contains(client)) close(client, id, [] {});
+  }
+}
+
+std::uint64_t Listeners::held_by(uid_t uid) const {
+  std::uint64_t count = 0;
+  for (const auto& [id, listener] : listeners_) count += listener.uid == uid ? listener.clients.size() : 0;
+  return count;
+}
+
+std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const {
+  for (const auto& [id, listener] : listeners_) {
+    const bool same = listener.address.ip() == address.ip() && listener.address.port() == address.port();
+    if (same && listener.shared() && listener.uid == uid && !listener.clients.contains(client)) return id;
+  }
+  return 0;
+}
+
+std::uint64_t Listeners::create(uid_t uid, const proto::Listen& listen) {
+  Listener listener;
+  listener.socket = open_listening_socket(listen);
+  listener.address = net::local_address(listener.socket.get());
+  listener.uid = uid;
+  if (listen.shared()) listener.given_back = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);
+  listeners_.emplace(++last_id_, std::move(listener));
+  return last_id_;
+}
+
+void Listeners::grant(std::uint64_t client, std::uint64_t listener, Worker& worker) const {
+  const Listener& granted = listeners_.at(listener);
+  std::vector<ipc::Fd> fds;
+  fds.push_back(ipc::duplicate(granted.socket.get()));
+  if (granted.shared()) {
+    fds.push_back(ipc::duplicate(granted.given_back.first.get()));
+    fds.push_back(ipc::duplicate(granted.given_back.second.get()));
+  }
+  proto::Order order;
+  order.mutable_grant_listener()->set_listener(listener);
+  order.mutable_grant_listener()->set_client(client);
+  worker.tell(order, std::move(fds));
+}
+
+}  // namespace ssl2::supervisor

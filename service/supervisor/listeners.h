@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+
+#include "schemas/control.pb.h"
+#include "service/supervisor/worker_pool.h"
+
+namespace ssl2::supervisor {
+
+// Bound, listening and non-blocking. Throws Failure or std::system_error.
+ipc::Fd open_listening_socket(const proto::Listen& listen);
+
+// The listening sockets. The supervisor holds them, so they and their backlogs outlive any worker.
+class Listeners {
+ public:
+  struct Listener {
+    ipc::Fd socket;
+    proto::Address address;
+    uid_t uid = 0;
+    std::set<std::uint64_t> clients;
+    std::pair<ipc::Fd, ipc::Fd> given_back;  // Only if shared: see GrantListener.
+
+    [[nodiscard]] bool shared() const { return static_cast<bool>(given_back.first); }
+  };
+
+  explicit Listeners(WorkerPool& workers);
+
+  // These throw Failure or std::system_error. Another client's listener is reported as closed.
+  proto::Listening open(std::uint64_t client, uid_t uid, const proto::Listen& listen);
+  void close(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped);
+  [[nodiscard]] int socket(std::uint64_t client, std::uint64_t listener) const;
+  void grant_all(std::uint64_t client, Worker& worker) const;
+
+  void close_all(std::uint64_t client);
+
+  [[nodiscard]] const std::map<std::uint64_t, Listener>& all() const { return listeners_; }
+  [[nodiscard]] std::uint64_t held_by(uid_t uid) const;
+  // Whether a worker may still hold a socket that was closed on this port.
+  [[nodiscard]] bool is_closing(std::uint32_t port) const { return closing_ports_.contains(port); }
+
+ private:
+  [[nodiscard]] std::uint64_t find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const;
+  std::uint64_t create(uid_t uid, const proto::Listen& listen);
+  void grant(std::uint64_t client, std::uint64_t listener, Worker& worker) const;
+
+  WorkerPool& workers_;
+  std::uint64_t last_id_;
+  std::map<std::uint64_t, Listener> listeners_;
+  std::multiset<std::uint32_t> closing_ports_;
+};
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,84 @@
+#include "service/supervisor/program.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+
+#include "service/log.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+constexpr int kCannotExecute = 127;
+
+// The child must not run the supervisor's handlers, which would write to the supervisor's loop.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+// Asio opens some descriptors without close-on-exec.
+void close_on_exec_above(int last_kept) {
+  if (::close_range(static_cast<unsigned>(last_kept) + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
+  std::error_code no_proc;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
+    const int fd = std::stoi(entry.path().filename());
+    if (fd > last_kept) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  }
+}
+
+[[noreturn]] void become(int file, int link, std::vector<std::string> arguments) {
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  if (file == kWorkerLinkFd) file = ::dup(file);
+  if (::dup2(link, kWorkerLinkFd) >= 0 && ::fcntl(kWorkerLinkFd, F_SETFD, 0) == 0) {
+    close_on_exec_above(kWorkerLinkFd);
+    ::fexecve(file, argv.data(), environ);
+  }
+  log::error("cannot run " + arguments.front() + ": " + std::generic_category().message(errno));
+  ::_exit(kCannotExecute);
+}
+
+}  // namespace
+
+Program::Program(const std::filesystem::path& path, std::vector<std::string> arguments)
+    : file_(::open(path.c_str(), O_PATH | O_CLOEXEC)), arguments_(std::move(arguments)) {
+  if (!file_) ipc::throw_errno(("cannot open " + path.string()).c_str());
+  arguments_.insert(arguments_.begin(), path);
+}
+
+std::filesystem::path Program::own_path() {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes this pointer as a number.
+  return std::filesystem::absolute(reinterpret_cast<const char*>(::getauxval(AT_EXECFN)));
+}
+
+pid_t Program::start(const ipc::Fd& link) const {
+  const BlockedSignals blocked;
+  const pid_t pid = ::fork();
+  if (pid < 0) ipc::throw_errno("fork");
+  if (pid == 0) become(file_.get(), link.get(), arguments_);
+  return pid;
+}
+
+std::string describe_exit(int wait_status) {
+  if (WIFSIGNALED(wait_status)) return "was killed by signal " + std::to_string(WTERMSIG(wait_status));
+  return "exited with status " + std::to_string(WEXITSTATUS(wait_status));
+}
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "service/config/config.h"
+
+namespace ssl2::supervisor {
+
+// What the command line says. It overrides the configuration file.
+struct Flags {
+  std::optional<std::filesystem::path> config_file;
+  std::optional<std::string> socket;
+  std::optional<std::uint32_t> workers;
+  std::optional<std::uint32_t> spin_microseconds;
+  bool embedded = false;  // Private to the VM that started it, and ends when its standard input does.
+};
+
+// Everything that a start or a reload reads, checked before any of it is used.
+struct Settings {
+  config::Config config;
+  std::uint32_t workers = 0;
+};
+
+// Throws std::runtime_error.
+Settings load_settings(const Flags& flags);
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,184 @@
+#include "service/supervisor/worker_pool.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "service/log.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+using State = Worker::State;
+using std::chrono::milliseconds;
+
+constexpr std::chrono::seconds kStartTime{30};
+// The delay doubles with each worker that dies young, so that a crash loop leaves the host usable.
+constexpr milliseconds kShortestDelay{25};
+constexpr milliseconds kLongestDelay{3200};
+constexpr std::chrono::seconds kYoung{5};
+
+std::string name(const Worker& worker) { return "worker " + std::to_string(worker.pid()); }
+
+void drain(Worker& worker) {
+  worker.state = State::kDraining;
+  proto::Order order;
+  order.mutable_drain();
+  worker.tell(order);
+}
+
+void dismiss(Worker& worker) {
+  worker.state = State::kDraining;
+  worker.ready.reset();
+  worker.kill();
+}
+
+}  // namespace
+
+WorkerPool::WorkerPool(io::Loop& loop, std::uint32_t size, Events events)
+    : loop_(loop), size_(size), events_(std::move(events)), replacement_deadline_(loop), back_off_(loop) {
+  loop.on_signal(SIGCHLD, [this] { reap(); });
+}
+
+void WorkerPool::replace_all(Program program, Done done) {
+  if (replacement_) return done("new workers are already being started");
+  replacement_ = std::make_unique<Replacement>(Replacement{std::move(program), std::move(done)});
+  replacement_deadline_.start(kStartTime,
+                              [this] { abort_replacement("the new workers did not become ready in time"); });
+  try {
+    for (std::uint32_t i = 0; i < size_; ++i) start(replacement_->program, State::kCandidate);
+  } catch (const std::exception& error) {
+    abort_replacement(error.what());
+  }
+}
+
+void WorkerPool::resize(std::uint32_t size) {
+  size_ = size;
+  if (!program_) return;
+  std::vector<Worker*> kept = in_state(State::kServing);
+  std::ranges::copy(in_state(State::kStarting), std::back_inserter(kept));
+  for (; kept.size() > size_; kept.pop_back()) drain(*kept.back());
+  top_up();
+}
+
+void WorkerPool::stop(io::Callback on_all_ended) {
+  if (replacement_) abort_replacement("the engine is stopping");
+  on_all_ended_ = std::move(on_all_ended);
+  resize(0);
+  if (workers_.empty()) on_all_ended_();
+}
+
+std::vector<Worker*> WorkerPool::in_state(State state) {
+  std::vector<Worker*> found;
+  for (Worker& worker : workers_) {
+    if (worker.state == state) found.push_back(&worker);
+  }
+  return found;
+}
+
+std::vector<Worker*> WorkerPool::working() {
+  std::vector<Worker*> found = in_state(State::kServing);
+  std::ranges::copy_if(in_state(State::kDraining), std::back_inserter(found),
+                       [](const Worker* worker) { return worker->ready.has_value(); });
+  return found;
+}
+
+void WorkerPool::ask_all(const proto::Order& order, const io::Callback& done) {
+  const std::vector<Worker*> asked = working();
+  if (asked.empty()) return done();
+  const auto missing = std::make_shared<std::size_t>(asked.size());
+  for (Worker* worker : asked) {
+    worker->ask(order, [missing, done](const proto::Report&) {
+      if (--*missing == 0) done();
+    });
+  }
+}
+
+void WorkerPool::start(const Program& program, State state) {
+  const auto news = [this](WorkerProcess& from, const proto::Report& report) {
+    on_news(static_cast<Worker&>(from), report);
+  };
+  workers_.emplace_back(loop_, program, news).state = state;
+}
+
+void WorkerPool::on_news(Worker& worker, const proto::Report& report) {
+  if (!report.has_ready()) return events_.news(worker, report);
+  if (worker.state == State::kDraining) return;
+  worker.ready = report;
+  if (worker.state == State::kStarting) serve(worker);
+  if (worker.state == State::kCandidate) on_candidate_ready(worker);
+}
+
+void WorkerPool::on_candidate_ready(const Worker& worker) {
+  if (const std::string objection = events_.objection(worker); !objection.empty()) return abort_replacement(objection);
+  const auto is_ready = [](const Worker* candidate) { return candidate->ready.has_value(); };
+  if (std::ranges::all_of(in_state(State::kCandidate), is_ready)) commit_replacement();
+}
+
+void WorkerPool::serve(Worker& worker) {
+  worker.state = State::kServing;
+  log::info(name(worker) + " is serving");
+  events_.serving(worker);
+}
+
+// The new channels are offered before the old ones drain, so that a VM always has one on the way.
+void WorkerPool::commit_replacement() {
+  const auto replacement = std::move(replacement_);
+  replacement_deadline_.cancel();
+  program_ = std::move(replacement->program);
+  const std::vector<Worker*> old = in_state(State::kServing);
+  for (Worker* worker : in_state(State::kStarting)) dismiss(*worker);
+  for (Worker* worker : in_state(State::kCandidate)) serve(*worker);
+  for (Worker* worker : old) drain(*worker);
+  resize(size_);
+  replacement->done({});
+}
+
+void WorkerPool::abort_replacement(const std::string& error) {
+  const auto replacement = std::move(replacement_);
+  replacement_deadline_.cancel();
+  for (Worker* worker : in_state(State::kCandidate)) dismiss(*worker);
+  replacement->done(error);
+}
+
+void WorkerPool::reap() {
+  for (auto next = workers_.begin(); next != workers_.end();) {
+    const auto worker = next++;
+    const std::optional<int> status = worker->reap();
+    if (!status) continue;
+    std::list<Worker> ended;
+    ended.splice(ended.end(), workers_, worker);
+    on_exit(ended.front(), *status);
+    events_.ended(ended.front());
+    ended.front().abandon_orders();
+  }
+  if (on_all_ended_ && workers_.empty()) on_all_ended_();
+}
+
+void WorkerPool::on_exit(const Worker& worker, int wait_status) {
+  const std::string what = name(worker) + " " + describe_exit(wait_status);
+  if (worker.state == State::kCandidate) return abort_replacement("new " + what);
+  if (worker.state == State::kDraining) return wait_status == 0 ? log::info(what) : log::warning(what);
+  ++deaths_;
+  if (worker.age() >= kYoung) delay_ = {};
+  top_up_later();
+  log::warning(what + "; replacing it in " + std::to_string(delay_.count()) + " ms");
+}
+
+void WorkerPool::top_up() {
+  if (!program_) return;
+  try {
+    std::size_t count = in_state(State::kServing).size() + in_state(State::kStarting).size();
+    for (; count < size_; ++count) start(*program_, State::kStarting);
+  } catch (const std::exception& error) {
+    log::error(std::string("cannot start a worker: ") + error.what());
+    top_up_later();
+  }
+}
+
+void WorkerPool::top_up_later() {
+  if (back_off_.running()) return;
+  delay_ = std::clamp(2 * delay_, kShortestDelay, kLongestDelay);
+  back_off_.start(delay_, [this] { top_up(); });
+}
+
+}  // namespace ssl2::supervisor

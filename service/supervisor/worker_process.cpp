@@ -1,0 +1,70 @@
+#include "service/supervisor/worker_process.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+namespace ssl2::supervisor {
+namespace {
+
+// How long a worker may outlive its link.
+constexpr std::chrono::seconds kExitTime{10};
+
+}  // namespace
+
+WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news)
+    : WorkerProcess(loop, program, std::move(on_news), ipc::socket_pair(SOCK_STREAM)) {}
+
+WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news, std::pair<ipc::Fd, ipc::Fd> link)
+    : on_news_(std::move(on_news)),
+      peer_(
+          loop, std::move(link.first), [this](const ipc::Frame& frame) { on_frame(frame); }, [this] { on_link_end(); }),
+      exit_deadline_(loop),
+      pid_(program.start(link.second)) {}
+
+WorkerProcess::~WorkerProcess() {
+  if (!reaped_ && ::kill(pid_, SIGKILL) == 0) ::waitpid(pid_, nullptr, 0);
+}
+
+std::chrono::seconds WorkerProcess::age() const {
+  return std::chrono::duration_cast<std::chrono::seconds>(std::chrono::steady_clock::now() - started_);
+}
+
+void WorkerProcess::tell(const proto::Order& order, std::vector<ipc::Fd> fds) { peer_.send(order, std::move(fds)); }
+
+void WorkerProcess::ask(proto::Order order, OnReply on_reply) {
+  order.set_id(++last_order_);
+  unanswered_.emplace(order.id(), std::move(on_reply));
+  tell(order);
+}
+
+std::optional<int> WorkerProcess::reap() {
+  int status = 0;
+  if (::waitpid(pid_, &status, WNOHANG) != pid_) return std::nullopt;
+  reaped_ = true;
+  peer_.receive_now();
+  return status;
+}
+
+void WorkerProcess::abandon_orders() {
+  for (const auto& [id, on_reply] : std::exchange(unanswered_, {})) on_reply({});
+}
+
+void WorkerProcess::kill() const {
+  if (!reaped_) ::kill(pid_, SIGKILL);
+}
+
+void WorkerProcess::on_frame(const ipc::Frame& frame) {
+  proto::Report report;
+  if (!report.ParseFromString(frame.payload)) return peer_.drop();
+  if (report.id() == 0) return on_news_(*this, report);
+  if (const auto order = unanswered_.extract(report.id())) order.mapped()(report);
+}
+
+void WorkerProcess::on_link_end() {
+  ::shutdown(peer_.fd(), SHUT_RDWR);
+  exit_deadline_.start(kExitTime, [this] { kill(); });
+}
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "schemas/worker.pb.h"
+#include "service/io/peer.h"
+#include "service/supervisor/program.h"
+
+namespace ssl2::supervisor {
+
+// One child process and the link to it. Destroying it kills the child, if that still runs.
+class WorkerProcess {
+ public:
+  // Gets an empty report if the worker ends first.
+  using OnReply = std::function<void(const proto::Report&)>;
+  using OnNews = std::function<void(WorkerProcess&, const proto::Report&)>;
+
+  WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] std::chrono::seconds age() const;
+
+  void tell(const proto::Order& order, std::vector<ipc::Fd> fds = {});
+  void ask(proto::Order order, OnReply on_reply);
+
+  // The wait status, once the child has ended. Its last reports have then been handled.
+  std::optional<int> reap();
+  // Answers what the ended child left unanswered.
+  void abandon_orders();
+  void kill() const;
+
+ private:
+  WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news, std::pair<ipc::Fd, ipc::Fd> link);
+  void on_frame(const ipc::Frame& frame);
+  void on_link_end();
+
+  OnNews on_news_;
+  io::Peer peer_;
+  io::Timer exit_deadline_;
+  pid_t pid_;
+  bool reaped_ = false;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::uint64_t last_order_ = 0;
+  std::map<std::uint64_t, OnReply> unanswered_;
+};
+
+}  // namespace ssl2::supervisor
