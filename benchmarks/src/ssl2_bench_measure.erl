@@ -1,0 +1,80 @@
+%% @private
+%% One measurement: one workload, on one peer's rig, once.
+-module(ssl2_bench_measure).
+
+-export([run/3, weighs_memory/1, add_up/1]).
+-export_type([sample/0]).
+
+-type sample() :: #{atom() => number() | [integer()]}.
+
+-define(LOOPBACK, {127, 0, 0, 1}).
+%% One port takes only as many connections from one address as there are ephemeral ports.
+-define(CONNECTIONS_PER_LISTENER, 10000).
+-define(IDLE_MS, 2000).
+-define(AFTER_TRAFFIC_MS, 3000).
+
+-spec run(ssl2_bench_rig:t(), ssl2_bench_workloads:t(), local | {inet:ip_address(), inet:port_number()}) -> sample().
+run(Rig, #{connections := PerVm} = Workload, Server) ->
+    Targets = targets(Rig, Workload, Server),
+    Step = fun(Name) -> ssl2_bench_rig:steps(Rig, [{Name, Workload, Ip, Ports} || {Ip, Ports} <- Targets]) end,
+    lists:foreach(fun ssl2_bench_tls:check/1, Step(probe)),
+    Weigh = scales(Rig, Workload),
+    {Opening, _} = timer:tc(fun() -> Step(open) end),
+    Idle = Weigh(idle_memory, idle_kib, ?IDLE_MS),
+    Traffic = with_cpu(Rig, fun() -> combine(Step(run)) end),
+    Later = Weigh(later_memory, later_kib, ?AFTER_TRAFFIC_MS),
+    _ = ssl2_bench_rig:step(Rig, close),
+    Connections = PerVm * length(Targets),
+    maps:merge(maps:merge(Idle, Later), Traffic#{
+        connections => Connections, endpoints => Connections * ends(Server), opening_seconds => Opening / 1.0e6
+    }).
+
+%% If so it needs a new rig, which has no freed memory to use again.
+-spec weighs_memory(ssl2_bench_workloads:t()) -> boolean().
+weighs_memory(#{metrics := Metrics}) -> lists:member(idle_memory, Metrics).
+
+-spec add_up([ssl2_bench_client:tally() | map()]) -> ssl2_bench_client:tally().
+add_up(Tallies) ->
+    #{
+        messages => lists:sum(column(messages, Tallies)),
+        bytes => lists:sum(column(bytes, Tallies)),
+        latencies_ns => lists:append(column(latencies_ns, Tallies))
+    }.
+
+column(Key, Maps) -> [maps:get(Key, Map) || Map <- Maps].
+
+combine(Runs) ->
+    Nanoseconds = lists:max(column(ended_ns, Runs)) - lists:min(column(started_ns, Runs)),
+    (add_up(Runs))#{seconds => Nanoseconds / 1.0e9}.
+
+ends(local) -> 2;
+ends(_) -> 1.
+
+targets(Rig, #{kind := Kind, connections := Connections} = Workload, local) ->
+    Listeners = if Kind =:= http -> 1; true -> ceil(Connections / ?CONNECTIONS_PER_LISTENER) end,
+    Rounds = [ssl2_bench_rig:step(Rig, {serve, Workload, ?LOOPBACK, 0}) || _ <- lists:seq(1, Listeners)],
+    [{?LOOPBACK, [bound(lists:nth(Vm, Round)) || Round <- Rounds]} || Vm <- lists:seq(1, length(hd(Rounds)))];
+targets(Rig, _, {Ip, Port}) ->
+    [{Ip, [Port]} || _ <- ssl2_bench_rig:vm_pids(Rig)].
+
+bound({ok, Port}) -> Port;
+bound({error, Reason}) -> ssl2_bench:fail("cannot listen: ~0tp", [Reason]).
+
+%% Returns a function that says how far memory has grown since now, if the workload has the metric.
+scales(Rig, #{metrics := Metrics} = Workload) ->
+    Before = weighs_memory(Workload) andalso memory_kib(Rig, ?IDLE_MS),
+    fun(Metric, Key, PauseMs) ->
+        maps:from_list([{Key, memory_kib(Rig, PauseMs) - Before} || lists:member(Metric, Metrics)])
+    end.
+
+%% The benchmark's own processes let go of their messages; the peer's are left to themselves.
+memory_kib(Rig, PauseMs) ->
+    _ = ssl2_bench_rig:step(Rig, collect_garbage),
+    timer:sleep(PauseMs),
+    ssl2_bench_proc:memory_kib(ssl2_bench_rig:vm_pids(Rig) ++ ssl2_bench_rig:engine_pids(Rig)).
+
+with_cpu(Rig, Run) ->
+    Groups = [{vm_cpu_seconds, ssl2_bench_rig:vm_pids(Rig)}, {engine_cpu_seconds, ssl2_bench_rig:engine_pids(Rig)}],
+    Before = [{Key, Pids, ssl2_bench_proc:cpu_seconds(Pids)} || {Key, Pids} <- Groups],
+    Result = Run(),
+    maps:merge(Result, maps:from_list([{Key, ssl2_bench_proc:cpu_seconds(Pids) - Was} || {Key, Pids, Was} <- Before])).

@@ -1,0 +1,86 @@
+%% @private
+%% Decides what is measured, takes the measurements in turn, and shows progress on standard error.
+-module(ssl2_bench_schedule).
+
+-export([run/1]).
+
+-spec run(ssl2_bench_flags:t()) -> ssl2_bench_results:t().
+run(#{workloads := Chosen} = Flags) ->
+    Workloads = lists:append([ssl2_bench_workloads:apply_flags(Workload, Flags) || Workload <- Chosen]),
+    Servers = ssl2_bench_remote:servers(Flags),
+    Cells = [
+        {Workload, Peer, server(Peer, Workload, Servers)}
+     || #{peers := Peers} = Workload <- Workloads, Peer <- Peers, ssl2_bench_peers:suits(Peer, Workload)
+    ],
+    Absent = [{Peer, Reason} || {_, Peer, {absent, Reason}} <- Cells],
+    Present = [{Workload, Peer, Server} || {Workload, Peer, {ok, Server}} <- Cells],
+    Present =:= [] andalso
+        ssl2_bench:fail("no chosen peer can run these workloads~s", [[["; ", R] || {_, R} <- Absent]]),
+    Environment = ssl2_bench_results:environment(Flags),
+    Turns = [
+        Cell
+     || #{runs := Runs} = Workload <- Workloads, Run <- lists:seq(0, Runs - 1), Cell <- rotate(Run, Workload, Present)
+    ],
+    {Outcomes, Rigs} = lists:mapfoldl(
+        fun({Index, Cell}, Rigs) -> take_turn(Cell, {Index, length(Turns)}, Rigs, Flags) end,
+        #{},
+        lists:enumerate(Turns)
+    ),
+    lists:foreach(fun ssl2_bench_rig:stop/1, maps:values(Rigs)),
+    ssl2_bench_results:new(Environment, Outcomes, lists:usort(Absent)).
+
+server(Peer, #{kind := Kind}, Servers) ->
+    case ssl2_bench_peers:absence(Peer, Kind) of
+        none -> ssl2_bench_remote:server(Peer, Kind, Servers);
+        Reason -> {absent, Reason}
+    end.
+
+%% Each run starts with another peer, so that none always follows the same one.
+rotate(Run, Workload, Present) ->
+    Cells = [Cell || {Of, _, _} = Cell <- Present, Of =:= Workload],
+    {Front, Back} = lists:split(Run rem max(1, length(Cells)), Cells),
+    Back ++ Front.
+
+take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flags) ->
+    io:format(standard_error, "[~b/~b] ~s, ~s: ", [Index, Total, Name, Peer]),
+    {Outcome, Kept} =
+        case ssl2_bench_measure:weighs_memory(Workload) of
+            true ->
+                {Result, Used} = measure(Workload, Peer, Server, #{}, Flags),
+                lists:foreach(fun ssl2_bench_rig:stop/1, maps:values(Used)),
+                {Result, Rigs};
+            false ->
+                measure(Workload, Peer, Server, Rigs, Flags)
+        end,
+    io:format(standard_error, "~ts~n", [progress(Workload, Outcome)]),
+    {{Workload, Peer, Outcome}, Kept}.
+
+%% A rig is kept for its peer's next turn, unless it has failed.
+measure(Workload, Peer, Server, Rigs, Flags) when is_map_key(Peer, Rigs) ->
+    Rig = maps:get(Peer, Rigs),
+    case attempt(fun() -> ssl2_bench_measure:run(Rig, Workload, Server) end, Flags) of
+        {ok, _} = Outcome ->
+            {Outcome, Rigs};
+        Failure ->
+            ssl2_bench_rig:stop(Rig),
+            {Failure, maps:remove(Peer, Rigs)}
+    end;
+measure(Workload, Peer, Server, Rigs, Flags) ->
+    case attempt(fun() -> ssl2_bench_rig:start(Peer, Flags) end, Flags) of
+        {ok, Rig} -> measure(Workload, Peer, Server, Rigs#{Peer => Rig}, Flags);
+        Failure -> {Failure, Rigs}
+    end.
+
+attempt(Fun, #{timeout := Seconds}) ->
+    try
+        {ok, Fun()}
+    catch
+        throw:{failed, Text} -> {failed, Text};
+        exit:timeout -> {failed, io_lib:format("a step took more than ~b s", [Seconds])};
+        _:Reason -> {failed, io_lib:format("~0tP", [Reason, 30])}
+    end.
+
+progress(#{metrics := [Metric | _]}, {ok, Sample}) ->
+    [ssl2_bench_table:figure(ssl2_bench_metrics:value(Metric, Sample)), " ", ssl2_bench_metrics:unit(Metric)];
+progress(_, {failed, Text}) ->
+    ["failed: ", Text].

@@ -1,0 +1,136 @@
+%% @private
+%% One set of calls over the sockets of every Erlang peer, in every receive mode.
+-module(ssl2_bench_socket).
+
+-export([profile/3, listen/3, port/2, close_listener/2, accept/2, handshake/2, connect/3]).
+-export([set_mode/2, send/2, recv/1, recv/2, negotiated/1, close/1]).
+-export_type([t/0, mode/0, profile/0]).
+
+-record(socket, {peer :: module(), handle :: term(), mode = passive :: mode()}).
+-record(profile, {peer :: module(), carrier :: module(), client :: list(), server :: list(), upgrade :: map()}).
+
+-opaque t() :: #socket{}.
+-opaque profile() :: #profile{}.
+-type mode() :: passive | once | true | pos_integer().
+
+-define(BACKLOG, 4096).
+
+%% fast_tls takes over an open gen_tcp socket, and gets its TLS options then.
+-spec profile(ssl2_bench_peers:t(), ssl2_bench_peers:tuning(), file:filename()) -> profile().
+profile(Peer, Tuning, Scratch) ->
+    Plain = [binary, {active, false} | ssl2_bench_peers:options(Peer, Tuning)],
+    [Client, Server] = [ssl2_bench_tls:options(Peer, Role, Scratch) || Role <- [client, server]],
+    case Peer of
+        fast_tls ->
+            Upgrade = #{client => Client, server => Server},
+            #profile{peer = Peer, carrier = gen_tcp, client = Plain, server = Plain, upgrade = Upgrade};
+        _ ->
+            #profile{peer = Peer, carrier = Peer, client = Plain ++ Client, server = Plain ++ Server, upgrade = #{}}
+    end.
+
+-spec listen(profile(), inet:ip_address(), inet:port_number()) -> {ok, term()} | {error, term()}.
+listen(#profile{carrier = Carrier, server = Options}, Ip, Port) ->
+    Carrier:listen(Port, [{ip, Ip}, {reuseaddr, true}, {backlog, ?BACKLOG} | Options]).
+
+-spec port(profile(), term()) -> inet:port_number().
+port(#profile{carrier = Carrier}, Listener) ->
+    {ok, {_, Port}} = (inet_module(Carrier)):sockname(Listener),
+    Port.
+
+-spec close_listener(profile(), term()) -> ok.
+close_listener(#profile{carrier = Carrier}, Listener) -> Carrier:close(Listener).
+
+-spec accept(profile(), term()) -> {ok, term()} | {error, term()}.
+accept(#profile{carrier = ssl}, Listener) -> ssl:transport_accept(Listener);
+accept(#profile{carrier = Carrier}, Listener) -> Carrier:accept(Listener).
+
+-spec handshake(profile(), term()) -> {ok, t()} | {error, term()}.
+handshake(#profile{peer = ssl2 = Peer}, Handle) ->
+    case Peer:handshake(Handle) of
+        ok -> wrap(Peer, {ok, Handle});
+        Error -> Error
+    end;
+handshake(#profile{peer = ssl}, Handle) ->
+    wrap(ssl, ssl:handshake(Handle));
+handshake(Profile, Handle) ->
+    upgrade(Profile, server, Handle).
+
+-spec connect(profile(), inet:ip_address(), inet:port_number()) -> {ok, t()} | {error, term()}.
+connect(#profile{carrier = Carrier, client = Options} = Profile, Ip, Port) ->
+    case Carrier:connect(Ip, Port, Options, infinity) of
+        {ok, Handle} -> upgrade(Profile, client, Handle);
+        Error -> Error
+    end.
+
+upgrade(#profile{peer = Peer, upgrade = Upgrade}, Role, Handle) ->
+    case Upgrade of
+        #{Role := Options} -> wrap(Peer, Peer:tcp_to_tls(Handle, Options));
+        #{} -> wrap(Peer, {ok, Handle})
+    end.
+
+wrap(Peer, {ok, Handle}) -> {ok, #socket{peer = Peer, handle = Handle}};
+wrap(_, Error) -> Error.
+
+-spec set_mode(t(), mode()) -> t().
+set_mode(Socket, Mode) when Mode =:= passive; Mode =:= once ->
+    Socket#socket{mode = Mode};
+set_mode(Socket, Mode) ->
+    _ = activate(Socket, Mode),
+    Socket#socket{mode = Mode}.
+
+activate(#socket{peer = Peer, handle = Handle}, Mode) -> (inet_module(Peer)):setopts(Handle, [{active, Mode}]).
+
+inet_module(gen_tcp) -> inet;
+inet_module(Peer) -> Peer.
+
+-spec send(t(), iodata()) -> ok | {error, term()}.
+send(#socket{peer = Peer, handle = Handle}, Data) -> Peer:send(Handle, Data).
+
+%% Whatever has arrived, which with fast_tls can be nothing. The caller must own no other socket.
+-spec recv(t()) -> {ok, binary()} | {error, term()}.
+recv(#socket{mode = passive, peer = Peer, handle = Handle}) -> Peer:recv(Handle, 0);
+recv(#socket{mode = once} = Socket) -> rearm(Socket);
+recv(Socket) -> await(Socket).
+
+rearm(#socket{mode = Mode} = Socket) ->
+    case activate(Socket, Mode) of
+        ok -> await(Socket);
+        Error -> Error
+    end.
+
+await(#socket{peer = Peer, handle = Handle} = Socket) ->
+    receive
+        {tcp, _, Ciphertext} when Peer =:= fast_tls -> Peer:recv_data(Handle, Ciphertext);
+        {Tag, _, Data} when Tag =:= ssl2; Tag =:= ssl; Tag =:= tcp -> {ok, Data};
+        {Tag, _} when Tag =:= ssl2_passive; Tag =:= ssl_passive; Tag =:= tcp_passive -> rearm(Socket);
+        {Tag, _} when Tag =:= ssl2_closed; Tag =:= ssl_closed; Tag =:= tcp_closed -> {error, closed};
+        {Tag, _, Reason} when Tag =:= ssl2_error; Tag =:= ssl_error; Tag =:= tcp_error -> {error, Reason}
+    end.
+
+%% One message, after which the other end waits for an answer: a byte too many is an error.
+-spec recv(t(), non_neg_integer()) -> {ok, [binary()]} | {error, term()}.
+recv(Socket, Size) -> collect(Socket, Size, []).
+
+collect(_, 0, Parts) ->
+    {ok, lists:reverse(Parts)};
+collect(Socket, Missing, Parts) ->
+    case recv(Socket) of
+        {ok, Data} when byte_size(Data) =< Missing -> collect(Socket, Missing - byte_size(Data), [Data | Parts]);
+        {ok, Data} -> {error, {surplus_bytes, byte_size(Data) - Missing}};
+        Error -> Error
+    end.
+
+-spec negotiated(t()) -> unicode:chardata() | plaintext.
+negotiated(#socket{peer = gen_tcp}) ->
+    plaintext;
+negotiated(#socket{peer = fast_tls = Peer, handle = Handle}) ->
+    {ok, Text} = Peer:get_negotiated_cipher(Handle),
+    Text;
+negotiated(#socket{peer = Peer, handle = Handle}) ->
+    {ok, [{selected_cipher_suite, Suite}]} = Peer:connection_information(Handle, [selected_cipher_suite]),
+    ssl:suite_to_str(Suite).
+
+-spec close(t()) -> ok.
+close(#socket{peer = Peer, handle = Handle}) ->
+    _ = Peer:close(Handle),
+    ok.

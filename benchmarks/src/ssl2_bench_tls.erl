@@ -1,0 +1,60 @@
+%% @private
+%% The TLS parameters that every peer is pinned to, in each one's own spelling.
+-module(ssl2_bench_tls).
+
+-export([pinned/0, write_files/1, certfile/1, options/3, environment/2, h2load_flags/0, check/1]).
+
+-spec pinned() -> #{version | cipher | group | key := binary()}.
+pinned() ->
+    #{version => <<"TLSv1.3">>, cipher => list_to_binary(cipher()), group => <<"X25519">>, key => <<"ECDSA P-256">>}.
+
+%% BoringSSL's TLS 1.3 suites cannot be configured, so the others follow what it picks on this processor.
+cipher() ->
+    case ssl2_bench_proc:has_aes_instructions() of
+        true -> "TLS_AES_128_GCM_SHA256";
+        false -> "TLS_CHACHA20_POLY1305_SHA256"
+    end.
+
+-spec write_files(file:filename()) -> ok.
+write_files(Scratch) ->
+    Request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=localhost",
+    Files = ["-keyout", certfile(Scratch), "-out", certfile(Scratch)],
+    _ = ssl2_bench_program:run("openssl", string:lexemes(Request, " ") ++ Files),
+    ok = file:write_file(openssl_configuration(Scratch), [
+        "openssl_conf = top\n[top]\nssl_conf = ssl\n[ssl]\nsystem_default = pinned\n[pinned]\n",
+        ["MinProtocol = TLSv1.3\nGroups = X25519\nNumTickets = 0\nCiphersuites = ", cipher(), "\n"]
+    ]).
+
+%% It holds the key too.
+-spec certfile(file:filename()) -> file:filename().
+certfile(Scratch) -> filename:join(Scratch, "server.pem").
+
+openssl_configuration(Scratch) -> filename:join(Scratch, "openssl.cnf").
+
+-spec options(ssl2_bench_peers:t(), client | server, file:filename()) -> [term()].
+options(gen_tcp, _, _) -> [];
+options(fast_tls, client, _) -> [connect, verify_none];
+options(fast_tls, server, Scratch) -> [{certfile, certfile(Scratch)}, verify_none];
+options(Peer, client, _) -> [{verify, verify_none} | pins(Peer)];
+options(Peer, server, Scratch) -> [{certfile, certfile(Scratch)} | pins(Peer)].
+
+pins(ssl) -> [{ciphers, [ssl:str_to_suite(cipher())]} | pins(ssl2)];
+pins(ssl2) -> [{versions, ['tlsv1.3']}, {supported_groups, [x25519]}, {session_tickets, disabled}].
+
+%% fast_tls has no options for TLS 1.3, but OpenSSL reads them from a file.
+-spec environment(ssl2_bench_peers:t(), file:filename()) -> [{string(), string()}].
+environment(fast_tls, Scratch) -> [{"OPENSSL_CONF", openssl_configuration(Scratch)}];
+environment(_, _) -> [].
+
+-spec h2load_flags() -> [string()].
+h2load_flags() -> ["--tls13-ciphers", cipher(), "--groups", "X25519"].
+
+%% Takes what a connection says that it negotiated.
+-spec check(unicode:chardata() | plaintext) -> ok.
+check(plaintext) ->
+    ok;
+check(Negotiated) ->
+    case string:find(Negotiated, cipher()) of
+        nomatch -> ssl2_bench:fail("negotiated ~ts, not ~s", [Negotiated, cipher()]);
+        _ -> ok
+    end.
