@@ -4,11 +4,9 @@
 #include <memory>
 
 #include "schemas/tls.pb.h"
+#include "service/tls/keyring.h"
 
 namespace ssl2::tls {
-
-// What all of a worker's sessions share: ticket keys and named identities.
-class Keyring {};
 
 // A compiled TlsConfig.
 class Context;

@@ -1,0 +1,161 @@
+#include "service/tls/algorithms.h"
+
+#include <algorithm>
+#include <array>
+
+#include "service/failure.h"
+
+namespace ssl2::tls {
+namespace {
+
+using Ids = google::protobuf::RepeatedField<std::uint32_t>;
+
+constexpr int kMinRsaBits = 2048;
+constexpr int kMinCurveBits = 256;
+
+constexpr std::uint16_t kAes128 = 0x1301;
+constexpr std::uint16_t kAes256 = 0x1302;
+constexpr std::uint16_t kChaCha = 0x1303;
+
+// Each list is everything that may be used, in the default order of preference.
+constexpr auto kCiphers =
+    std::to_array<std::uint16_t>({kAes128, kAes256, kChaCha, 0xc02b, 0xc02f, 0xc02c, 0xc030, 0xcca9, 0xcca8});
+
+constexpr auto kSignatureSchemes = std::to_array<std::uint16_t>({
+    SSL_SIGN_ECDSA_SECP256R1_SHA256,
+    SSL_SIGN_ECDSA_SECP384R1_SHA384,
+    SSL_SIGN_ECDSA_SECP521R1_SHA512,
+    SSL_SIGN_ED25519,
+    SSL_SIGN_RSA_PSS_RSAE_SHA256,
+    SSL_SIGN_RSA_PSS_RSAE_SHA384,
+    SSL_SIGN_RSA_PSS_RSAE_SHA512,
+    SSL_SIGN_RSA_PKCS1_SHA256,
+    SSL_SIGN_RSA_PKCS1_SHA384,
+    SSL_SIGN_RSA_PKCS1_SHA512,
+});
+
+struct Group {
+  std::uint16_t id;
+  int nid;
+  bool by_default;
+};
+
+constexpr auto kGroups = std::to_array<Group>({
+#ifdef SSL_GROUP_X25519_MLKEM768
+    {SSL_GROUP_X25519_MLKEM768, NID_X25519MLKEM768, true},
+#endif
+#ifdef SSL_GROUP_MLKEM1024
+    {SSL_GROUP_MLKEM1024, NID_ML_KEM_1024, false},
+#endif
+    {SSL_CURVE_X25519, NID_X25519, true},
+    {SSL_CURVE_SECP256R1, NID_X9_62_prime256v1, true},
+    {SSL_CURVE_SECP384R1, NID_secp384r1, true},
+    {SSL_CURVE_SECP521R1, NID_secp521r1, true},
+});
+
+bool contains(const auto& ids, std::uint32_t id) { return std::find(ids.begin(), ids.end(), id) != ids.end(); }
+
+bool is_tls13_cipher(std::uint16_t id) { return id >= kAes128 && id <= kChaCha; }
+
+std::vector<std::uint16_t> choose(const Ids& wanted, std::span<const std::uint16_t> known, const std::string& option) {
+  if (wanted.empty()) return {known.begin(), known.end()};
+  std::vector<std::uint16_t> chosen;
+  for (const std::uint32_t id : wanted) {
+    if (contains(known, id) && !contains(chosen, id)) chosen.push_back(static_cast<std::uint16_t>(id));
+  }
+  if (chosen.empty()) throw Failure(proto::Error::OPTION, "the engine's BoringSSL supports none of these", option);
+  return chosen;
+}
+
+std::vector<int> choose_groups(const Ids& wanted) {
+  std::vector<std::uint16_t> known;
+  for (const Group& group : kGroups) {
+    if (group.by_default || !wanted.empty()) known.push_back(group.id);
+  }
+  std::vector<int> nids;
+  for (const std::uint16_t id : choose(wanted, known, "supported_groups")) {
+    nids.push_back(std::ranges::find(kGroups, id, &Group::id)->nid);
+  }
+  return nids;
+}
+
+}  // namespace
+
+Algorithms::Algorithms(const proto::TlsConfig& config)
+    : ciphers_(choose(config.ciphers(), kCiphers, "ciphers")),
+      group_nids_(choose_groups(config.groups())),
+      signature_schemes_(choose(config.signature_schemes(), kSignatureSchemes, "signature_algs")) {
+  for (const std::uint16_t id : ciphers_) {
+    if (is_tls13_cipher(id)) continue;
+    if (!tls12_cipher_names_.empty()) tls12_cipher_names_ += ':';
+    tls12_cipher_names_ += SSL_CIPHER_get_name(SSL_get_cipher_by_value(id));
+  }
+  choose_versions(config);
+}
+
+// A version for which no suite is left is not offered.
+void Algorithms::choose_versions(const proto::TlsConfig& config) {
+  const auto wanted = [&](std::uint16_t id) { return config.versions().empty() || contains(config.versions(), id); };
+  const bool tls12 = wanted(TLS1_2_VERSION) && !tls12_cipher_names_.empty();
+  const bool tls13 = wanted(TLS1_3_VERSION) && std::ranges::any_of(ciphers_, is_tls13_cipher);
+  if (!tls12 && !tls13) throw Failure(proto::Error::OPTION, "none of these suits the versions asked for", "ciphers");
+  min_version_ = tls12 ? TLS1_2_VERSION : TLS1_3_VERSION;
+  max_version_ = tls13 ? TLS1_3_VERSION : TLS1_2_VERSION;
+}
+
+void Algorithms::apply(SSL_CTX* context) const {
+  if (!tls12_cipher_names_.empty()) must(SSL_CTX_set_strict_cipher_list(context, tls12_cipher_names_.c_str()));
+}
+
+void Algorithms::apply(SSL* ssl) const {
+  narrow_tls13_ciphers(ssl);
+  must(SSL_set_min_proto_version(ssl, min_version_));
+  must(SSL_set_max_proto_version(ssl, max_version_));
+  must(SSL_set1_curves(ssl, group_nids_.data(), group_nids_.size()));
+  must(SSL_set_verify_algorithm_prefs(ssl, signature_schemes_.data(), signature_schemes_.size()));
+  must(SSL_set_signing_algorithm_prefs(ssl, signature_schemes_.data(), signature_schemes_.size()));
+}
+
+// A compliance policy is the only handle on TLS 1.3 suites. Everything else that it sets is set again afterwards.
+void Algorithms::narrow_tls13_ciphers([[maybe_unused]] SSL* ssl) const {
+#if BORINGSSL_API_VERSION >= 30
+  if (allows_cipher(kChaCha) || max_version_ < TLS1_3_VERSION) return;
+  must(SSL_set_compliance_policy(
+      ssl, allows_cipher(kAes128) ? ssl_compliance_policy_fips_202205 : ssl_compliance_policy_wpa3_192_202304));
+  if (!tls12_cipher_names_.empty()) must(SSL_set_strict_cipher_list(ssl, tls12_cipher_names_.c_str()));
+#endif
+}
+
+std::optional<std::string> Algorithms::objection(const SSL* ssl) const {
+  const SSL_CIPHER* cipher = SSL_get_current_cipher(ssl);
+  if (SSL_version(ssl) < min_version_ || SSL_version(ssl) > max_version_) {
+    return std::string(SSL_get_version(ssl)) + " was negotiated, which the option versions leaves out";
+  }
+  if (allows_cipher(SSL_CIPHER_get_protocol_id(cipher))) return std::nullopt;
+  return std::string(SSL_CIPHER_standard_name(cipher)) +
+         " was negotiated, which the option ciphers leaves out; BoringSSL chooses among TLS 1.3 suites by itself";
+}
+
+bool Algorithms::allows_cipher(std::uint16_t id) const { return contains(ciphers_, id); }
+
+bool can_sign(const EVP_PKEY* key, std::uint16_t scheme, int version) {
+  const int type = EVP_PKEY_id(key);
+  if (SSL_get_signature_algorithm_key_type(scheme) != type) return false;
+  if (version < TLS1_3_VERSION || type == EVP_PKEY_ED25519) return true;
+  if (type == EVP_PKEY_RSA) return SSL_is_signature_algorithm_rsa_pss(scheme) != 0;
+  const int bits = EVP_PKEY_bits(key);
+  return (scheme == SSL_SIGN_ECDSA_SECP256R1_SHA256 && bits == 256) ||
+         (scheme == SSL_SIGN_ECDSA_SECP384R1_SHA384 && bits == 384) ||
+         (scheme == SSL_SIGN_ECDSA_SECP521R1_SHA512 && bits == 521);
+}
+
+std::optional<std::string> weakness_of(const EVP_PKEY* key) {
+  const int type = EVP_PKEY_id(key);
+  if (type == EVP_PKEY_DSA) return "DSA keys are not supported";
+  if (type != EVP_PKEY_RSA && type != EVP_PKEY_EC) return std::nullopt;
+  const int least = type == EVP_PKEY_RSA ? kMinRsaBits : kMinCurveBits;
+  if (EVP_PKEY_bits(key) >= least) return std::nullopt;
+  return "the key has " + std::to_string(EVP_PKEY_bits(key)) + " bits, and " + std::to_string(least) + " are needed";
+}
+
+}  // namespace ssl2::tls

@@ -1,0 +1,124 @@
+#include "service/tls/context.h"
+
+#include <tuple>
+
+#include "service/tls/compiled_context.h"
+#include "service/tls/digest.h"
+#include "service/tls/handshake.h"
+#include "service/tls/wire.h"
+
+namespace ssl2::tls {
+namespace {
+
+// What a peer can make a handshake buffer with one message, such as its chain.
+constexpr std::uint32_t kDefaultMaxHandshakeBytes = 128 * 1024;
+// For TLS 1.2 clients that know no tickets, such as OTP's ssl.
+constexpr unsigned long kMaxCachedSessions = 1024;
+constexpr std::uint32_t kSessionLifetimeSeconds = 2 * 60 * 60;
+constexpr int kMaxCredentials = 16;
+
+// Connections to the same peer share one copy of its certificates. It is never freed: sessions may outlive statics.
+CRYPTO_BUFFER_POOL* certificate_pool() {
+  static CRYPTO_BUFFER_POOL* const pool = CRYPTO_BUFFER_POOL_new();
+  return pool;
+}
+
+proto::TlsConfig settings_of(proto::TlsConfig config) {
+  config.clear_credentials();
+  config.clear_roots();
+  config.clear_crls();
+  config.clear_ticket_seed();
+  return {config};  // A fresh copy keeps none of the cleared fields' storage.
+}
+
+std::string digest_policy(const proto::TlsConfig& settings, std::uint32_t uid, const Trust& trust,
+                          const proto::Source& crls) {
+  Digest digest;
+  digest.add(std::to_string(uid)).add(settings.SerializeAsString()).add(std::to_string(trust.roots().size()));
+  for (const Certificate& root : trust.roots()) digest.add(view_of(root.der.get()));
+  for (const std::string& part : crls.parts()) digest.add(part);
+  return digest.finish();
+}
+
+std::string encode_alpn(const proto::TlsConfig& config) {
+  std::string list;
+  for (const std::string& protocol : config.alpn()) {
+    if (protocol.empty() || protocol.size() > UINT8_MAX) {
+      throw Failure(proto::Error::OPTION, "a protocol's name takes 1 to 255 bytes",
+                    config.server() ? "alpn_preferred_protocols" : "alpn_advertised_protocols");
+    }
+    list += static_cast<char>(protocol.size()) + protocol;
+  }
+  return list;
+}
+
+}  // namespace
+
+std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring) {
+  return std::make_shared<Context>(config, uid, keyring);
+}
+
+Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring)
+    : uid_(uid),
+      keyring_(keyring),
+      settings_(settings_of(config)),
+      algorithms_(config),
+      trust_(config),
+      policy_(digest_policy(settings_, uid, trust_, config.crls())),
+      native_(own(SSL_CTX_new(TLS_with_buffers_method()))) {
+  if (config.credentials_size() > kMaxCredentials) {
+    throw Failure(proto::Error::OPTION, "at most " + std::to_string(kMaxCredentials) + " are allowed", "certs_keys");
+  }
+  for (const proto::Credential& credential : config.credentials()) {
+    if (credential.has_identity()) {
+      identities_.push_back(credential.identity());
+    } else {
+      own_credentials_.push_back(std::make_shared<Credential>(credential, trust_.roots()));
+    }
+  }
+  std::ignore = credentials();
+  if (!config.ticket_seed().empty()) seeded_sealer_.emplace(std::vector{config.ticket_seed()});
+  set_up_native();
+}
+
+void Context::set_up_native() {
+  SSL_CTX* native = native_.get();
+  algorithms_.apply(native);
+  Handshake::install_callbacks(native);
+  Wire::install_callbacks(native, settings_.log_keys());
+  SSL_CTX_set0_buffer_pool(native, certificate_pool());
+  SSL_CTX_set_timeout(native, kSessionLifetimeSeconds);
+  const std::string alpn = encode_alpn(settings_);
+  if (!settings_.server()) {
+    must(SSL_CTX_set_alpn_protos(native, bytes_of(alpn), alpn.size()) == 0);
+    SSL_CTX_set_session_cache_mode(native, settings_.resume_tls13() ? SSL_SESS_CACHE_CLIENT : SSL_SESS_CACHE_OFF);
+    return;
+  }
+  SSL_CTX_set_session_psk_dhe_timeout(native, kSessionLifetimeSeconds);
+  SSL_CTX_set_session_cache_mode(native, settings_.resume_tls12() ? SSL_SESS_CACHE_SERVER : SSL_SESS_CACHE_OFF);
+  SSL_CTX_sess_set_cache_size(native, kMaxCachedSessions);
+  if (settings_.verify_peer() && !settings_.hide_authorities()) {
+    SSL_CTX_set0_client_CAs(native, trust_.authorities().release());
+  }
+}
+
+void Context::configure(SSL* ssl) const {
+  algorithms_.apply(ssl);
+  const std::uint32_t limit = settings_.max_handshake_bytes();
+  SSL_set_max_cert_list(ssl, limit == 0 ? kDefaultMaxHandshakeBytes : limit);
+  SSL_clear_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
+  if (settings_.honor_cipher_order()) SSL_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
+  if (settings_.fallback()) SSL_set_mode(ssl, SSL_MODE_SEND_FALLBACK_SCSV);
+}
+
+const TicketSealer& Context::ticket_sealer() const {
+  return seeded_sealer_ ? *seeded_sealer_ : keyring_.ticket_sealer();
+}
+
+Credentials Context::credentials() const {
+  Credentials all = own_credentials_;
+  for (const std::string& name : identities_) all.push_back(keyring_.identity(name, uid_));
+  return all;
+}
+
+}  // namespace ssl2::tls

@@ -1,0 +1,148 @@
+#include "service/tls/credential.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "service/tls/digest.h"
+
+namespace ssl2::tls {
+namespace {
+
+// Ordering a chain takes time that grows with the square of its length.
+constexpr std::size_t kMaxOwnCertificates = 256;
+
+bool holds(std::span<const Certificate> certificates, const Certificate& wanted) {
+  return std::ranges::any_of(certificates,
+                             [&](auto& each) { return view_of(each.der.get()) == view_of(wanted.der.get()); });
+}
+
+bool has_issued(const Certificate& issuer, const Certificate& subject) {
+  return X509_check_issued(issuer.parsed.get(), subject.parsed.get()) == X509_V_OK;
+}
+
+// Names alone could pick an unrelated authority of the same name.
+bool has_signed(const Certificate& issuer, const Certificate& subject) {
+  if (!has_issued(issuer, subject)) return false;
+  const Key key(X509_get_pubkey(issuer.parsed.get()));
+  return key && X509_verify(subject.parsed.get(), key.get()) == 1;
+}
+
+const Certificate* next_issuer(std::span<const Certificate> chain, std::span<const Certificate> candidates) {
+  const auto found = std::ranges::find_if(
+      candidates, [&](const Certificate& each) { return !holds(chain, each) && has_signed(each, chain.back()); });
+  return found == candidates.end() ? nullptr : &*found;
+}
+
+// Like OTP's ssl, this sends the root only with a certificate that came with no chain of its own.
+std::vector<Certificate> build_chain(const Certificate& leaf, std::span<const Certificate> given,
+                                     std::span<const Certificate> trusted) {
+  std::vector<Certificate> chain;
+  for (const Certificate* next = &leaf; next != nullptr && chain.size() < kMaxOwnCertificates;) {
+    chain.push_back(next->share());
+    if (has_issued(*next, *next)) break;
+    next = next_issuer(chain, given);
+    if (next != nullptr) continue;
+    next = next_issuer(chain, trusted);
+    if (next != nullptr && given.size() > 1 && has_issued(*next, *next)) break;
+  }
+  for (const Certificate& each : given) {
+    if (!holds(chain, each)) chain.push_back(each.share());
+  }
+  return chain;
+}
+
+std::vector<Certificate> load_given(const proto::Credential& credential) {
+  std::vector<Certificate> given;
+  for (const proto::Source& source : credential.certificates()) {
+    for (Certificate& each : load_certificates(source)) {
+      if (!holds(given, each)) given.push_back(std::move(each));
+      if (given.size() > kMaxOwnCertificates) throw source_failure(source, "there are too many certificates in it");
+    }
+  }
+  if (given.empty()) throw Failure(proto::Error::OPTION, "no certificate was given", "certfile");
+  return given;
+}
+
+std::pair<const Certificate*, Key> find_pair(const proto::Credential& credential, std::span<const Certificate> given) {
+  if (credential.key().parts().empty()) throw Failure(proto::Error::OPTION, "no key was given", "keyfile");
+  auto keys = load_keys(credential.key(), credential.has_password() ? Password(credential.password()) : std::nullopt);
+  for (const Certificate& certificate : given) {
+    for (Key& key : keys) {
+      if (X509_check_private_key(certificate.parsed.get(), key.get()) == 1) return {&certificate, std::move(key)};
+    }
+  }
+  ERR_clear_error();
+  const std::string& file = credential.certificates(0).file();
+  throw source_failure(credential.key(),
+                       "the key does not match the certificate" + (file.empty() ? "" : " in " + file));
+}
+
+bool suits(const Credential& credential, const SSL* ssl, const Algorithms& algorithms, SuiteKeys suite_keys) {
+  const int version = SSL_version(ssl);
+  const bool is_rsa = EVP_PKEY_id(credential.key()) == EVP_PKEY_RSA;
+  if (version < TLS1_3_VERSION && !(is_rsa ? suite_keys.rsa : suite_keys.ecdsa)) return false;
+  const std::uint16_t* first = nullptr;
+  const std::size_t count = SSL_get0_peer_verify_algorithms(ssl, &first);
+  return std::ranges::any_of(algorithms.signature_schemes(), [&](std::uint16_t scheme) {
+    return can_sign(credential.key(), scheme, version) && std::find(first, first + count, scheme) != first + count;
+  });
+}
+
+}  // namespace
+
+Credential::Credential(const proto::Credential& credential, std::span<const Certificate> trusted) {
+  const std::vector<Certificate> given = load_given(credential);
+  auto [leaf, key] = find_pair(credential, given);
+  if (const auto weakness = weakness_of(key.get())) throw source_failure(credential.key(), *weakness);
+  key_ = std::move(key);
+  fingerprint_ = Digest().add(view_of(leaf->der.get())).finish();
+  for (Certificate& each : build_chain(*leaf, given, trusted)) {
+    issuers_.push_back(encode_name(X509_get_issuer_name(each.parsed.get())));
+    chain_.push_back(std::move(each.der));
+  }
+  ERR_clear_error();
+
+  const auto context = own(SSL_CTX_new(TLS_with_buffers_method()));
+  if (!install(own(SSL_new(context.get())).get())) {
+    ERR_clear_error();
+    throw source_failure(credential.certificates(0), "the certificate's key type or key usage is not one for TLS");
+  }
+}
+
+bool Credential::install(SSL* ssl) const {
+  std::vector<CRYPTO_BUFFER*> chain;
+  chain.reserve(chain_.size());
+  for (const auto& each : chain_) chain.push_back(each.get());
+  return SSL_set_chain_and_key(ssl, chain.data(), chain.size(), key_.get(), nullptr) == 1;
+}
+
+bool Credential::is_issued_under(const STACK_OF(CRYPTO_BUFFER) * authorities) const {
+  for (std::size_t index = 0; index < sk_CRYPTO_BUFFER_num(authorities); ++index) {
+    if (std::ranges::count(issuers_, view_of(sk_CRYPTO_BUFFER_value(authorities, index))) > 0) return true;
+  }
+  return false;
+}
+
+// An authority that the server named counts most. Then elliptic curves, which sign many times faster than RSA.
+const Credential* choose_credential(const Credentials& credentials, const SSL* ssl, const Algorithms& algorithms,
+                                    SuiteKeys suite_keys) {
+  const auto* authorities = SSL_is_server(ssl) ? nullptr : SSL_get0_server_requested_CAs(ssl);
+  const auto merit = [&](const Credential& each) {
+    return std::tuple(each.is_issued_under(authorities), EVP_PKEY_id(each.key()) != EVP_PKEY_RSA);
+  };
+  const Credential* best = nullptr;
+  for (const auto& each : credentials) {
+    if (suits(*each, ssl, algorithms, suite_keys) && (best == nullptr || merit(*each) > merit(*best)))
+      best = each.get();
+  }
+  return best;
+}
+
+std::string encode_name(X509_NAME* name) {
+  const std::uint8_t* der = nullptr;
+  std::size_t size = 0;
+  must(X509_NAME_get0_der(name, &der, &size));
+  return std::string(view_of(der, size));
+}
+
+}  // namespace ssl2::tls

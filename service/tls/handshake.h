@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "service/tls/compiled_context.h"
+#include "service/tls/session.h"
+#include "service/tls/wire.h"
+
+namespace ssl2::tls {
+
+// The decisions that BoringSSL asks for during one handshake. It is dropped when the handshake ends.
+class Handshake {
+ public:
+  static void install_callbacks(SSL_CTX* context);
+
+  // Throws Failure.
+  Handshake(Wire& wire, std::shared_ptr<const Context> context, proto::HandshakeParameters parameters);
+  Handshake(const Handshake&) = delete;
+  Handshake& operator=(const Handshake&) = delete;
+  ~Handshake();
+
+  Session::Step advance(proto::HandshakeProgress& progress);
+  void answer(const proto::HandshakeAnswer& answer, std::shared_ptr<const Context> context);
+
+  [[nodiscard]] const Context& context() const { return *context_; }
+
+ private:
+  static Handshake& of(const SSL* ssl);
+
+  void adopt(std::shared_ptr<const Context> context);
+  void start_client();
+  void set_verify_mode();
+  std::string bind_sessions(std::string_view server_name);
+  Session::Step finish(proto::Established& established);
+
+  ssl_select_cert_result_t on_client_hello(const SSL_CLIENT_HELLO& hello);
+  bool on_certificate_needed();
+  ssl_verify_result_t on_peer_certificates(std::uint8_t& alert);
+  ssl_verify_result_t judge_peer(std::uint8_t& alert);
+  int on_alpn(std::string_view offered, const std::uint8_t*& chosen, std::uint8_t& size) const;
+
+  Wire& wire_;
+  SSL* ssl_;
+  std::shared_ptr<const Context> context_;
+  Credentials credentials_;
+  proto::HandshakeParameters parameters_;
+  SuiteKeys suite_keys_;
+  std::optional<proto::HandshakeProgress> question_;
+  bool hello_answered_ = false;
+  bool peer_accepted_ = false;
+};
+
+}  // namespace ssl2::tls

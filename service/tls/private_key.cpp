@@ -1,0 +1,102 @@
+#include "service/tls/private_key.h"
+
+#include <openssl/pkcs8.h>
+
+#include <array>
+#include <charconv>
+
+namespace ssl2::tls {
+namespace {
+
+// Deriving a key stalls the worker. BoringSSL alone would allow a client a hundred times this.
+constexpr std::uint64_t kMaxPasswordIterations = 1'000'000;
+constexpr int kMaxParameterNesting = 6;
+
+Key parse_plain(std::string_view der) {
+  const std::uint8_t* bytes = bytes_of(der);
+  return Key(d2i_AutoPrivateKey(nullptr, &bytes, static_cast<long>(der.size())));
+}
+
+// The algorithm of an EncryptedPrivateKeyInfo.
+std::optional<CBS> pkcs8_encryption(std::string_view der) {
+  CBS reader = reader_of(der);
+  CBS info;
+  CBS algorithm;
+  const bool fits = CBS_get_asn1(&reader, &info, CBS_ASN1_SEQUENCE) &&
+                    CBS_get_asn1(&info, &algorithm, CBS_ASN1_SEQUENCE) &&
+                    CBS_peek_asn1_tag(&info, CBS_ASN1_OCTETSTRING);
+  return fits ? std::optional(algorithm) : std::nullopt;
+}
+
+// Every scheme keeps its iteration count in an INTEGER, each at a depth of its own.
+bool is_too_slow(CBS parameters, int nesting = 0) {  // NOLINT(misc-no-recursion)
+  while (CBS_len(&parameters) > 0 && nesting < kMaxParameterNesting) {
+    std::uint64_t count = 0;
+    CBS inner;
+    if (CBS_peek_asn1_tag(&parameters, CBS_ASN1_INTEGER)) {
+      if (!CBS_get_asn1_uint64(&parameters, &count) || count > kMaxPasswordIterations) return true;
+      continue;
+    }
+    const bool nested = CBS_peek_asn1_tag(&parameters, CBS_ASN1_SEQUENCE) != 0;
+    if (!CBS_get_any_asn1(&parameters, &inner, nullptr)) break;
+    if (nested && is_too_slow(inner, nesting + 1)) return true;
+  }
+  return false;
+}
+
+Key decrypt_pkcs8(const Block& block, const CBS& algorithm, const std::string& password) {
+  if (is_too_slow(algorithm)) {
+    throw DamagedBlock(block.place + " is encrypted with more than " + std::to_string(kMaxPasswordIterations) +
+                       " iterations");
+  }
+  CBS reader = reader_of(block.der);
+  return Key(PKCS8_parse_encrypted_private_key(&reader, password.data(), password.size()));
+}
+
+bool parse_hex(std::string_view hex, std::uint8_t* into) {
+  for (; hex.size() >= 2; hex.remove_prefix(2)) {
+    if (std::from_chars(hex.data(), hex.data() + 2, *into++, 16).ptr != hex.data() + 2) return false;
+  }
+  return true;
+}
+
+Key decrypt_traditional(const Block& block, const std::string& password) {
+  const std::size_t comma = block.dek_info.find(',');
+  const EVP_CIPHER* cipher = EVP_get_cipherbyname(block.dek_info.substr(0, comma).c_str());
+  const std::string hex = block.dek_info.substr(comma + 1);
+  std::array<std::uint8_t, EVP_MAX_IV_LENGTH> iv{};
+  if (cipher == nullptr || EVP_CIPHER_mode(cipher) != EVP_CIPH_CBC_MODE ||
+      hex.size() != std::size_t{2} * EVP_CIPHER_iv_length(cipher) || !parse_hex(hex, iv.data())) {
+    throw DamagedBlock(block.place + " has a DEK-Info that is damaged or names an unsupported cipher");
+  }
+  std::array<std::uint8_t, EVP_MAX_KEY_LENGTH> key{};
+  must(EVP_BytesToKey(cipher, EVP_md5(), iv.data(), bytes_of(password), password.size(), 1, key.data(), nullptr));
+  std::string plain(block.der.size() + EVP_MAX_BLOCK_LENGTH, '\0');
+  std::uint8_t* out = writable_bytes_of(plain);
+  int size = 0;
+  int last = 0;
+  bssl::ScopedEVP_CIPHER_CTX state;
+  const bool opened =
+      EVP_DecryptInit_ex(state.get(), cipher, nullptr, key.data(), iv.data()) &&
+      EVP_DecryptUpdate(state.get(), out, &size, bytes_of(block.der), static_cast<int>(block.der.size())) &&
+      EVP_DecryptFinal_ex(state.get(), out + size, &last);
+  return opened ? parse_plain(view_of(out, size + last)) : nullptr;
+}
+
+}  // namespace
+
+Key read_private_key(const Block& block, const Password& password) {
+  const auto algorithm = pkcs8_encryption(block.der);
+  if (!algorithm && block.dek_info.empty()) {
+    Key key = parse_plain(block.der);
+    if (key || !block.label.ends_with("PRIVATE KEY")) return key;
+    throw DamagedBlock(block.place + " is damaged, or is not an RSA, Ed25519, P-256, P-384 or P-521 key");
+  }
+  if (!password) throw DamagedBlock(block.place + " is encrypted, and no password was given");
+  Key key = block.dek_info.empty() && algorithm ? decrypt_pkcs8(block, *algorithm, *password)
+                                                : decrypt_traditional(block, *password);
+  if (key) return key;
+  throw DamagedBlock(block.place + " cannot be decrypted: the password is wrong, or the cipher is unsupported");
+}
+
+}  // namespace ssl2::tls

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "schemas/error.pb.h"
+#include "service/tls/boringssl.h"
+#include "service/tls/session.h"
+
+namespace ssl2::tls {
+
+// An SSL tied to its host: ciphertext and notices go there, and alerts become errors.
+class Wire {
+ public:
+  static void install_callbacks(SSL_CTX* context, bool log_keys);
+
+  Wire(SSL_CTX* context, SessionHost& host);
+  Wire(const Wire&) = delete;
+  Wire& operator=(const Wire&) = delete;
+
+  [[nodiscard]] SSL* ssl() const { return ssl_.get(); }
+
+  // Gives the reason for a failure that we are about to cause. The first one given stands.
+  void explain(std::string reason);
+  // Sends a fatal alert, outside any call into BoringSSL.
+  void refuse(std::uint8_t alert, std::string reason);
+  // Keeps the reason why a call has just failed, and empties the thread's error queue.
+  void record_failure();
+
+  [[nodiscard]] bool has_failed() const { return failed_; }
+  [[nodiscard]] proto::Error error() const;
+
+ private:
+  static Wire& of(const SSL* ssl);
+  static const BIO_METHOD* bio_method();
+
+  SessionHost& host_;
+  bssl::UniquePtr<SSL> ssl_;
+  std::string reason_;
+  std::optional<std::uint8_t> alert_;
+  bool alert_received_ = false;
+  bool failed_ = false;
+};
+
+// Empty if it cannot be resumed.
+std::string encode_session(const SSL_SESSION* session);
+
+}  // namespace ssl2::tls
