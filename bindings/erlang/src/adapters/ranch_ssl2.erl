@@ -1,0 +1,182 @@
+%% @doc A Ranch transport for Ranch 1.x and 2.x. Use it where you would use `ranch_ssl':
+%% ```
+%% ranch:start_listener(echo, ranch_ssl2, [{port, 5555}, {certfile, "server.pem"}], echo_protocol, []).
+%% '''
+%% The socket options are those of {@link ssl2:listen/2}. Sockets are `ssl2''s own, with its messages.
+-module(ranch_ssl2).
+
+%% No -behaviour: the callbacks differ between the two versions, and this builds with neither.
+-export([name/0, secure/0, messages/0, listen/1, disallowed_listen_options/0, cleanup/1, accept/2, accept_ack/2]).
+-export([recv_proxy_header/2, handshake/2, handshake/3, handshake_continue/2, handshake_continue/3]).
+-export([handshake_cancel/1, connect/3, connect/4, recv/3, send/2, sendfile/2, sendfile/4, sendfile/5]).
+-export([setopts/2, getopts/2, getstat/1, getstat/2, controlling_process/2, peername/1, sockname/1]).
+-export([shutdown/2, close/1, format_error/1]).
+
+-type socket() :: ssl2:socket().
+-type error() :: {error, term()}.
+-type handshake_result() :: {ok, socket()} | {ok, socket(), HelloExtensions :: map()} | error().
+-type address() :: {inet:ip_address(), inet:port_number()}.
+
+%% As ranch_ssl's.
+-define(LISTEN_DEFAULTS, [{backlog, 1024}, {reuseaddr, true}, {send_timeout, 30000}, {send_timeout_close, true}]).
+%% Ranch's own 8 KiB would cost a read of the file for every half record.
+-define(SENDFILE_CHUNK, 262144).
+
+-spec name() -> ssl2.
+name() -> ssl2.
+
+-spec secure() -> true.
+secure() -> true.
+
+%% @doc Three tags under Ranch 1.x, and four otherwise.
+-spec messages() -> {ssl2, ssl2_closed, ssl2_error} | {ssl2, ssl2_closed, ssl2_error, ssl2_passive}.
+messages() ->
+    _ = erlang:module_loaded(ranch) orelse code:ensure_loaded(ranch),
+    case erlang:function_exported(ranch, start_listener, 6) of
+        true -> {ssl2, ssl2_closed, ssl2_error};
+        false -> {ssl2, ssl2_closed, ssl2_error, ssl2_passive}
+    end.
+
+%% @doc Takes 1.x's list or 2.x's map, and starts the `ssl2' application if it is not running.
+-spec listen(list() | map()) -> {ok, ssl2:listener()} | error().
+listen(TransportOptions) when is_map(TransportOptions) ->
+    listen(maps:get(socket_opts, TransportOptions, []));
+listen(Options) ->
+    Sources = [cert, certfile, certs_keys, sni_fun, sni_hosts],
+    HasCertificate = lists:any(fun(Name) -> lists:keymember(Name, 1, Options) end, Sources),
+    case HasCertificate andalso application:ensure_all_started(ssl2) of
+        false -> {error, no_cert};
+        {ok, _} -> ssl2:listen(0, ?LISTEN_DEFAULTS ++ lists:filter(fun allowed/1, Options));
+        {error, _} = Error -> Error
+    end.
+
+%% @doc Left out of {@link listen/1} with a warning: a Ranch protocol starts with a passive, raw, binary socket.
+-spec disallowed_listen_options() -> [atom()].
+disallowed_listen_options() -> [active, header, mode, packet, packet_size, line_delimiter].
+
+-spec cleanup(map()) -> ok.
+cleanup(_TransportOptions) -> ok.
+
+-spec accept(ssl2:listener(), timeout()) -> {ok, socket()} | error().
+accept(Listener, Timeout) ->
+    case ssl2:accept(Listener, Timeout) of
+        %% Ranch pauses on emfile alone, and would retry the other shortages in a tight loop.
+        {error, Shortage} when Shortage == enfile; Shortage == enobufs; Shortage == enomem -> {error, emfile};
+        Result -> Result
+    end.
+
+%% @doc The handshake of Ranch before 1.6. If the peer is at fault, the calling process exits normally.
+-spec accept_ack(socket(), timeout()) -> ok.
+accept_ack(Socket, Timeout) ->
+    case handshake(Socket, Timeout) of
+        {ok, _} ->
+            ok;
+        {error, Reason} ->
+            ok = close(Socket),
+            give_up(Reason)
+    end.
+
+%% @doc Reads a PROXY header, version 1 or 2, between `accept' and the handshake.
+-spec recv_proxy_header(socket(), timeout()) -> {ok, map()} | error() | {error, protocol_error, atom()}.
+recv_proxy_header(Socket, Timeout) -> ssl2_proxy_header:recv(Socket, ssl2_deadline:new(Timeout)).
+
+-spec handshake(socket(), timeout()) -> handshake_result().
+handshake(Socket, Timeout) -> handshake(Socket, [], Timeout).
+
+%% @doc `Options' are added to the listener's. With `{handshake, hello}' the result holds the client's extensions,
+%% and {@link handshake_continue/3} or {@link handshake_cancel/1} must follow.
+-spec handshake(socket(), list(), timeout()) -> handshake_result().
+handshake(Socket, [], Timeout) -> shaken(Socket, ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout)));
+handshake(Socket, Options, Timeout) ->
+    shaken(Socket, ssl2_handshake:server(Socket, Options, ssl2_deadline:new(Timeout))).
+
+-spec handshake_continue(socket(), timeout()) -> handshake_result().
+handshake_continue(Socket, Timeout) -> handshake_continue(Socket, [], Timeout).
+
+-spec handshake_continue(socket(), list(), timeout()) -> handshake_result().
+handshake_continue(Socket, Options, Timeout) ->
+    shaken(Socket, ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout))).
+
+-spec handshake_cancel(socket()) -> ok.
+handshake_cancel(Socket) ->
+    _ = ssl2_handshake:cancel(Socket),
+    ok.
+
+-spec connect(inet:hostname() | inet:ip_address(), inet:port_number(), list()) -> {ok, socket()} | error().
+connect(Host, Port, Options) -> connect(Host, Port, Options, infinity).
+
+-spec connect(inet:hostname() | inet:ip_address(), inet:port_number(), list(), timeout()) -> {ok, socket()} | error().
+connect(Host, Port, Options, Timeout) -> ssl2:connect(Host, Port, Options ++ [binary, {active, false}], Timeout).
+
+-spec recv(socket(), non_neg_integer(), timeout()) -> {ok, term()} | error().
+recv(Socket, Length, Timeout) -> ssl2:recv(Socket, Length, Timeout).
+
+-spec send(socket(), iodata()) -> ok | error().
+send(Socket, Data) -> ssl2:send(Socket, Data).
+
+-spec sendfile(socket(), file:name_all() | file:fd()) -> {ok, non_neg_integer()} | error().
+sendfile(Socket, File) -> sendfile(Socket, File, 0, 0, []).
+
+-spec sendfile(socket(), file:name_all() | file:fd(), non_neg_integer(), non_neg_integer()) ->
+    {ok, non_neg_integer()} | error().
+sendfile(Socket, File, Offset, Bytes) -> sendfile(Socket, File, Offset, Bytes, []).
+
+%% @doc Sends `Bytes' from `Offset', or with 0 the rest of the file. An open file keeps its position.
+-spec sendfile(socket(), file:name_all() | file:fd(), non_neg_integer(), non_neg_integer(), list()) ->
+    {ok, non_neg_integer()} | error().
+sendfile(Socket, File, Offset, Bytes, Options) ->
+    ranch_transport:sendfile(?MODULE, Socket, File, Offset, Bytes, Options ++ [{chunk_size, ?SENDFILE_CHUNK}]).
+
+-spec setopts(socket(), list()) -> ok | error().
+setopts(Socket, Options) -> ssl2:setopts(Socket, Options).
+
+-spec getopts(socket(), [atom()]) -> {ok, list()} | error().
+getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
+
+-spec getstat(socket()) -> {ok, list()} | error().
+getstat(Socket) -> ssl2:getstat(Socket).
+
+-spec getstat(socket(), [atom()]) -> {ok, list()} | error().
+getstat(Socket, Names) -> ssl2:getstat(Socket, Names).
+
+-spec controlling_process(socket() | ssl2:listener(), pid()) -> ok | error().
+controlling_process(Socket, Pid) -> ssl2:controlling_process(Socket, Pid).
+
+-spec peername(socket()) -> {ok, address()} | error().
+peername(Socket) -> ssl2:peername(Socket).
+
+-spec sockname(socket() | ssl2:listener()) -> {ok, address()} | error().
+sockname(Socket) -> ssl2:sockname(Socket).
+
+-spec shutdown(socket(), read | write | read_write) -> ok | error().
+shutdown(Socket, How) -> ssl2:shutdown(Socket, How).
+
+-spec close(socket() | ssl2:listener()) -> ok.
+close(Socket) -> ssl2:close(Socket).
+
+-spec format_error(term()) -> string().
+format_error(no_cert) -> "no certificate was given; see cert, certfile, certs_keys, sni_fun and sni_hosts";
+format_error(Reason) -> ssl2:format_error(Reason).
+
+allowed(Option) ->
+    Name = case Option of
+        list -> mode;
+        {Key, _} -> Key;
+        _ -> Option
+    end,
+    case lists:member(Name, disallowed_listen_options()) of
+        true ->
+            logger:warning("ranch_ssl2 ignores the listen option ~0p; set it with setopts/2", [Option]),
+            false;
+        false ->
+            true
+    end.
+
+shaken(Socket, ok) -> {ok, Socket};
+shaken(Socket, {paused, Extensions}) -> {ok, Socket, Extensions};
+shaken(_Socket, {error, _} = Error) -> Error.
+
+-spec give_up(term()) -> no_return().
+give_up({tls_alert, _}) -> exit(normal);
+give_up(Reason) when Reason == timeout; Reason == closed -> exit(normal);
+give_up(Reason) -> error(Reason).

@@ -1,0 +1,145 @@
+%% What connections cost the VM and the engine, and that it is given back: descriptors, memory, files and schedulers.
+-module(resources_SUITE).
+
+-include("test.hrl").
+-import(test_wait, [async/1, await/1, bound/0]).
+-import(test_stream, [data/1, recv/3]).
+
+suite() -> [{timetrap, {minutes, 4}}].
+
+all() ->
+    [failed_handshakes, abandoned_sockets, idle_after_a_burst, accepts_read_no_files, stall_is_seen, huge_binary,
+     huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets].
+
+init_per_suite(Config) -> test_pair:start(Config).
+end_per_suite(_) -> test_pair:stop().
+
+%% After 100 failed handshakes, each closed with ok, descriptors and memory are back in the VM and the engine.
+failed_handshakes(Config) ->
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    Stranger = test_certs:trust(test_certs:root(?config(priv_dir, Config), #{})),
+    assert_leaves_nothing(fun() ->
+        Client = async(fun() -> test_pair:dial(Port, #{client_options => Stranger}) end),
+        {ok, Socket} = ssl2:accept(Listener, bound()),
+        ?assertMatch({error, _}, ssl2:handshake(Socket, bound())),
+        ?assertEqual(ok, ssl2:close(Socket)),
+        ?assertMatch({error, {tls_alert, {unknown_ca, _}}}, await(Client))
+    end).
+
+%% Sockets and listeners that their owners never close are freed when the owners exit.
+abandoned_sockets(Config) ->
+    assert_leaves_nothing(fun() ->
+        await(async(fun() ->
+            {Client, _} = test_pair:connect(Config),
+            ok = ssl2:send(Client, <<0:80000>>),
+            test_pair:listen(Config, #{})
+        end))
+    end).
+
+%% When 1,000 connections have sent 1 MiB each and gone idle, memory falls back to the idle figure.
+idle_after_a_burst(Config) ->
+    Pairs = connect_many(Config, 1000),
+    Idle = memory(),
+    Data = data(?MiB),
+    Lanes = [async(fun() ->
+                 [begin ok = ssl2:send(Client, Data), ?assert(recv(ssl2, Server, ?MiB) == {ok, Data}) end
+                  || {N, {Client, Server}} <- lists:enumerate(Pairs), N rem 50 == Lane]
+             end) || Lane <- lists:seq(0, 49)],
+    lists:foreach(fun test_wait:await/1, Lanes),
+    assert_memory_within(Idle, 8 * ?MiB),
+    [test_stream:ping({ssl2, Client}, {ssl2, Server}) || {Client, Server} <- Pairs].
+
+%% 1,000 accepts touch the certificate files by the clock, not by the count, and hold no scheduler.
+accepts_read_no_files(Config) ->
+    Reads = [{open, 2}, {read_file, 1}, {read_file_info, 1}, {read_file_info, 2}],
+    connect_many(Config, 1),
+    test_schedule:assert_short(fun() ->
+        erlang:trace_pattern({prim_file, '_', '_'}, true, [call_count]),
+        {Micros, _} = timer:tc(fun() -> await(async(fun() -> length(connect_many(Config, 1000)) end)) end),
+        Accesses = lists:sum([element(2, erlang:trace_info({prim_file, Name, Arity}, call_count))
+                              || {Name, Arity} <- Reads]),
+        erlang:trace_pattern({prim_file, '_', '_'}, false, [call_count]),
+        ?assert(Accesses > 0 andalso Accesses < 20 + 4 * (Micros div 1000000), Accesses)
+    end).
+
+%% The measure of the cases below does see a call that never yields.
+stall_is_seen(_) ->
+    Data = data(128 * ?MiB),
+    ?assertError({long_schedule, _}, test_schedule:assert_short(fun() -> put(copy, <<1:1, Data/binary>>) end)).
+
+%% Sending and receiving one 256 MiB binary holds no scheduler.
+huge_binary(Config) ->
+    Data = data(256 * ?MiB),
+    assert_smooth(Config, [], Data, fun(Socket) -> {ok, Got} = recv(ssl2, Socket, byte_size(Data)), Got end).
+
+%% Nor does a message of very many small parts.
+huge_iolist(Config) ->
+    Data = lists:duplicate(2000, lists:duplicate(1000, <<"0123456789">>)),
+    assert_smooth(Config, [{packet, 4}], Data, fun(Socket) -> {ok, Got} = recv(ssl2, Socket, 0), Got end).
+
+%% Nor does a 256 MiB packet that the dispatcher delivers.
+huge_packet_to_an_active_owner(Config) ->
+    assert_smooth(Config, [{packet, 4}, {active, true}], data(256 * ?MiB), fun(Socket) ->
+        {ssl2, Socket, Got} = test_wait:message(),
+        Got
+    end).
+
+%% Nor do 200,000 one-byte packets that arrive together for an active owner.
+flood_of_tiny_packets(Config) ->
+    process_flag(message_queue_data, off_heap),
+    {Client, Server} = test_pair:connect(Config, #{server_options => [{packet, 1}, {active, true}]}),
+    Packets = binary:copy(<<1, "x">>, 200000),
+    test_schedule:assert_short(fun() ->
+        ok = ssl2:send(Client, Packets),
+        [{ssl2, Server, <<"x">>} = test_wait:message() || <<_:16>> <= Packets],
+        ok
+    end).
+
+assert_smooth(Config, Options, Data, Receive) ->
+    {Client, Server} = test_pair:connect(Config, #{client_options => Options, server_options => Options}),
+    test_schedule:assert_short(fun() ->
+        ok = ssl2:send(Client, Data),
+        %% Kept until the measure ends: the VM frees a huge binary in one step, whoever made it.
+        put(make_ref(), Receive(Server))
+    end),
+    [_ | _] = Received = [Got || {Key, Got} <- get(), is_reference(Key)],
+    [test_stream:same(iolist_to_binary(Data), Got) || Got <- Received].
+
+connect_many(Config, Count) ->
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    Owner = self(),
+    Acceptor = async(fun() ->
+        [begin {ok, S} = test_pair:accept(ssl2, Listener), ok = ssl2:controlling_process(S, Owner), S end
+         || _ <- lists:seq(1, Count)]
+    end),
+    Clients = [begin {ok, S} = test_pair:dial(Port, #{}), S end || _ <- lists:seq(1, Count)],
+    lists:zip(Clients, await(Acceptor)).
+
+%% The first rounds pay for what is made once: code, compiled configurations, the workers' buffers.
+assert_leaves_nothing(Round) ->
+    Before = counts(),
+    [Round() || _ <- lists:seq(1, 20)],
+    Memory = memory(),
+    [Round() || _ <- lists:seq(1, 100)],
+    test_wait:until(fun() ->
+        After = counts(),
+        [?assert(maps:get(Kind, After) =< Count + 4, {Before, After}) || {Kind, Count} <- maps:to_list(Before)]
+    end),
+    assert_memory_within(Memory, ?MiB div 2).
+
+assert_memory_within(Before, Slack) ->
+    test_wait:until(fun() ->
+        After = memory(),
+        [?assert(maps:get(Part, After) - Size < Slack, {Before, After}) || {Part, Size} <- maps:to_list(Before)]
+    end).
+
+counts() ->
+    #{descriptors => test_proc:descriptors([test_proc:self() | test_engine:pids(embedded)]),
+      rows => ets_rows(), processes => erlang:system_info(process_count)}.
+
+ets_rows() ->
+    lists:sum([ets:info(T, size) || T <- ets:all(), lists:prefix("ssl2", atom_to_list(ets:info(T, name)))]).
+
+memory() ->
+    lists:foreach(fun erlang:garbage_collect/1, processes()),
+    #{vm => erlang:memory(total), engine => test_engine:memory(embedded)}.
