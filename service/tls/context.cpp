@@ -31,8 +31,11 @@ proto::TlsConfig settings_of(proto::TlsConfig config) {
   return {config};  // A fresh copy keeps none of the cleared fields' storage.
 }
 
-std::string digest_policy(const proto::TlsConfig& settings, std::uint32_t uid, const Trust& trust,
-                          const proto::Source& crls) {
+std::string digest_policy(proto::TlsConfig settings, std::uint32_t uid, const Trust& trust, const proto::Source& crls) {
+  if (!settings.server()) {  // A client may resume a session whichever way it came by it.
+    settings.clear_resume_tls12();
+    settings.clear_resume_tls13();
+  }
   Digest digest;
   digest.add(std::to_string(uid)).add(settings.SerializeAsString()).add(std::to_string(trust.roots().size()));
   for (const Certificate& root : trust.roots()) digest.add(view_of(root.der.get()));

@@ -32,6 +32,7 @@ channels() ->
 init({root, Settings}) ->
     _ = ssl2_socket:create_table(),
     ok = ssl2_rotation:create(),
+    ok = ssl2_tls_cache:create_tables(),
     Engine = #{id => ssl2_engine, start => {ssl2_engine, start_link, [Settings]}},
     Children = [group(ssl2_channel_sup, ssl2_channel), Engine, group(ssl2_listener_sup, ssl2_listener)],
     {ok, {#{strategy => one_for_all, intensity => 5, period => 10}, Children}};

@@ -1,0 +1,225 @@
+%% @private
+%% Drives a handshake from the calling process, which therefore also runs the user's funs while the engine pauses.
+%%
+%% It keeps these in the socket's row: `paused' (a handshake that waits for the user), `session' (see ssl2_session),
+%% `ticket_sink' and `keylog'.
+-module(ssl2_handshake).
+
+-export([client/4, server/2, server/3, continue/3, cancel/1, notice/2]).
+
+-record(handshake, {
+    socket :: tuple(),
+    tls :: ssl2_tls:t(),
+    parameters :: map(),
+    %% For a client: its host, and its key in the session cache.
+    client :: {term(), ssl2_tls_resume:key()} | undefined,
+    deadline :: ssl2_deadline:t()
+}).
+
+-type result() :: ok | {paused, map()} | {error, term()}.
+
+-define(CANCEL_TIMEOUT, 5000).
+-define(HANDSHAKE_FAILURE, 40).
+-define(INTERNAL_ERROR, 80).
+-define(USER_CANCELED, 90).
+-define(UNRECOGNIZED_NAME, 112).
+
+-spec client(tuple(), ssl2_tls:t(), #{host := term(), port := term()}, ssl2_deadline:t()) -> result().
+client(Socket, Tls, Target, Deadline) ->
+    with_row(Socket, fun(Row) ->
+        Host = host(Target, Row),
+        case ssl2_tls_parameters:client(Tls, Host) of
+            {ok, Parameters} ->
+                Client = {Host, ssl2_tls_resume:key(Target#{host := Host}, Tls)},
+                Handshake = #handshake{socket = Socket, tls = Tls, parameters = Parameters, client = Client,
+                                       deadline = Deadline},
+                start_client(Handshake, Row);
+            {error, _} = Error ->
+                fail(Socket, Error)
+        end
+    end).
+
+-spec server(tuple(), ssl2_deadline:t()) -> result().
+server(Socket, Deadline) ->
+    server(Socket, [], Deadline).
+
+-spec server(tuple(), [term()], ssl2_deadline:t()) -> result().
+server(Socket, Options, Deadline) ->
+    with_row(Socket, fun
+        (#{session := _}) when Options =:= [] -> ok;
+        (#{session := _}) -> {error, einval};
+        (#{paused := #handshake{}}) -> {error, einval};
+        (Row) -> start_server(Socket, server_tls(Row, Options), Row, Deadline)
+    end).
+
+-spec continue(tuple(), [term()], ssl2_deadline:t()) -> result().
+continue(Socket, Options, Deadline) ->
+    with_paused(Socket, fun(#handshake{tls = Tls} = Paused) ->
+        Handshake = Paused#handshake{deadline = Deadline},
+        case ssl2_tls:extend(Tls, Options) of
+            {ok, Extended} -> go_on(Extended, Handshake);
+            {error, _} = Error -> give_up(Error, Handshake)
+        end
+    end).
+
+-spec cancel(tuple()) -> ok | {error, term()}.
+cancel(Socket) ->
+    with_paused(Socket, fun(Paused) ->
+        _ = refuse(?USER_CANCELED, <<"cancelled">>, Paused#handshake{deadline = ssl2_deadline:new(?CANCEL_TIMEOUT)}),
+        ok
+    end).
+
+-spec notice(tuple(), map()) -> ok.
+notice(Socket, Notice) ->
+    _ = case {Notice, ssl2_socket:info(Socket)} of
+        {#{ticket := Ticket}, {ok, #{ticket_sink := Sink}}} ->
+            ssl2_tls_resume:keep_ticket(Sink, Ticket);
+        {#{key_line := Line}, {ok, Row}} ->
+            ssl2_socket:update(Socket, #{keylog => maps:get(keylog, Row, []) ++ [ssl2_secret:hide(Line)]});
+        _ ->
+            ok
+    end,
+    ok.
+
+with_row(Socket, Fun) ->
+    case ssl2_socket:info(Socket) of
+        {ok, Row} -> Fun(Row);
+        {error, _} = Error -> Error
+    end.
+
+with_paused(Socket, Fun) ->
+    with_row(Socket, fun
+        (#{paused := #handshake{} = Paused}) ->
+            _ = ssl2_socket:update(Socket, #{paused => undefined}),
+            Fun(Paused);
+        (_) ->
+            {error, einval}
+    end).
+
+host(#{host := undefined}, #{peer := {Ip, _}}) -> Ip;
+host(#{host := Host}, _) -> Host.
+
+start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->
+    Options = ssl2_tls:options(Tls),
+    warn_if_unverified(Options),
+    Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), Tls),
+    lists:foreach(fun(Sink) -> ssl2_socket:update(Socket, #{ticket_sink => Sink}) end, Sinks),
+    start(Parameters#{session => ssl2_tls_resume:offer(Key, Options)}, Row, Handshake).
+
+warn_if_unverified(#{unverified := true}) ->
+    _ = ssl2_tls_cache:is_first(unverified_client) andalso logger:warning(
+        "ssl2 is connecting without verifying the server, so anyone on the path can read and change the traffic. "
+        "Give {verify, verify_peer}, or {verify, verify_none} to accept that. This is logged once."
+    ),
+    ok;
+warn_if_unverified(_) ->
+    ok.
+
+server_tls(#{tls := Tls}, Options) when Tls =/= undefined -> ssl2_tls:extend(Tls, Options);
+server_tls(#{face := Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
+
+start_server(Socket, {ok, Tls}, Row, Deadline) ->
+    Parameters = ssl2_tls_parameters:server(Tls),
+    start(Parameters, Row, #handshake{socket = Socket, tls = Tls, parameters = Parameters, deadline = Deadline});
+start_server(Socket, {error, _} = Error, _, _) ->
+    fail(Socket, Error).
+
+start(Parameters, Row, #handshake{tls = Tls} = Handshake) ->
+    Body = #{parameters => Parameters, received => maps:get(received, Row, <<>>)},
+    step({handshake, Body}, #{config => ssl2_tls:config(Tls)}, Handshake).
+
+answer(Answer, Extra, Handshake) ->
+    step({continue_handshake, #{answer => Answer}}, Extra, Handshake).
+
+step(Request, Extra, #handshake{socket = Socket, deadline = Deadline} = Handshake) ->
+    case ssl2_socket:call(Socket, Request, Extra, Deadline) of
+        {ok, #{progress := #{established := Established}}} -> establish(Established, Handshake);
+        {ok, #{progress := #{hello := Hello}}} -> on_hello(Hello, Handshake);
+        {ok, #{progress := #{verification := Verification}}} -> on_verification(Verification, Handshake);
+        {ok, _} -> failed({error, eproto}, Handshake);
+        %% Another process is shaking hands on this socket, and must be left to it.
+        {engine_error, #{kind := bad_request} = Error} -> {error, ssl2_error:from_engine(Error)};
+        {engine_error, Error} -> failed({error, ssl2_error:from_engine(Error)}, Handshake);
+        {error, _} = Error -> failed(Error, Handshake)
+    end.
+
+on_hello(#{server_name := Name} = Hello, #handshake{socket = Socket, tls = Tls} = Handshake) ->
+    case run_user_code(fun() -> ssl2_tls:for_host(Tls, Name) end) of
+        {ok, ForHost} ->
+            case ssl2_tls:options(ForHost) of
+                #{handshake := hello} ->
+                    _ = ssl2_socket:update(Socket, #{paused => Handshake#handshake{tls = ForHost}}),
+                    {paused, ssl2_tls_hello:extensions(Hello)};
+                _ ->
+                    go_on(ForHost, Handshake)
+            end;
+        unrecognized -> refuse(?UNRECOGNIZED_NAME, <<"sni_fun does not know the name">>, Handshake);
+        {refuse, Alert, Reason} -> refuse(Alert, Reason, Handshake);
+        {error, _} = Error -> give_up(Error, Handshake)
+    end.
+
+go_on(Tls, #handshake{client = Client} = Handshake) ->
+    case parameters(Tls, Client) of
+        {ok, Parameters} ->
+            Next = Handshake#handshake{tls = Tls, parameters = Parameters},
+            answer(#{parameters => Parameters}, #{config => ssl2_tls:config(Tls)}, Next);
+        {error, _} = Error ->
+            give_up(Error, Handshake)
+    end.
+
+parameters(Tls, undefined) -> {ok, ssl2_tls_parameters:server(Tls)};
+parameters(Tls, {Host, _}) -> ssl2_tls_parameters:client(Tls, Host).
+
+on_verification(Verification, #handshake{tls = Tls, parameters = Parameters} = Handshake) ->
+    case run_user_code(fun() -> ssl2_tls_verify:judge(Verification, Parameters, Tls) end) of
+        accept -> answer(#{}, #{}, Handshake);
+        {refuse, Alert, Reason} -> refuse(Alert, Reason, Handshake)
+    end.
+
+%% Neither the reason nor the arguments are reported: those of an sni_fun may hold a key.
+run_user_code(Fun) ->
+    try
+        Fun()
+    catch
+        Class:Reason:Stack ->
+            Kind = if is_tuple(Reason), tuple_size(Reason) > 0 -> element(1, Reason); true -> Reason end,
+            Place = [{Module, Function} || {Module, Function, _, _} <- lists:sublist(Stack, 1)],
+            Text = io_lib:format("a fun in the options failed: ~w ~w in ~w", [Class, [Kind || is_atom(Kind)], Place]),
+            {refuse, ?INTERNAL_ERROR, unicode:characters_to_binary(Text)}
+    end.
+
+refuse(Alert, Reason, Handshake) ->
+    answer(#{alert => Alert, reason => Reason}, #{}, Handshake).
+
+%% The peer gets an alert, and the caller the cause.
+give_up(Error, Handshake) ->
+    _ = refuse(?HANDSHAKE_FAILURE, <<"bad options">>, Handshake),
+    Error.
+
+establish(Established, #handshake{socket = Socket, tls = Tls, client = Client} = Handshake) ->
+    Options = ssl2_tls:options(Tls),
+    [ssl2_tls_resume:keep_session(Key, Established, Options) || {_, Key} <- [Client]],
+    _ = ssl2_socket:update(Socket, #{session => ssl2_session:new(Established), tls => undefined, received => <<>>}),
+    log_keys([keylog], Handshake),
+    _ = ssl2_socket:established(Socket),
+    ok.
+
+failed(Error, #handshake{socket = Socket} = Handshake) ->
+    log_keys([keylog, keylog_hs], Handshake),
+    fail(Socket, Error).
+
+fail(Socket, Error) ->
+    _ = ssl2_socket:abort(Socket),
+    Error.
+
+log_keys(Modes, #handshake{socket = Socket, tls = Tls}) ->
+    _ = [
+        run_user_code(fun() -> Fun(#{items => Lines, client_random => client_random(hd(Lines))}) end)
+     || #{keep_secrets := {Mode, Fun}} <- [ssl2_tls:options(Tls)], lists:member(Mode, Modes),
+        {ok, Row} <- [ssl2_socket:info(Socket)], [_ | _] = Lines <- [ssl2_session:keylog(Row)]
+    ],
+    ok.
+
+client_random(Line) ->
+    [_Label, Hex | _] = string:lexemes(Line, " "),
+    binary:decode_hex(list_to_binary(Hex)).

@@ -1,0 +1,93 @@
+%% @private
+%% Writes settled options as the TlsConfig that the engine compiles. Equal options give equal bytes.
+-module(ssl2_tls_config).
+
+-export([encode/3, encode_source/3]).
+
+-define(TLS12, 16#0303).
+-define(TLS13, 16#0304).
+%% Groups from here on exist only in TLS 1.3.
+-define(FIRST_TLS13_GROUP, 256).
+
+-spec encode(client | server, ssl2_tls_options:t(), ssl2_tls_files:t()) -> binary().
+encode(Role, Options, Files) ->
+    Fields = [Field || {Name, Value} <- maps:to_list(Options), Field <- fields(Name, Value)],
+    Config = (maps:from_list(Fields))#{
+        server => Role =:= server,
+        credentials => credentials(Options, Files),
+        groups => groups(Options),
+        resume_tls12 => resumes_tls12(Options)
+    },
+    iolist_to_binary([roots(Options, Files), maps:get(crls, Options, []), ssl2_protobuf:encode(tls_config, Config)]).
+
+%% Encoded messages can be joined, so a long list is encoded once and then kept as one binary.
+-spec encode_source(roots | crls, atom(), [binary()]) -> binary().
+encode_source(Field, Option, Parts) ->
+    ssl2_protobuf:encode(tls_config, #{Field => source(Option, Parts)}).
+
+fields(verify, Mode) -> [{verify_peer, Mode =:= verify_peer}];
+fields(fail_if_no_peer_cert, Flag) -> [{allow_no_peer_certificate, not Flag}];
+fields(certificate_authorities, Flag) -> [{hide_authorities, not Flag}];
+fields(crl_check, true) -> [{crl_check, whole_chain}];
+fields(crl_check, peer) -> [{crl_check, peer_only}];
+fields(signature_algs, Schemes) -> [{signature_schemes, Schemes}];
+fields(signature_algs_cert, Schemes) -> [{certificate_signature_schemes, Schemes}];
+fields(alpn_advertised_protocols, Protocols) -> [{alpn, Protocols}];
+fields(alpn_preferred_protocols, Protocols) -> [{alpn, Protocols}];
+fields(session_tickets, Mode) -> [{resume_tls13, Mode =/= disabled}];
+fields(stateless_tickets_seed, Seed) -> [{ticket_seed, ssl2_secret:reveal(Seed)}];
+fields(max_handshake_size, Bytes) -> [{max_handshake_bytes, Bytes}];
+fields(key_update_at, Bytes) -> [{key_update_bytes, Bytes}];
+fields(keep_secrets, Mode) -> [{log_keys, Mode =/= false}];
+fields(Name, Value) -> [{Name, Value} || lists:member(Name, [depth, versions, ciphers, honor_cipher_order, fallback])].
+
+resumes_tls12(#{reuse_session := Which}) -> Which =/= never;
+resumes_tls12(Options) -> maps:get(reuse_sessions, Options, true) =/= false.
+
+%% The engine has one list for both versions, so it gets what neither option forbids.
+groups(#{supported_groups := Groups, eccs := Curves} = Options) ->
+    case lists:usort(maps:get(versions, Options, [])) of
+        [?TLS12] -> Curves;
+        [?TLS13] -> Groups;
+        _ -> common_groups(Groups, Curves)
+    end;
+groups(Options) ->
+    maps:get(supported_groups, Options, maps:get(eccs, Options, [])).
+
+common_groups(Groups, Curves) ->
+    case [Group || Group <- Groups, Group >= ?FIRST_TLS13_GROUP orelse lists:member(Group, Curves)] of
+        [] -> throw({options, {eccs, {invalid, "none of these is among supported_groups"}}});
+        Common -> Common
+    end.
+
+roots(#{cacerts := Encoded}, _) ->
+    Encoded;
+roots(#{cacertfile := Path}, Files) ->
+    ssl2_protobuf:encode(tls_config, #{roots => ssl2_tls_files:source(cacertfile, Path, Files)});
+roots(_, _) ->
+    [].
+
+credentials(#{certs_keys := List}, Files) ->
+    [credential(Options, Files) || Options <- List];
+credentials(Options, Files) ->
+    [credential(Options, Files) || maps:with([identity, cert, certfile, key, keyfile, chain], Options) =/= #{}].
+
+credential(#{identity := Name}, _) ->
+    #{identity => Name};
+credential(Options, Files) ->
+    Certificates = certificates(Options, Files) ++ [hidden_source(chain, Chain) || #{chain := Chain} <- [Options]],
+    Password = [{password, ssl2_secret:reveal(Secret)} || #{password := Secret} <- [Options]],
+    maps:from_list([{certificates, Certificates}, {key, key(Options, Files)} | Password]).
+
+certificates(#{cert := Ders}, _) -> [hidden_source(cert, Ders)];
+certificates(#{certfile := Path}, Files) -> [ssl2_tls_files:source(certfile, Path, Files)];
+certificates(_, _) -> [].
+
+key(#{key := Der}, _) -> hidden_source(key, Der);
+key(#{keyfile := Path}, Files) -> ssl2_tls_files:source(keyfile, Path, Files);
+key(#{certfile := Path}, Files) -> ssl2_tls_files:source(keyfile, Path, Files);
+key(_, _) -> #{}.
+
+hidden_source(Option, Parts) -> source(Option, ssl2_secret:reveal(Parts)).
+
+source(Option, Parts) -> #{option => atom_to_binary(Option), parts => Parts}.

@@ -1,0 +1,81 @@
+%% @private
+%% The HandshakeParameters for one connection: the name to send, the name to expect, and where to pause.
+-module(ssl2_tls_parameters).
+
+-export([server/1, client/2]).
+
+-spec server(ssl2_tls:t()) -> map().
+server(Tls) ->
+    Options = ssl2_tls:options(Tls),
+    Pause = pauses_at_hello(Options) orelse is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options),
+    Expected = maps:get(rfc2818_verification_hostname, Options, none),
+    (checks(Expected, Tls))#{pause_at_hello => Pause}.
+
+%% Host is what the client connected to, or `undefined' if its carrier has no address.
+-spec client(ssl2_tls:t(), term()) -> {ok, map()} | {error, term()}.
+client(Tls, Host) ->
+    Options = ssl2_tls:options(Tls),
+    Name = name(Host),
+    case {expected(Options, ssl2_tls:face(Tls), Name), Options} of
+        {undefined, #{verify := verify_peer}} ->
+            {error, {options, {server_name_indication, {invalid, "there is no host to verify: name it, or disable"}}}};
+        {Expected, _} ->
+            Sni = server_name(maps:get(server_name_indication, Options, Name)),
+            {ok, (checks(Expected, Tls))#{server_name => Sni, pause_at_hello => pauses_at_hello(Options)}}
+    end.
+
+pauses_at_hello(Options) -> maps:get(handshake, Options, full) =:= hello.
+
+expected(#{rfc2818_verification_hostname := Name}, _, _) -> Name;
+expected(#{server_name_indication := disable}, Face, Host) when Face =:= ssl; Host =:= undefined -> none;
+expected(#{server_name_indication := Name}, _, _) when is_binary(Name) -> Name;
+expected(_, _, Host) -> Host.
+
+%% An empty name would mean no check.
+name(undefined) -> undefined;
+name(Host) when is_atom(Host) -> name(atom_to_binary(Host));
+name(Ip) when tuple_size(Ip) =:= 4; tuple_size(Ip) =:= 8 -> name(inet:ntoa(Ip));
+name(Host) when is_list(Host) -> name(unicode:characters_to_binary(Host));
+name(Host) when Host =:= <<>>; not is_binary(Host) -> undefined;
+name(Host) ->
+    case binary:last(Host) of
+        $. -> name(binary:part(Host, 0, byte_size(Host) - 1));
+        _ -> Host
+    end.
+
+%% SNI may not hold an address.
+server_name(Name) when is_binary(Name) ->
+    case subject(Name) of
+        #{expected_name := _} -> Name;
+        _ -> <<>>
+    end;
+server_name(_) ->
+    <<>>.
+
+subject(Name) when is_binary(Name) ->
+    case inet:parse_strict_address(binary_to_list(Name)) of
+        {ok, {A, B, C, D}} -> #{expected_ip => <<A, B, C, D>>};
+        {ok, Ip} -> #{expected_ip => << <<Part:16>> || Part <- tuple_to_list(Ip) >>};
+        {error, _} -> #{expected_name => Name}
+    end;
+subject(_) ->
+    #{}.
+
+checks(Expected, Tls) ->
+    Options = ssl2_tls:options(Tls),
+    Checks = maps:merge(subject(Expected), matching(ssl2_tls:face(Tls), Options)),
+    case ssl2_tls_verify:verifier(Options) of
+        none -> Checks;
+        Verifier -> Checks#{pause_to_verify => true, verifier => Verifier}
+    end.
+
+%% RFC 2818 falls back on the common name. So did `ssl' in older releases, where it takes wildcards only if asked to.
+matching(_, #{rfc2818_verification_hostname := _}) ->
+    #{allow_common_name => true};
+matching(ssl2, _) ->
+    #{};
+matching(ssl, Options) ->
+    #{
+        refuse_wildcards => maps:get(customize_hostname_check, Options, none) =/= wildcards,
+        allow_common_name => list_to_integer(erlang:system_info(otp_release)) < 29
+    }.

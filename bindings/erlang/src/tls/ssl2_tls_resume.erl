@@ -1,0 +1,72 @@
+%% @private
+%% Which session a client offers, and where its new ones go. The cache's key only has to find a likely session: the
+%% engine refuses to offer one that was made under another trust policy or for another name.
+-module(ssl2_tls_resume).
+
+-export([key/2, offer/2, ticket_sink/3, keep_ticket/2, keep_session/3]).
+
+-type key() :: tuple().
+-type sink() :: {cache, key()} | {send, pid(), ssl2 | ssl, string() | undefined}.
+-export_type([key/0]).
+
+%% TLS 1.3 tickets kept for each peer. Each is used once, so that an observer cannot link connections.
+-define(SLOTS, 4).
+%% The trust store comes first in a configuration, and all that differs between a VM's clients after it.
+-define(SAMPLE_BYTES, 4096).
+
+-spec key(map(), ssl2_tls:t()) -> key().
+key(Target, Tls) ->
+    Config = ssl2_tls:config(Tls),
+    Size = byte_size(Config),
+    Names = maps:with([server_name_indication, rfc2818_verification_hostname], ssl2_tls:options(Tls)),
+    {Target, Names, Size, erlang:crc32(binary:part(Config, Size, -min(Size, ?SAMPLE_BYTES)))}.
+
+%% A session, or an empty binary.
+-spec offer(key(), ssl2_tls_options:t()) -> binary().
+offer(Key, Options) ->
+    case tickets(Key, Options) of
+        [Ticket] -> Ticket;
+        [] -> iolist_to_binary(sessions(Key, Options))
+    end.
+
+%% A list, which is empty if tickets are not wanted.
+-spec ticket_sink(key(), binary(), ssl2_tls:t()) -> [sink()].
+ticket_sink(Key, ServerName, Tls) ->
+    case ssl2_tls:options(Tls) of
+        #{session_tickets := auto} -> [{cache, Key}];
+        #{session_tickets := manual} when ServerName =:= <<>> -> [{send, self(), ssl2_tls:face(Tls), undefined}];
+        #{session_tickets := manual} -> [{send, self(), ssl2_tls:face(Tls), binary_to_list(ServerName)}];
+        _ -> []
+    end.
+
+-spec keep_ticket(sink(), binary()) -> ok.
+keep_ticket({cache, Key}, Ticket) ->
+    ssl2_tls_cache:put_session({Key, erlang:unique_integer([positive, monotonic]) rem ?SLOTS}, Ticket);
+keep_ticket({send, Pid, Tag, Sni}, Ticket) ->
+    Pid ! {Tag, session_ticket, #{sni => Sni, timestamp => os:system_time(millisecond), ticket => Ticket}},
+    ok.
+
+%% Takes an Established message.
+-spec keep_session(key(), map(), ssl2_tls_options:t()) -> ok.
+keep_session(_, #{session := <<>>}, _) ->
+    ok;
+keep_session(_, _, #{reuse_sessions := false}) ->
+    ok;
+keep_session(Key, #{session := Session, session_id := Id}, _) ->
+    ssl2_tls_cache:put_session(Key, Session),
+    ssl2_tls_cache:put_session({id, Id}, Session).
+
+tickets(_, #{use_ticket := Ticket}) -> [ssl2_secret:reveal(Ticket)];
+tickets(Key, #{session_tickets := auto}) -> take_ticket(Key, ?SLOTS - 1);
+tickets(_, _) -> [].
+
+take_ticket(Key, Slot) ->
+    case ssl2_tls_cache:take_session({Key, Slot}) of
+        [] when Slot > 0 -> take_ticket(Key, Slot - 1);
+        Found -> Found
+    end.
+
+sessions(_, #{reuse_session := {data, Session}}) -> [ssl2_secret:reveal(Session)];
+sessions(_, #{reuse_session := {id, _} = Id}) -> ssl2_tls_cache:get_session(Id);
+sessions(_, #{reuse_sessions := Mode}) when Mode =/= true -> [];
+sessions(Key, _) -> ssl2_tls_cache:get_session(Key).
