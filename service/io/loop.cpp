@@ -36,13 +36,24 @@ struct Loop::State {
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   asio::executor_work_guard<Executor> keep_running{context.get_executor()};
   std::list<Signal> signals;
+  bool reached_marker = false;
 };
 
 Loop::Loop() : state_(std::make_unique<State>()) {}
 Loop::~Loop() = default;
 
 void Loop::run() { state_->context.run(); }
-bool Loop::poll() { return state_->context.poll() > 0; }
+
+// Asio's own poll() goes on while callbacks keep coming, so one busy peer could keep it from returning.
+bool Loop::poll() {
+  if (state_->context.poll_one() == 0) return false;
+  state_->reached_marker = false;
+  post([state = state_.get()] { state->reached_marker = true; });
+  while (!state_->reached_marker && state_->context.poll_one() > 0) {
+  }
+  return true;
+}
+
 void Loop::wait_one() { state_->context.run_one(); }
 void Loop::stop() { state_->context.stop(); }
 bool Loop::stopped() const { return state_->context.stopped(); }

@@ -1,0 +1,143 @@
+#include "service/worker/channel.h"
+
+#include <sys/socket.h>
+
+#include "schemas/release.h"
+#include "service/failure.h"
+#include "service/log.h"
+
+namespace ssl2::worker {
+namespace {
+
+using namespace std::chrono_literals;
+
+// What one channel may do before the worker looks at the others and at its sockets again.
+constexpr std::size_t kLightTurns = 64;
+constexpr std::size_t kReadyEntries = 1024;
+
+proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
+  proto::Event event;
+  event.mutable_channel_ready()->set_protocol(std::min(kNewestProtocol, attach.newest_protocol()));
+  event.mutable_channel_ready()->set_slots(geometry.slots);
+  event.mutable_channel_ready()->set_budget_bytes(geometry.budget_bytes);
+  return event;
+}
+
+}  // namespace
+
+Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry)
+    : Channel(shared, client, std::move(control), geometry,
+              {shm::Segment::create(geometry), ipc::socket_pair(SOCK_STREAM)}) {}
+
+Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry,
+                 Descriptors fds)
+    : shared_(shared),
+      client_(client.client()),
+      endpoint_(shm::Side::engine, fds.memfd, geometry, std::move(fds.doorbell.first)),
+      streams_(geometry.slots),
+      configs_(client.uid(), shared.keyring),
+      peer_(
+          std::in_place, shared.loop, std::move(control),
+          [this](ipc::Frame frame) { guarded([&] { on_frame(std::move(frame)); }); },
+          [this] { guarded([this] { detach(false); }); }),
+      doorbell_watch_(shared.loop, endpoint_.doorbell.fd(), [this] { on_doorbell(); }),
+      sweep_timer_(shared.loop) {
+  std::vector<ipc::Fd> for_client;
+  for_client.push_back(std::move(fds.memfd));
+  for_client.push_back(std::move(fds.doorbell.second));
+  peer_->send(ready_event(client.attach(), geometry), std::move(for_client));
+  doorbell_watch_.await_readable();
+  if (shared.draining) announce_drain();
+}
+
+Channel::~Channel() { leave_listeners(); }
+
+template <typename Work>
+void Channel::guarded(const Work& work) {
+  try {
+    work();
+  } catch (const std::exception& exception) {
+    log::warning("detaching a channel of client " + std::to_string(client_) + ": " + exception.what());
+    detach(true);
+  }
+}
+
+void Channel::send(const proto::Event& event) {
+  if (peer_) peer_->send(event);
+}
+
+void Channel::remove(Handle handle) {
+  accepted_from_.erase(handle);
+  streams_.remove(handle);
+}
+
+// If the client has closed its doorbell, it is leaving or has stopped caring; the control socket says which.
+void Channel::on_doorbell() {
+  if (endpoint_.doorbell.silence() && peer_) doorbell_watch_.await_readable();
+}
+
+bool Channel::serve(Weight weight) {
+  std::size_t turns = 0;
+  guarded([&] {
+    if (weight == Weight::light) collect_ready();
+    turns = std::min(streams_.waiting(weight), weight == Weight::light ? kLightTurns : 1);
+    for (std::size_t turn = 0; turn < turns; ++turn) streams_.serve_next(weight);
+  });
+  endpoint_.ready_out.wake_reader();
+  streams_.destroy_removed();
+  if (endpoint_.pool.claim_sweeps()) sweep_timer_.start(1s, [this] { sweep(); });
+  return turns > 0;
+}
+
+void Channel::collect_ready() {
+  for (std::size_t count = 0; peer_ && count < kReadyEntries; ++count) {
+    const std::optional<shm::Slot> slot = endpoint_.ready_in.pop();
+    if (!slot) break;
+    streams_.schedule(*slot);
+  }
+}
+
+bool Channel::prepare_to_sleep() { return !peer_ || endpoint_.ready_in.prepare_to_sleep(); }
+
+void Channel::sweep() {
+  guarded([this] {
+    for (const shm::Slot slot : endpoint_.pool.holders()) {
+      if (Stream* stream = streams_.occupant(slot)) stream->sweep();
+    }
+  });
+  punch();
+}
+
+void Channel::punch() {
+  if (endpoint_.pool.punch_some()) {
+    sweep_timer_.start(0s, [this] { punch(); });
+  } else if (endpoint_.pool.end_sweep()) {
+    sweep_timer_.start(1s, [this] { sweep(); });
+  }
+}
+
+void Channel::announce_drain() {
+  proto::Event event;
+  event.mutable_draining();
+  send(event);
+}
+
+// What the client had sent still goes out, unless its memory has proved untrustworthy.
+void Channel::detach(bool reset) {
+  peer_.reset();
+  connectors_.clear();
+  configs_.clear();
+  for (const Handle handle : streams_.handles()) {
+    const bool given_back = give_back(handle);
+    if (Stream* stream = streams_.find(handle)) stream->close({.position = {}, .reset = reset && !given_back});
+  }
+  leave_listeners();
+}
+
+void Channel::leave_listeners() {
+  for (auto& [id, listener] : shared_.listeners) {
+    listener.fail_accepts(client_, make_error(proto::Error::CLOSED, "the channel is closed"));
+  }
+}
+
+}  // namespace ssl2::worker

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <unordered_map>
+
+#include "schemas/worker.pb.h"
+#include "service/io/peer.h"
+#include "service/worker/config_table.h"
+#include "service/worker/connector.h"
+#include "service/worker/listener.h"
+#include "service/worker/stream_table.h"
+#include "service/worker/wire.h"
+
+namespace ssl2::worker {
+
+class Connection;
+
+// What a worker's channels have in common.
+struct Shared {
+  io::Loop loop;
+  BatchBuffers buffers;
+  tls::Keyring keyring;
+  std::map<ListenerId, Listener> listeners;
+  std::function<void()> catch_up_with_supervisor;
+  bool draining = false;
+};
+
+// Everything that one client has on this worker. Whatever the client does, the harm ends here.
+// Its life cycle and turns are in channel.cpp, and its answers to requests in requests.cpp.
+class Channel final : private StreamHost, private Acceptor {
+ public:
+  static constexpr shm::Geometry kGeometry{.slots = 1U << 17U, .budget_bytes = std::uint64_t{64} << 20U};
+
+  // Sends ChannelReady.
+  Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry = kGeometry);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // Gives a turn to some of the streams that wait with this weight. Returns false if there were none.
+  bool serve(Weight weight);
+  // Returns false if work came meanwhile.
+  bool prepare_to_sleep();
+  void cancel_sleep() { endpoint_.ready_in.cancel_sleep(); }
+
+  void announce_drain();
+  [[nodiscard]] bool has_connections() const { return streams_.size() > 0 || !connectors_.empty(); }
+  [[nodiscard]] bool finished() const { return !peer_ && !has_connections(); }
+
+ private:
+  struct Descriptors {
+    ipc::Fd memfd;
+    std::pair<ipc::Fd, ipc::Fd> doorbell;
+  };
+  Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry, Descriptors fds);
+
+  io::Loop& loop() override { return shared_.loop; }
+  shm::Endpoint& endpoint() override { return endpoint_; }
+  void send(const proto::Event& event) override;
+  void schedule(Handle handle) override { streams_.schedule(slot_of(handle)); }
+  void remove(Handle handle) override;
+
+  void check_admission() override;
+  void accepted(RequestId id, ListenerId listener, ipc::Fd socket) override;
+  void accept_failed(RequestId id, const proto::Error& error) override;
+
+  // channel.cpp
+  template <typename Work>
+  void guarded(const Work& work);
+  void on_doorbell();
+  void collect_ready();
+  void sweep();
+  void punch();
+  void detach(bool reset);
+  void leave_listeners();
+
+  // requests.cpp
+  void on_frame(ipc::Frame frame);
+  void answer(const proto::Request& request, std::vector<ipc::Fd> fds);
+  void answer_for_stream(const proto::Request& request);
+  void connect(RequestId id, const proto::Connect& request);
+  void accept(RequestId id, ListenerId listener);
+  void adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds);
+  void open_codec(RequestId id);
+  Handle open(RequestId id, std::shared_ptr<Carrier> carrier, Handle carrier_handle = {});
+  Handle reserve_slot();
+  void close(RequestId id, const proto::Close& request);
+  bool give_back(Handle handle);
+  Stream& stream(std::uint64_t handle) const;
+  Connection& connection(std::uint64_t handle) const;
+
+  Shared& shared_;
+  ClientId client_;
+  shm::Endpoint endpoint_;
+  StreamTable streams_;
+  ConfigTable configs_;
+  std::list<std::optional<Connector>> connectors_;
+  std::unordered_map<Handle, ListenerId> accepted_from_;
+  std::size_t waiting_accepts_ = 0;
+  std::optional<io::Peer> peer_;  // Gone once the client has.
+  io::Watch doorbell_watch_;
+  io::Timer sweep_timer_;
+};
+
+}  // namespace ssl2::worker

@@ -1,0 +1,69 @@
+#include "service/worker/connector.h"
+
+#include <sys/socket.h>
+
+#include "service/failure.h"
+#include "service/net/address.h"
+#include "service/net/socket_options.h"
+
+namespace ssl2::worker {
+namespace {
+
+// The engine may be allowed to bind these ports when its client is not.
+constexpr std::uint32_t kFirstUnprivilegedPort = 1024;
+
+int int_option(int socket, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  if (::getsockopt(socket, SOL_SOCKET, name, &value, &size) != 0) ipc::throw_errno("getsockopt");
+  return value;
+}
+
+void bind_source(int socket, const proto::Address& source) {
+  if (source.port() != 0 && source.port() < kFirstUnprivilegedPort) throw Failure(posix_error(EACCES, "bind"));
+  const net::SocketAddress address(source);
+  if (::bind(socket, address.get(), address.size()) != 0) ipc::throw_errno("bind");
+}
+
+ipc::Fd start_connecting(const proto::Connect& request) {
+  const net::SocketAddress address(request.address());
+  ipc::Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) ipc::throw_errno("socket");
+  net::set_options(socket.get(), request.options());
+  if (request.has_bind()) bind_source(socket.get(), request.bind());
+  if (::connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) ipc::throw_errno("connect");
+  return socket;
+}
+
+}  // namespace
+
+Connector::Connector(io::Loop& loop, const proto::Connect& request, Done done)
+    : socket_(start_connecting(request)), timer_(loop), done_(std::move(done)) {
+  watch_.emplace(loop, socket_.get(), io::Callback(), [this] { on_writable(); }).await_writable();
+  if (!request.has_timeout_ms()) return;
+  timer_.start(std::chrono::milliseconds(request.timeout_ms()),
+               [this] { finish({}, make_error(proto::Error::TIMEOUT, "connect timed out")); });
+}
+
+void Connector::on_writable() {
+  // A reset that follows the connection is for the handshake to report.
+  const int error = int_option(socket_.get(), SO_ERROR);
+  if (error != 0 && error != ECONNRESET && error != EPIPE) return finish({}, posix_error(error, "connect"));
+  finish(std::move(socket_), {});
+}
+
+void Connector::finish(ipc::Fd socket, const proto::Error& error) {
+  watch_.reset();
+  timer_.cancel();
+  std::exchange(done_, nullptr)(std::move(socket), error);
+}
+
+void check_adoptable(int socket) {
+  const int family = int_option(socket, SO_DOMAIN);
+  const bool known_family = family == AF_INET || family == AF_INET6 || family == AF_UNIX;
+  if (!known_family || int_option(socket, SO_TYPE) != SOCK_STREAM || int_option(socket, SO_ACCEPTCONN) != 0) {
+    throw Failure(posix_error(ENOTCONN, "the descriptor is not a connected stream socket"));
+  }
+}
+
+}  // namespace ssl2::worker

@@ -1,0 +1,155 @@
+#include "service/worker/main.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "service/failure.h"
+#include "service/log.h"
+#include "service/worker/channel.h"
+#include "service/worker/spinner.h"
+
+namespace ssl2::worker {
+namespace {
+
+class Worker {
+ public:
+  explicit Worker(ipc::Fd supervisor);
+  void run();
+
+ private:
+  void on_frame(ipc::Frame frame);
+  void obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& report);
+  void grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds);
+  void revoke(const proto::RevokeListener& order);
+  void drain();
+
+  bool serve_round();
+  bool serve_one(Weight weight, std::size_t& rotation);
+  void sleep();
+  [[nodiscard]] bool drained() const;
+
+  Shared shared_;
+  io::Peer supervisor_;
+  std::vector<std::unique_ptr<Channel>> channels_;
+  Spinner spinner_;
+  std::size_t heavy_rotation_ = 0;
+  std::size_t handshake_rotation_ = 0;
+};
+
+Worker::Worker(ipc::Fd supervisor)
+    : supervisor_(
+          shared_.loop, std::move(supervisor), [this](ipc::Frame frame) { on_frame(std::move(frame)); },
+          [this] { shared_.loop.stop(); }) {
+  shared_.catch_up_with_supervisor = [this] { supervisor_.receive_now(); };
+  proto::Report report;
+  report.mutable_ready();
+  supervisor_.send(report);
+}
+
+void Worker::run() {
+  while (!shared_.loop.stopped() && !drained()) {
+    const bool had_events = shared_.loop.poll();
+    if (serve_round() || had_events) {
+      spinner_.found_work();
+    } else if (spinner_.should_poll_again()) {
+      ::sched_yield();
+    } else {
+      sleep();
+    }
+  }
+}
+
+// Light streams go first, and only one heavy turn and one handshake step pass between two looks at them.
+// Channels take those in rotation, so that a client's share does not grow with its number of connections.
+bool Worker::serve_round() {
+  bool worked = false;
+  for (const auto& channel : channels_) worked = channel->serve(Weight::light) || worked;
+  worked = serve_one(Weight::heavy, heavy_rotation_) || worked;
+  worked = serve_one(Weight::handshake, handshake_rotation_) || worked;
+  std::erase_if(channels_, [](const auto& channel) { return channel->finished(); });
+  return worked;
+}
+
+bool Worker::serve_one(Weight weight, std::size_t& rotation) {
+  for (std::size_t tried = 0; tried < channels_.size(); ++tried) {
+    if (channels_[++rotation % channels_.size()]->serve(weight)) return true;
+  }
+  return false;
+}
+
+void Worker::sleep() {
+  if (drained()) return;
+  if (std::ranges::all_of(channels_, &Channel::prepare_to_sleep)) shared_.loop.wait_one();
+  std::ranges::for_each(channels_, &Channel::cancel_sleep);
+}
+
+bool Worker::drained() const { return shared_.draining && std::ranges::none_of(channels_, &Channel::has_connections); }
+
+void Worker::on_frame(ipc::Frame frame) {
+  proto::Order order;
+  if (!order.ParseFromString(frame.payload)) return supervisor_.drop();
+  proto::Report report;
+  try {
+    obey(order, std::move(frame.fds), report);
+  } catch (const std::exception& exception) {
+    log::error(std::string("a worker could not carry out an order: ") + exception.what());
+  }
+  report.set_id(order.id());
+  if (order.id() != 0) supervisor_.send(report);
+}
+
+void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& /*report*/) {
+  switch (order.body_case()) {
+    case proto::Order::kAddClient:
+      if (fds.empty()) throw Failure(posix_error(EMFILE, "attaching a client"));
+      channels_.push_back(std::make_unique<Channel>(shared_, order.add_client(), std::move(fds.front())));
+      break;
+    case proto::Order::kGrantListener:
+      return grant(order.grant_listener(), std::move(fds));
+    case proto::Order::kRevokeListener:
+      return revoke(order.revoke_listener());
+    case proto::Order::kDrain:
+      return drain();
+    case proto::Order::kTuning:
+      if (order.tuning().has_spin_microseconds()) {
+        spinner_.set_limit(std::chrono::microseconds(order.tuning().spin_microseconds()));
+      }
+      break;
+    default:
+      break;
+  }
+}
+
+void Worker::grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds) {
+  if (fds.empty()) throw Failure(posix_error(EMFILE, "taking a listener"));
+  const ListenerId id = order.listener();
+  shared_.listeners.try_emplace(id, shared_.loop, id, std::move(fds)).first->second.grant(order.client());
+}
+
+void Worker::revoke(const proto::RevokeListener& order) {
+  const auto found = shared_.listeners.find(order.listener());
+  if (found == shared_.listeners.end()) return;
+  found->second.revoke(order.client(), make_error(proto::Error::CLOSED, "the listener is closed"));
+  if (found->second.grants().empty()) shared_.listeners.erase(found);
+}
+
+// The listeners stay, so that connections can still be given back through them.
+void Worker::drain() {
+  shared_.draining = true;
+  std::ranges::for_each(channels_, &Channel::announce_drain);
+  for (auto& [id, listener] : shared_.listeners) {
+    for (const ClientId client : listener.grants()) {
+      listener.fail_accepts(client, make_error(proto::Error::DRAINING, "this worker is draining"));
+    }
+  }
+}
+
+}  // namespace
+
+int run(ipc::Fd supervisor) {
+  Worker(std::move(supervisor)).run();
+  return 0;
+}
+
+}  // namespace ssl2::worker

@@ -1,0 +1,201 @@
+// How a Channel answers its client's requests.
+
+#include "service/failure.h"
+#include "service/net/address.h"
+#include "service/net/socket_options.h"
+#include "service/worker/channel.h"
+#include "service/worker/connection.h"
+#include "service/worker/ring_carrier.h"
+#include "service/worker/socket_carrier.h"
+
+namespace ssl2::worker {
+
+using proto::Request;
+
+void Channel::on_frame(ipc::Frame frame) {
+  Request request;
+  if (!request.ParseFromString(frame.payload)) throw shm::Violation("a request is malformed");
+  try {
+    answer(request, std::move(frame.fds));
+  } catch (const shm::Violation&) {
+    throw;
+  } catch (const std::exception& exception) {
+    refuse(request.id(), error_from(exception));
+  }
+}
+
+void Channel::answer(const Request& request, std::vector<ipc::Fd> fds) {
+  const RequestId id = request.id();
+  if (request.has_config()) configs_.define(request.config_id(), request.config());
+  switch (request.body_case()) {
+    case Request::kCheckConfig:
+      static_cast<void>(configs_.get(request.config_id()));
+      return reply(id);
+    case Request::kDropConfig:
+      configs_.drop(request.drop_config().config_id());
+      return reply(id);
+    case Request::kConnect:
+      return connect(id, request.connect());
+    case Request::kAccept:
+      return accept(id, request.accept().listener());
+    case Request::kAdopt:
+      return adopt(id, request.adopt(), std::move(fds));
+    case Request::kOpenCodec:
+      return open_codec(id);
+    default:
+      return answer_for_stream(request);
+  }
+}
+
+void Channel::answer_for_stream(const Request& request) {
+  const RequestId id = request.id();
+  proto::Event event;
+  switch (request.body_case()) {
+    case Request::kReadPlain:
+      return connection(request.read_plain().handle()).read_plain(id);
+    case Request::kHandshake:
+      return connection(request.handshake().handle())
+          .start_handshake(id, configs_.get(request.config_id()), request.handshake());
+    case Request::kContinueHandshake:
+      return connection(request.continue_handshake().handle())
+          .continue_handshake(id, request.config_id() == 0 ? nullptr : configs_.get(request.config_id()),
+                              request.continue_handshake().answer());
+    case Request::kClose:
+      return close(id, request.close());
+    case Request::kSetOptions:
+      net::set_options(connection(request.set_options().handle()).socket(), request.set_options().options());
+      break;
+    case Request::kGetOptions:
+      *event.mutable_options() =
+          net::get_options(connection(request.get_options().handle()).socket(), request.get_options().options());
+      break;
+    case Request::kCommand:
+      *event.mutable_result() = connection(request.command().handle()).run(request.command().command());
+      break;
+    case Request::kShutdown:
+      stream(request.shutdown().handle()).shutdown(request.shutdown().position());
+      break;
+    default:
+      throw Failure(proto::Error::BAD_REQUEST, "a worker does not know this request");
+  }
+  reply(id, std::move(event));
+}
+
+void Channel::check_admission() {
+  if (shared_.draining) throw Failure(proto::Error::DRAINING, "this worker is draining");
+  // A codec takes two slots.
+  if (streams_.free_slots() < connectors_.size() + 2) {
+    throw Failure(proto::Error::QUOTA, "the channel has no free slot", "connections");
+  }
+}
+
+void Channel::connect(RequestId id, const proto::Connect& request) {
+  check_admission();
+  const auto entry = connectors_.emplace(connectors_.end());
+  const auto done = [this, id, entry](ipc::Fd socket, const proto::Error& error) {
+    connectors_.erase(entry);
+    if (!socket) return refuse(id, error);
+    try {
+      open(id, std::make_shared<SocketCarrier>(loop(), std::move(socket)));
+    } catch (const std::exception& exception) {
+      refuse(id, error_from(exception));
+    }
+  };
+  try {
+    entry->emplace(loop(), request, done);
+  } catch (...) {
+    connectors_.erase(entry);
+    throw;
+  }
+}
+
+void Channel::accept(RequestId id, ListenerId listener) {
+  const auto granted = [&] {
+    const auto found = shared_.listeners.find(listener);
+    return found != shared_.listeners.end() && found->second.grants().contains(client_);
+  };
+  // The grant was sent before the client heard of the listener, but on another socket.
+  if (!granted()) shared_.catch_up_with_supervisor();
+  if (shared_.draining) throw Failure(proto::Error::DRAINING, "this worker is draining");
+  if (!granted()) throw Failure(proto::Error::CLOSED, "the listener is closed");
+  if (waiting_accepts_ >= streams_.free_slots()) {
+    throw Failure(proto::Error::QUOTA, "more accepts wait than the channel has free slots", "connections");
+  }
+  ++waiting_accepts_;
+  shared_.listeners.at(listener).accept(client_, *this, id);
+}
+
+void Channel::accepted(RequestId id, ListenerId listener, ipc::Fd socket) {
+  accepted_from_[open(id, std::make_shared<SocketCarrier>(loop(), std::move(socket)))] = listener;
+  --waiting_accepts_;
+}
+
+void Channel::accept_failed(RequestId id, const proto::Error& error) {
+  --waiting_accepts_;
+  refuse(id, error);
+}
+
+void Channel::adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds) {
+  check_admission();
+  if (fds.empty()) throw Failure(posix_error(EMFILE, "the descriptor did not reach the engine"));
+  check_adoptable(fds.front().get());
+  net::set_options(fds.front().get(), request.options());
+  open(id, std::make_shared<SocketCarrier>(loop(), std::move(fds.front())));
+}
+
+void Channel::open_codec(RequestId id) {
+  check_admission();
+  const Handle handle = reserve_slot();
+  const auto carrier = std::make_shared<RingCarrier>(static_cast<StreamHost&>(*this), handle);
+  streams_.place(handle, carrier);
+  open(id, carrier, handle);
+}
+
+Handle Channel::open(RequestId id, std::shared_ptr<Carrier> carrier, Handle carrier_handle) {
+  proto::Event event;
+  proto::Opened& opened = *event.mutable_opened();
+  *opened.mutable_local() = net::local_address(carrier->socket());
+  *opened.mutable_peer() = net::peer_address(carrier->socket());
+  const Handle handle = reserve_slot();
+  streams_.place(handle, std::make_shared<Connection>(static_cast<StreamHost&>(*this), handle, shared_.buffers,
+                                                      std::move(carrier)));
+  opened.set_handle(number_of(handle));
+  opened.set_carrier_handle(number_of(carrier_handle));
+  reply(id, std::move(event));
+  return handle;
+}
+
+Handle Channel::reserve_slot() {
+  const Handle handle = streams_.reserve();
+  endpoint_.reset(slot_of(handle));
+  return handle;
+}
+
+void Channel::close(RequestId id, const proto::Close& request) {
+  Stream& closing = stream(request.handle());
+  if (request.manner() == proto::Close::GIVE_BACK) give_back(Handle{request.handle()});
+  closing.close({id, request.position(), request.manner() == proto::Close::RESET});
+}
+
+// The caller still closes this channel's copy.
+bool Channel::give_back(Handle handle) {
+  const auto origin = accepted_from_.find(handle);
+  if (origin == accepted_from_.end()) return false;
+  const auto listener = shared_.listeners.find(origin->second);
+  const Connection& accepted = connection(number_of(handle));
+  return listener != shared_.listeners.end() && accepted.untouched() && listener->second.give_back(accepted.socket());
+}
+
+Stream& Channel::stream(std::uint64_t handle) const {
+  Stream* found = streams_.find(Handle{handle});
+  if (found == nullptr) throw Failure(proto::Error::CLOSED, "no connection has this handle");
+  return *found;
+}
+
+Connection& Channel::connection(std::uint64_t handle) const {
+  auto* found = dynamic_cast<Connection*>(&stream(handle));
+  if (found == nullptr) throw Failure(posix_error(ENOTSOCK, "this stream only carries ciphertext"));
+  return *found;
+}
+
+}  // namespace ssl2::worker

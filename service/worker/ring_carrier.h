@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "service/worker/carrier.h"
+#include "service/worker/stream.h"
+#include "shm/ring_reader.h"
+#include "shm/ring_writer.h"
+
+namespace ssl2::worker {
+
+// A second pair of rings through which the client itself carries a connection's ciphertext. The client sees it as a
+// stream, the connection as its carrier, and either may finish with it first.
+class RingCarrier final : public Carrier, public Stream {
+ public:
+  RingCarrier(StreamHost& host, Handle handle);
+
+  Transfer read(std::span<std::byte> into) override;
+  [[nodiscard]] bool may_have_input() const override { return may_have_input_; }
+  Transfer write(std::span<const std::byte> bytes) override;
+  void shutdown_write() override;
+  [[nodiscard]] std::size_t undelivered() const override { return 0; }
+  void release(bool reset) override;
+  [[nodiscard]] int socket() const override { return -1; }
+
+  [[nodiscard]] Weight weight() const override { return Weight::light; }
+  void take_turn() override;
+  void sweep() override;
+  void shutdown(shm::Position position) override;
+  void close(const Closing& closing) override;
+
+ private:
+  Transfer read_leftover(std::span<std::byte> into);
+
+  StreamHost& host_;
+  Handle handle_;
+  std::optional<shm::RingReader> input_;  // Both are gone once the client has closed.
+  std::optional<shm::RingWriter> output_;
+  std::vector<std::byte> leftover_;  // Input that was still in the ring then.
+  bool input_ended_ = false;
+  bool output_ended_ = false;
+  bool may_have_input_ = true;
+};
+
+}  // namespace ssl2::worker

@@ -1,0 +1,61 @@
+#include "service/worker/socket_carrier.h"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+namespace ssl2::worker {
+namespace {
+
+Carrier::Transfer transfer_from(ssize_t result) {
+  if (result >= 0) return {static_cast<std::size_t>(result), 0};
+  return {0, errno == EINTR ? EAGAIN : errno};
+}
+
+}  // namespace
+
+SocketCarrier::SocketCarrier(io::Loop& loop, ipc::Fd socket)
+    : socket_(std::move(socket)),
+      watch_(
+          loop, socket_.get(), [this] { become_ready(readable_); }, [this] { become_ready(writable_); }) {}
+
+void SocketCarrier::become_ready(bool& direction) {
+  direction = true;
+  wake_user();
+}
+
+Carrier::Transfer SocketCarrier::read(std::span<std::byte> into) {
+  if (!readable_) return {0, EAGAIN};
+  const Transfer result = transfer_from(::recv(socket(), into.data(), into.size(), MSG_DONTWAIT));
+  // A short read has emptied the socket: another would only say so.
+  if (result.must_wait() || (result.bytes > 0 && result.bytes < into.size())) {
+    readable_ = false;
+    watch_.await_readable();
+  }
+  return result;
+}
+
+Carrier::Transfer SocketCarrier::write(std::span<const std::byte> bytes) {
+  if (!writable_) return {0, EAGAIN};
+  const Transfer result = transfer_from(::send(socket(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
+  if (result.must_wait() || (result.error == 0 && result.bytes < bytes.size())) {
+    writable_ = false;
+    watch_.await_writable();
+  }
+  return result;
+}
+
+void SocketCarrier::shutdown_write() { ::shutdown(socket(), SHUT_WR); }
+
+std::size_t SocketCarrier::undelivered() const {
+  int bytes = 0;
+  return ::ioctl(socket(), SIOCOUTQ, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+}
+
+// Also clears a linger time that a client may have set on its own copy, which would make close() block.
+void SocketCarrier::release(bool reset) {
+  const linger option{reset ? 1 : 0, 0};
+  ::setsockopt(socket(), SOL_SOCKET, SO_LINGER, &option, sizeof option);
+}
+
+}  // namespace ssl2::worker

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "ipc/fd.h"
+#include "service/io/loop.h"
+#include "service/worker/carrier.h"
+
+namespace ssl2::worker {
+
+// A connected stream socket. A client may hold another copy of it, so nothing relies on its flags or on close().
+class SocketCarrier final : public Carrier {
+ public:
+  SocketCarrier(io::Loop& loop, ipc::Fd socket);
+
+  Transfer read(std::span<std::byte> into) override;
+  [[nodiscard]] bool may_have_input() const override { return readable_; }
+  Transfer write(std::span<const std::byte> bytes) override;
+  void shutdown_write() override;
+  [[nodiscard]] std::size_t undelivered() const override;
+  void release(bool reset) override;
+  [[nodiscard]] int socket() const override { return socket_.get(); }
+
+ private:
+  void become_ready(bool& direction);
+
+  ipc::Fd socket_;
+  io::Watch watch_;
+  bool readable_ = true;
+  bool writable_ = true;
+};
+
+}  // namespace ssl2::worker

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "schemas/control.pb.h"
+#include "service/io/loop.h"
+#include "shm/endpoint.h"
+
+namespace ssl2::worker {
+
+using RequestId = std::uint64_t;
+
+// A slot, and which of its occupants is meant.
+enum class Handle : std::uint64_t {};
+constexpr shm::Slot slot_of(Handle handle) { return shm::Slot{static_cast<std::uint32_t>(handle)}; }
+constexpr std::uint64_t number_of(Handle handle) { return static_cast<std::uint64_t>(handle); }
+
+// How much work a stream's next turn is likely to be. Each kind waits in its own line.
+enum class Weight : std::uint8_t { light, heavy, handshake };
+
+// What a stream needs of the channel that it lives in.
+class StreamHost {
+ public:
+  virtual io::Loop& loop() = 0;
+  virtual shm::Endpoint& endpoint() = 0;
+  virtual void send(const proto::Event& event) = 0;
+  // Gives the stream a turn soon.
+  virtual void schedule(Handle handle) = 0;
+  // Frees the slot. The stream is destroyed after the current call.
+  virtual void remove(Handle handle) = 0;
+
+  // These do nothing if the id is 0.
+  void reply(RequestId id, proto::Event event = {});
+  void refuse(RequestId id, const proto::Error& error);
+
+ protected:
+  ~StreamHost() = default;
+};
+
+// The occupant of a slot. Any call may throw shm::Violation; those that serve a request may throw Failure.
+class Stream {
+ public:
+  struct Closing {
+    RequestId request = 0;
+    std::optional<shm::Position> position;  // None if the client has gone: what is in the ring is all there is.
+    bool reset = false;
+  };
+
+  virtual ~Stream() = default;
+
+  [[nodiscard]] virtual Weight weight() const = 0;
+  // Does a bounded amount of work.
+  virtual void take_turn() = 0;
+  virtual void sweep() = 0;
+  virtual void shutdown(shm::Position position) = 0;
+  // The client reads no more. The stream answers the request, and removes itself when it is finished.
+  virtual void close(const Closing& closing) = 0;
+};
+
+// The events that end each direction of a stream.
+proto::Event read_ended(Handle handle, shm::Position position, const std::optional<proto::Error>& error);
+proto::Event write_failed(Handle handle, const proto::Error& error);
+
+}  // namespace ssl2::worker

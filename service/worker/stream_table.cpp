@@ -1,0 +1,61 @@
+#include "service/worker/stream_table.h"
+
+namespace ssl2::worker {
+
+Handle StreamTable::reserve() {
+  if (free_.empty()) {
+    free_.push_back(static_cast<std::uint32_t>(entries_.size()));
+    entries_.emplace_back();
+  }
+  const std::uint32_t index = free_.back();
+  free_.pop_back();
+  std::uint32_t& generation = entries_[index].generation;
+  if (++generation == 0) generation = 1;  // No handle is 0.
+  return handle_at(index);
+}
+
+void StreamTable::place(Handle handle, std::shared_ptr<Stream> stream) {
+  entries_.at(index_of(slot_of(handle))).stream = std::move(stream);
+}
+
+void StreamTable::remove(Handle handle) {
+  const std::uint32_t index = index_of(slot_of(handle));
+  removed_.push_back(std::exchange(entries_.at(index).stream, nullptr));
+  free_.push_back(index);
+}
+
+Handle StreamTable::handle_at(std::uint32_t index) const {
+  return Handle{std::uint64_t{entries_[index].generation} << 32U | index};
+}
+
+Stream* StreamTable::find(Handle handle) const {
+  Stream* stream = occupant(slot_of(handle));
+  return stream != nullptr && handle_at(index_of(slot_of(handle))) == handle ? stream : nullptr;
+}
+
+Stream* StreamTable::occupant(shm::Slot slot) const {
+  return index_of(slot) < entries_.size() ? entries_[index_of(slot)].stream.get() : nullptr;
+}
+
+std::vector<Handle> StreamTable::handles() const {
+  std::vector<Handle> handles;
+  for (std::uint32_t index = 0; index < entries_.size(); ++index) {
+    if (entries_[index].stream) handles.push_back(handle_at(index));
+  }
+  return handles;
+}
+
+void StreamTable::schedule(shm::Slot slot) {
+  const Stream* stream = occupant(slot);
+  if (stream == nullptr || std::exchange(entries_[index_of(slot)].scheduled, true)) return;
+  line(stream->weight()).push_back(slot);
+}
+
+void StreamTable::serve_next(Weight weight) {
+  const shm::Slot slot = line(weight).front();
+  line(weight).pop_front();
+  entries_[index_of(slot)].scheduled = false;
+  if (Stream* stream = occupant(slot)) stream->take_turn();
+}
+
+}  // namespace ssl2::worker

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "service/worker/stream.h"
+
+namespace ssl2::worker {
+
+// A channel's slots, their occupants, and the lines in which those wait for a turn.
+class StreamTable {
+ public:
+  explicit StreamTable(std::uint32_t slots) : capacity_(slots) {}
+
+  [[nodiscard]] std::size_t size() const { return entries_.size() - free_.size(); }
+  [[nodiscard]] std::size_t free_slots() const { return capacity_ - size(); }
+
+  // Needs a free slot. Follow with place(), or with remove() if the occupant cannot be made.
+  Handle reserve();
+  void place(Handle handle, std::shared_ptr<Stream> stream);
+  // The occupant lives on until destroy_removed().
+  void remove(Handle handle);
+  void destroy_removed() { removed_.clear(); }
+
+  // Null if there is none, whatever the argument.
+  [[nodiscard]] Stream* find(Handle handle) const;
+  [[nodiscard]] Stream* occupant(shm::Slot slot) const;
+  [[nodiscard]] std::vector<Handle> handles() const;
+
+  void schedule(shm::Slot slot);
+  [[nodiscard]] std::size_t waiting(Weight weight) const { return line(weight).size(); }
+  // Gives the first in a line its turn. The line must not be empty.
+  void serve_next(Weight weight);
+
+ private:
+  struct Entry {
+    std::shared_ptr<Stream> stream;
+    std::uint32_t generation = 0;
+    bool scheduled = false;
+  };
+
+  [[nodiscard]] Handle handle_at(std::uint32_t index) const;
+  [[nodiscard]] const std::deque<shm::Slot>& line(Weight weight) const { return lines_.at(std::size_t(weight)); }
+  std::deque<shm::Slot>& line(Weight weight) { return lines_.at(std::size_t(weight)); }
+
+  std::uint32_t capacity_;
+  std::vector<Entry> entries_;
+  std::vector<std::uint32_t> free_;
+  std::vector<std::shared_ptr<Stream>> removed_;
+  std::array<std::deque<shm::Slot>, 3> lines_;
+};
+
+}  // namespace ssl2::worker

@@ -1,0 +1,88 @@
+#include "service/worker/wire.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ssl2::worker {
+namespace {
+
+// Data adds at most one batch. Without this limit, alerts and key updates for a peer that never reads could pile up.
+constexpr std::size_t kMaxBacklogBytes = std::size_t{4} << 20U;
+
+}  // namespace
+
+bool Wire::fill(std::size_t limit) {
+  if (!input_.empty()) return true;
+  if (input_end_) return false;
+  kept_input_ = std::vector<std::byte>();
+  const std::span<std::byte> buffer = std::span(buffers_.input).first(std::min(limit, buffers_.input.size()));
+  const Carrier::Transfer result = carrier_->read(buffer);
+  if (result.bytes == 0 && !result.must_wait()) input_end_ = result.error;
+  input_ = buffer.first(result.bytes);
+  return !input_.empty();
+}
+
+void Wire::unread(std::string_view bytes) {
+  const std::span<const std::byte> front = std::as_bytes(std::span(bytes));
+  std::vector<std::byte> joined(front.begin(), front.end());
+  joined.insert(joined.end(), input_.begin(), input_.end());
+  kept_input_ = std::move(joined);
+  input_ = kept_input_;
+}
+
+std::size_t Wire::pull(std::span<std::byte> into) {
+  const std::size_t count = std::min(into.size(), input_.size());
+  if (count > 0) std::memcpy(into.data(), input_.data(), count);
+  input_ = input_.subspan(count);
+  return count;
+}
+
+void Wire::push(std::span<const std::byte> bytes) {
+  buffers_.output.insert(buffers_.output.end(), bytes.begin(), bytes.end());
+}
+
+bool Wire::flush() {
+  if (!backlog_.empty()) {
+    backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<std::ptrdiff_t>(write(backlog_)));
+    if (backlog_.empty()) backlog_.shrink_to_fit();
+  }
+  std::span<const std::byte> fresh = buffers_.output;
+  if (backlog_.empty() && !fresh.empty()) fresh = fresh.subspan(write(fresh));
+  backlog_.insert(backlog_.end(), fresh.begin(), fresh.end());
+  buffers_.output.clear();
+  if (backlog_.size() > kMaxBacklogBytes) {
+    output_error_ = ENOBUFS;
+    backlog_ = std::vector<std::byte>();
+  }
+  return backlog_.empty();
+}
+
+// Returns how many bytes are dealt with: after an error, all of them.
+std::size_t Wire::write(std::span<const std::byte> bytes) {
+  if (output_error_ != 0) return bytes.size();
+  const Carrier::Transfer result = carrier_->write(bytes);
+  bytes_written_ += result.bytes;
+  if (result.error == 0 || result.must_wait()) return result.bytes;
+  output_error_ = result.error;
+  return bytes.size();
+}
+
+void Wire::end_turn() {
+  if (input_.empty()) {
+    kept_input_ = std::vector<std::byte>();
+  } else if (kept_input_.empty()) {
+    kept_input_.assign(input_.begin(), input_.end());
+    input_ = kept_input_;
+  }
+  if (!buffers_.output.empty()) flush();
+}
+
+void Wire::abandon_turn() noexcept {
+  if (!buffers_.output.empty()) output_error_ = ECONNABORTED;
+  buffers_.output.clear();
+  if (input_.empty() || !kept_input_.empty()) return;
+  input_ = {};
+  input_end_ = ECONNABORTED;
+}
+
+}  // namespace ssl2::worker

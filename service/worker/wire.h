@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "service/worker/carrier.h"
+
+namespace ssl2::worker {
+
+// Plaintext per turn and direction, and so per system call.
+inline constexpr std::size_t kBatchBytes = std::size_t{128} * 1024;
+
+// The buffers through which all of a worker's connections batch their system calls, one turn at a time.
+struct BatchBuffers {
+  std::vector<std::byte> input = std::vector<std::byte>(kBatchBytes);
+  std::vector<std::byte> output;
+};
+
+// A connection's ciphertext between its session and its carrier. It owns memory only for what a turn leaves over.
+// Every use that fills or pushes must be followed by end_turn(), before another wire uses the buffers.
+class Wire {
+ public:
+  Wire(BatchBuffers& buffers, std::shared_ptr<Carrier> carrier) : buffers_(buffers), carrier_(std::move(carrier)) {}
+
+  [[nodiscard]] Carrier& carrier() const { return *carrier_; }
+
+  // Reads up to `limit` bytes from the carrier, unless some are waiting. Returns false if there are none.
+  bool fill(std::size_t limit);
+  // Puts bytes in front of those that are waiting.
+  void unread(std::string_view bytes);
+  [[nodiscard]] std::span<const std::byte> waiting() const { return input_; }
+  std::size_t pull(std::span<std::byte> into);
+  void discard_waiting() { input_ = {}; }
+  // Why no more input will come: 0 for the end of the stream, or an errno.
+  [[nodiscard]] std::optional<int> input_end() const { return input_end_; }
+
+  void push(std::span<const std::byte> bytes);
+  // Writes what was pushed, and keeps what the carrier does not take. Returns true if nothing is kept.
+  bool flush();
+  [[nodiscard]] bool flushed() const { return backlog_.empty(); }
+  [[nodiscard]] int output_error() const { return output_error_; }
+  [[nodiscard]] std::uint64_t bytes_written() const { return bytes_written_; }
+
+  void end_turn();
+  // For a turn that an exception cut short: what it left in the shared buffers is lost, so the wire fails.
+  void abandon_turn() noexcept;
+
+ private:
+  std::size_t write(std::span<const std::byte> bytes);
+
+  BatchBuffers& buffers_;
+  std::shared_ptr<Carrier> carrier_;
+  std::span<const std::byte> input_;  // In the shared buffer during a turn, or else in `kept_input_`.
+  std::vector<std::byte> kept_input_;
+  std::vector<std::byte> backlog_;
+  std::uint64_t bytes_written_ = 0;
+  std::optional<int> input_end_;
+  int output_error_ = 0;
+};
+
+}  // namespace ssl2::worker
