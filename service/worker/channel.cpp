@@ -129,7 +129,7 @@ void Channel::detach(bool reset) {
   configs_.clear();
   for (const Handle handle : streams_.handles()) {
     const bool given_back = give_back(handle);
-    if (Stream* stream = streams_.find(handle)) stream->close({.position = {}, .reset = reset && !given_back});
+    if (Stream* stream = streams_.find(handle)) stream->abandon(reset && !given_back);
   }
   leave_listeners();
 }

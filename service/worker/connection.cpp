@@ -196,23 +196,26 @@ void Connection::shutdown(shm::Position position) {
 }
 
 void Connection::close(const Closing& closing) {
-  if (closed_by_client_) {
-    if (closing.request != 0) throw Failure(proto::Error::CLOSED, "the connection is closed");
-    if (closing.reset) finish(true);
-    return;
-  }
-  const bool has_sent_nothing = wire_.bytes_written() == 0 && wire_.flushed();
-  if (phase_ != Phase::established) {
-    fail_request(make_error(proto::Error::CLOSED, "the connection was closed"));
-  } else if (!closing.reset) {
-    sender_.end_at(closing.position);
-    // A client that died may have been in the middle of a message: the peer must not take that for a clean end.
-    owes_close_notify_ = !output_ended_ && (owes_close_notify_ || closing.position);
-  }
+  if (closed_by_client_) throw Failure(proto::Error::CLOSED, "the connection is closed");
+  sender_.end_at(closing.position);
+  owes_close_notify_ = phase_ == Phase::established && !output_ended_;
+  start_closing(closing.request, closing.reset);
+}
+
+// A client that died may have been in the middle of a message: the peer must not take that for a clean end.
+void Connection::abandon(bool reset) {
+  if (!reset && !sender_.finished() && !sender_.cut_short()) owes_close_notify_ = false;
+  if (reset || !closed_by_client_) start_closing(0, reset);
+  host_.schedule(handle_);
+}
+
+void Connection::start_closing(RequestId id, bool reset) {
+  if (phase_ != Phase::established) fail_request(make_error(proto::Error::CLOSED, "the connection was closed"));
   closed_by_client_ = true;
-  pending_ = closing.request;
+  pending_ = id;
   receiver_.reset();
-  if (closing.reset || has_sent_nothing) return finish(closing.reset);
+  const bool has_nothing_to_deliver = phase_ == Phase::failed && wire_.bytes_written() == 0 && wire_.flushed();
+  if (reset || has_nothing_to_deliver) return finish(reset);
   timer_ = std::make_unique<io::Timer>(host_.loop());
   watch_progress(0, 0s);
   host_.schedule(handle_);

@@ -41,6 +41,7 @@ class Connection final : public Stream, private tls::SessionHost {
   void sweep() override;
   void shutdown(shm::Position position) override;
   void close(const Closing& closing) override;
+  void abandon(bool reset) override;
 
  private:
   enum class Phase : std::uint8_t { opened, reading_plain, handshaking, paused, established, failed, finished };
@@ -57,6 +58,7 @@ class Connection final : public Stream, private tls::SessionHost {
   bool record_turn();
   void report_ends();
   void end_output();
+  void start_closing(RequestId id, bool reset);
   bool closing_turn();
   void watch_progress(std::uint64_t delivered_before, std::chrono::seconds stalled);
   [[nodiscard]] std::uint64_t delivered() const;

@@ -30,7 +30,7 @@ Turn Sender::run(tls::Session& session, Wire& wire) {
   if (failure_) return turn;
   ring_.release();
   released_ = ring_.position();
-  turn.again = more || (!end_ && !ring_.await_data());
+  turn.again = more || (!finished() && !ring_.await_data());
   return turn;
 }
 
@@ -49,15 +49,18 @@ std::size_t Sender::encrypt_batch(tls::Session& session) {
   return total;
 }
 
-std::size_t Sender::sendable() { return end_ ? *end_ - ring_.position() : ring_.available(); }
+std::size_t Sender::sendable() {
+  const std::size_t available = ring_.available();
+  return end_ ? std::min<std::uint64_t>(available, *end_ - ring_.position()) : available;
+}
 
-void Sender::end_at(std::optional<shm::Position> position) {
-  if (end_ || failure_) return;
-  const shm::Position written = ring_.position() + ring_.available();
-  if (position && (*position < ring_.position() || *position > written)) {
-    throw Failure(proto::Error::BAD_REQUEST, "the position is not in the ring");
-  }
-  end_ = position.value_or(written);
+void Sender::end_at(shm::Position position) {
+  if (!end_) end_ = std::max(position, ring_.position());
+}
+
+bool Sender::cut_short() {
+  const shm::Position last = ring_.position() + sendable();
+  return std::exchange(end_, last) == last;
 }
 
 void Sender::fail(const proto::Error& error) {

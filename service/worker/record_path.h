@@ -22,8 +22,10 @@ class Sender {
 
   Turn run(tls::Session& session, Wire& wire);
 
-  // Nothing follows `position`. Throws Failure if the ring does not reach it. The first call counts.
-  void end_at(std::optional<shm::Position> position);
+  // Nothing follows `position`, which the ring may not have reached yet. The first call counts.
+  void end_at(shm::Position position);
+  // The client has gone, so the ring holds all that is left. Returns true if that reaches an end that it had named.
+  bool cut_short();
   // Everything up to the end has gone to the carrier, or never will.
   [[nodiscard]] bool finished() const { return failure_ || (end_ && released_ == *end_); }
   [[nodiscard]] const std::optional<proto::Error>& failure() const { return failure_; }

@@ -1,7 +1,5 @@
 #include "service/worker/ring_carrier.h"
 
-#include <algorithm>
-
 #include "service/failure.h"
 
 namespace ssl2::worker {
@@ -13,22 +11,16 @@ RingCarrier::RingCarrier(StreamHost& host, Handle handle)
       output_(std::in_place, host.endpoint(), slot_of(handle)) {}
 
 Carrier::Transfer RingCarrier::read(std::span<std::byte> into) {
-  if (!input_) return read_leftover(into);
-  if (input_->available() == 0 && !input_ended_ && input_->await_data()) {
+  if (!input_ || (input_end_ && input_->position() >= *input_end_)) return {};
+  if (input_->available() == 0 && input_->await_data()) {
     may_have_input_ = false;
     return {0, EAGAIN};
   }
   const std::size_t count = input_->copy(into);
   input_->consume(count);
   input_->release();
+  leave_if_done();
   return {count, 0};
-}
-
-Carrier::Transfer RingCarrier::read_leftover(std::span<std::byte> into) {
-  const auto count = static_cast<std::ptrdiff_t>(std::min(into.size(), leftover_.size()));
-  std::copy_n(leftover_.begin(), count, into.begin());
-  leftover_.erase(leftover_.begin(), leftover_.begin() + count);
-  return {static_cast<std::size_t>(count), 0};
 }
 
 Carrier::Transfer RingCarrier::write(std::span<const std::byte> bytes) {
@@ -46,7 +38,9 @@ void RingCarrier::shutdown_write() {
 
 void RingCarrier::release(bool /*reset*/) {
   shutdown_write();
-  if (input_) host_.send(write_failed(handle_, make_error(proto::Error::CLOSED, "the TLS session is closed")));
+  if (output_) host_.send(write_failed(handle_, make_error(proto::Error::CLOSED, "the TLS session is closed")));
+  released_ = true;
+  leave_if_done();
 }
 
 void RingCarrier::take_turn() {
@@ -58,21 +52,32 @@ void RingCarrier::sweep() {
   if (output_) output_->sweep();
 }
 
-// The client published its last byte before it sent this request, so the ring's own end is the position.
-void RingCarrier::shutdown(shm::Position /*position*/) {
-  input_ended_ = true;
+void RingCarrier::shutdown(shm::Position position) {
+  if (!input_end_) input_end_ = position;
   take_turn();
 }
 
 void RingCarrier::close(const Closing& closing) {
-  if (input_ && !closing.reset) {
-    leftover_.resize(input_->available());
-    input_->copy(leftover_);
-  }
-  input_.reset();
+  if (!output_) throw Failure(proto::Error::CLOSED, "the stream is closed");
   output_.reset();
+  close_request_ = closing.request;
+  if (closing.reset) input_end_ = 0;
+  shutdown(closing.position);
+  leave_if_done();
+}
+
+void RingCarrier::abandon(bool /*reset*/) {
+  output_.reset();
+  input_end_ = 0;
   take_turn();
-  host_.reply(closing.request);
+  leave_if_done();
+}
+
+// After the client's close, the session may still need the rest of the input.
+void RingCarrier::leave_if_done() {
+  if (output_ || !input_ || (!released_ && input_->position() < input_end_)) return;
+  input_.reset();
+  host_.reply(close_request_);
   host_.remove(handle_);
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "service/worker/carrier.h"
 #include "service/worker/stream.h"
 #include "shm/ring_reader.h"
@@ -28,17 +26,19 @@ class RingCarrier final : public Carrier, public Stream {
   void sweep() override;
   void shutdown(shm::Position position) override;
   void close(const Closing& closing) override;
+  void abandon(bool reset) override;
 
  private:
-  Transfer read_leftover(std::span<std::byte> into);
+  void leave_if_done();
 
   StreamHost& host_;
   Handle handle_;
-  std::optional<shm::RingReader> input_;  // Both are gone once the client has closed.
-  std::optional<shm::RingWriter> output_;
-  std::vector<std::byte> leftover_;  // Input that was still in the ring then.
-  bool input_ended_ = false;
+  std::optional<shm::RingReader> input_;   // Gone once the slot is free.
+  std::optional<shm::RingWriter> output_;  // Gone once the client has closed.
+  std::optional<shm::Position> input_end_;
+  RequestId close_request_ = 0;
   bool output_ended_ = false;
+  bool released_ = false;
   bool may_have_input_ = true;
 };
 

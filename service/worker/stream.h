@@ -44,7 +44,7 @@ class Stream {
  public:
   struct Closing {
     RequestId request = 0;
-    std::optional<shm::Position> position;  // None if the client has gone: what is in the ring is all there is.
+    shm::Position position = 0;
     bool reset = false;
   };
 
@@ -57,6 +57,8 @@ class Stream {
   virtual void shutdown(shm::Position position) = 0;
   // The client reads no more. The stream answers the request, and removes itself when it is finished.
   virtual void close(const Closing& closing) = 0;
+  // The client has gone, whether it had closed the stream or not. What is in its ring is all there is.
+  virtual void abandon(bool reset) = 0;
 };
 
 // The events that end each direction of a stream.

@@ -1,0 +1,15 @@
+find_program(ERL erl REQUIRED)
+if(NOT ERTS_INCLUDE)
+  execute_process(
+    COMMAND ${ERL} -noshell -eval "io:put_chars([code:root_dir(), \"/usr/include\"]), halt()."
+    OUTPUT_VARIABLE found COMMAND_ERROR_IS_FATAL ANY)
+  set(ERTS_INCLUDE ${found} CACHE PATH "The folder of erl_nif.h")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ssl2_nif MODULE ${sources})
+set_target_properties(ssl2_nif PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${app}/priv)
+target_include_directories(ssl2_nif SYSTEM PRIVATE ${ERTS_INCLUDE})
+target_link_libraries(ssl2_nif PRIVATE ssl2_stream)
+# It stays loaded when its module is purged, because its exit hook and late destructors may still run.
+target_link_options(ssl2_nif PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)

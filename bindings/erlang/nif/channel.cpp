@@ -1,0 +1,131 @@
+#include "bindings/erlang/nif/channel.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <set>
+#include <thread>
+
+namespace ssl2::nif {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kSocketsPerSweepStep = 1024;
+
+struct Registry {
+  std::mutex mutex;
+  std::set<Channel*> channels;
+  bool wait_for_engine = false;
+};
+
+// Never destroyed: schedulers run on while the process exits.
+Registry& registry() {
+  static Registry& instance = *new Registry();
+  return instance;
+}
+
+}  // namespace
+
+Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher)
+    : endpoint_(std::move(endpoint)), dispatcher_(dispatcher) {}
+
+Channel::~Channel() {
+  const std::scoped_lock lock(registry().mutex);
+  registry().channels.erase(this);
+}
+
+void Channel::start(Env env) {
+  static const int registered = std::atexit(flush_all_at_exit);
+  static_cast<void>(registered);
+  enif_monitor_process(env, this, &dispatcher_, nullptr);
+  const std::scoped_lock lock(registry().mutex);
+  registry().channels.insert(this);
+}
+
+// A dispatcher that ends in order has released its sockets by now.
+void Channel::down(Env env, const ErlNifPid& /*pid*/) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [slot, socket] : sockets_) socket->orphan(env, true);
+  sockets_.clear();
+  if (selected_) enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_STOP, this, nullptr, atoms.undefined);
+}
+
+Resource<Socket> Channel::open(std::uint64_t handle, const Face& face) {
+  const std::scoped_lock lock(mutex_);
+  const shm::Slot slot = client::slot_of(*endpoint_, handle);
+  if (sockets_.contains(slot)) throw shm::Violation("the engine has handed out a slot that is in use");
+  return sockets_.emplace(slot, Resource<Socket>::make(endpoint_, slot, dispatcher_, face)).first->second;
+}
+
+void Channel::release(Env env, std::uint64_t handle) {
+  const std::scoped_lock lock(mutex_);
+  const shm::Slot slot = client::slot_of(*endpoint_, handle);
+  if (Socket* socket = find(slot)) socket->orphan(env, false);
+  sockets_.erase(slot);
+}
+
+Socket* Channel::find(shm::Slot slot) {
+  const auto found = sockets_.find(slot);
+  return found == sockets_.end() ? nullptr : &*found->second;
+}
+
+Term Channel::poll(Env env, bool rung) {
+  const std::scoped_lock lock(mutex_);
+  // An engine that has closed its doorbell has gone, and the control socket says so.
+  if (rung && !endpoint_->doorbell.silence()) return atoms.wait;
+  for (Budget budget(env); budget.left() > 0; budget.spend(Budget::kStep)) {
+    const std::optional<shm::Slot> slot = endpoint_->ready_in.pop();
+    if (!slot && endpoint_->ready_in.prepare_to_sleep()) {
+      selected_ = true;
+      enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_READ, this, nullptr, atoms.undefined);
+      return atoms.wait;
+    }
+    Socket* socket = slot ? find(*slot) : nullptr;
+    if (socket != nullptr && socket->serve(env, false, budget) == atoms.more) socket->ask_for_service(env);
+  }
+  return atoms.more;
+}
+
+Term Channel::sweep() {
+  const std::scoped_lock lock(mutex_);
+  if (!unswept_) unswept_ = endpoint_->pool.holders();
+  for (std::size_t count = 0; !unswept_->empty(); ++count, unswept_->pop_back()) {
+    if (count == kSocketsPerSweepStep) return atoms.more;
+    if (Socket* socket = find(unswept_->back())) socket->outbox.sweep();
+  }
+  if (endpoint_->pool.punch_some()) return atoms.more;
+  unswept_.reset();
+  return endpoint_->pool.end_sweep() ? atoms.wait : atoms.ok;
+}
+
+void Channel::set_exit_policy(bool wait_for_engine) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().wait_for_engine = wait_for_engine;
+}
+
+// erlang:halt/0 stops no application, so this is the only chance.
+void Channel::flush_all_at_exit() {
+  const auto deadline = std::chrono::steady_clock::now() + 1s;
+  const std::scoped_lock lock(registry().mutex);
+  for (bool done = false; !done && std::chrono::steady_clock::now() < deadline;) {
+    done = true;
+    for (Channel* channel : registry().channels) done = channel->flush_some(registry().wait_for_engine) && done;
+    if (!done) std::this_thread::sleep_for(100us);
+  }
+}
+
+// Returns true if nothing is left.
+bool Channel::flush_some(bool wait_for_engine) try {
+  const std::scoped_lock lock(mutex_);
+  bool done = true;
+  for (const auto& [slot, socket] : sockets_) {
+    Budget budget(nullptr);
+    socket->outbox.pump(nullptr, budget);
+    done = done && (wait_for_engine ? socket->outbox.consumed_by_engine() : socket->outbox.queued_bytes() == 0);
+  }
+  return done;
+} catch (const std::exception&) {
+  return true;
+}
+
+}  // namespace ssl2::nif

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "bindings/erlang/nif/socket.h"
+
+namespace ssl2::nif {
+
+// A channel's shared memory and sockets, as its dispatcher process holds them. Calls may throw shm::Violation.
+class Channel {
+ public:
+  Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // Monitors the dispatcher, so that its sockets end even if it is killed.
+  void start(Env env);
+  void down(Env env, const ErlNifPid& pid);
+
+  Resource<Socket> open(std::uint64_t handle, const Face& face);
+  // The engine has finished with the socket's rings.
+  void release(Env env, std::uint64_t handle);
+
+  // Serves the sockets in the ready queue. Returns `more' (call again), or `wait' for a select message.
+  Term poll(Env env, bool rung);
+  // One step of returning idle memory. Returns `more' (call again), `wait' (call in a second) or `ok' (all returned).
+  Term sweep();
+
+  // At the VM's exit, sockets get up to a second to hand over what they have accepted. With `wait_for_engine` that
+  // means to the kernel, not only to the ring.
+  static void set_exit_policy(bool wait_for_engine);
+
+ private:
+  static void flush_all_at_exit();
+  bool flush_some(bool wait_for_engine);
+  Socket* find(shm::Slot slot);
+
+  std::mutex mutex_;
+  std::shared_ptr<shm::Endpoint> endpoint_;
+  ErlNifPid dispatcher_;
+  std::unordered_map<shm::Slot, Resource<Socket>> sockets_;
+  std::optional<std::vector<shm::Slot>> unswept_;  // During a sweep.
+  bool selected_ = false;
+};
+
+}  // namespace ssl2::nif

@@ -1,0 +1,242 @@
+// The functions of ssl2_nif.erl, which documents them. Each unpacks its arguments and makes one call.
+
+#include <erl_driver.h>
+
+#include <array>
+#include <system_error>
+
+#include "bindings/erlang/nif/channel.h"
+#include "bindings/erlang/nif/link.h"
+
+namespace ssl2::nif {
+namespace {
+
+using Arguments = const Term*;
+
+Term posix_atom(Env env, int number) { return enif_make_atom(env, erl_errno_id(number)); }
+
+// No exception may reach the VM.
+template <Term (*Function)(Env, Arguments)>
+Term guarded(Env env, int /*count*/, Arguments arguments) noexcept {
+  try {
+    return Function(env, arguments);
+  } catch (const shm::Violation& violation) {
+    const Term text = enif_make_string(env, violation.what(), ERL_NIF_LATIN1);
+    return enif_raise_exception(env, enif_make_tuple2(env, atoms.violation, text));
+  } catch (const std::system_error& error) {
+    return make_error(env, posix_atom(env, error.code().value()));
+  } catch (const std::length_error&) {
+    return make_error(env, atoms.emsgsize);
+  } catch (const std::bad_alloc&) {
+    return make_error(env, atoms.enomem);
+  } catch (...) {
+    return enif_make_badarg(env);
+  }
+}
+
+// For calls in a user's process, which must not crash because the engine misbehaves.
+template <Term (*Function)(Env, Socket&, Arguments)>
+Term on_socket(Env env, Arguments arguments) {
+  Socket& socket = Resource<Socket>::get(env, arguments[0]);
+  try {
+    return Function(env, socket, arguments + 1);
+  } catch (const shm::Violation&) {
+    socket.report_violation(env);
+    return make_error(env, atoms.closed);
+  }
+}
+
+ipc::Fd take_descriptor(Env env, Term term) { return Resource<Descriptor>::get(env, term).take(); }
+
+Term posix(Env env, Arguments arguments) { return posix_atom(env, static_cast<int>(get_uint(env, arguments[0]))); }
+
+Term dup(Env env, Arguments arguments) {
+  return make_ok(env,
+                 Resource<Descriptor>::make(ipc::duplicate(static_cast<int>(get_uint(env, arguments[0])))).term(env));
+}
+
+Term flush_at_exit(Env /*env*/, Arguments arguments) {
+  Channel::set_exit_policy(arguments[0] == atoms.true_);
+  return atoms.ok;
+}
+
+Term start_link(Env env, ipc::Fd socket) {
+  expect(static_cast<bool>(socket));
+  const auto link = Resource<Link>::make(std::move(socket));
+  link->start(env);
+  return make_ok(env, link.term(env));
+}
+
+Term link_connect(Env env, Arguments arguments) {
+  const Bytes path = get_bytes(env, arguments[0]);
+  return start_link(env, ipc::Link::connect({reinterpret_cast<const char*>(path.data()), path.size()}));
+}
+
+Term link_open(Env env, Arguments arguments) { return start_link(env, take_descriptor(env, arguments[0])); }
+
+Term link_send(Env env, Arguments arguments) {
+  std::vector<ipc::Fd> fds;
+  for (Term fd = 0, rest = arguments[2]; enif_get_list_cell(env, rest, &fd, &rest) != 0;) {
+    fds.push_back(take_descriptor(env, fd));
+    expect(static_cast<bool>(fds.back()));
+  }
+  Resource<Link>::get(env, arguments[0]).send(env, get_bytes(env, arguments[1]), std::move(fds));
+  return atoms.ok;
+}
+
+Term link_service(Env env, Arguments arguments) { return Resource<Link>::get(env, arguments[0]).service(env); }
+
+Term link_close(Env env, Arguments arguments) {
+  Resource<Link>::get(env, arguments[0]).close(env);
+  return atoms.ok;
+}
+
+Term channel_map(Env env, Arguments arguments) {
+  const shm::Geometry geometry{static_cast<std::uint32_t>(get_uint(env, arguments[0])), get_uint(env, arguments[1])};
+  const auto channel = Resource<Channel>::make(
+      client::map_channel(geometry, take_descriptor(env, arguments[2]), take_descriptor(env, arguments[3])), self(env));
+  channel->start(env);
+  return make_ok(env, channel.term(env));
+}
+
+Term channel_open(Env env, Arguments arguments) {
+  return Resource<Channel>::get(env, arguments[0]).open(get_uint(env, arguments[1]), Face(env, arguments[2])).term(env);
+}
+
+Term channel_release(Env env, Arguments arguments) {
+  Resource<Channel>::get(env, arguments[0]).release(env, get_uint(env, arguments[1]));
+  return atoms.ok;
+}
+
+Term channel_poll(Env env, Arguments arguments) {
+  return Resource<Channel>::get(env, arguments[0]).poll(env, arguments[1] == atoms.true_);
+}
+
+Term channel_sweep(Env env, Arguments arguments) {
+  enif_consume_timeslice(env, 50);
+  return Resource<Channel>::get(env, arguments[0]).sweep();
+}
+
+Term send_now(Env env, Socket& socket, Arguments arguments) { return socket.send(env, arguments[0], std::nullopt); }
+
+Term send_or_wait(Env env, Socket& socket, Arguments arguments) { return socket.send(env, arguments[0], arguments[1]); }
+
+Term withdraw(Env /*env*/, Socket& socket, Arguments arguments) {
+  return make_bool(socket.outbox.withdraw(arguments[0]));
+}
+
+Term end_output(Env env, Socket& socket, Arguments /*none*/) { return enif_make_uint64(env, socket.outbox.end(env)); }
+
+Term await_written(Env env, Socket& socket, Arguments arguments) {
+  return socket.outbox.notify_when_written(env, arguments[0]) ? atoms.wait : atoms.ok;
+}
+
+Term fail_output(Env env, Socket& socket, Arguments arguments) {
+  expect(enif_is_atom(env, arguments[0]) != 0);
+  socket.outbox.fail(env, arguments[0], false);
+  return atoms.ok;
+}
+
+Term recv(Env env, Socket& socket, Arguments arguments) {
+  return socket.receive(env, get_uint(env, arguments[0]), arguments[1]);
+}
+
+Term stop_waiting(Env /*env*/, Socket& socket, Arguments arguments) {
+  socket.inbox.stop_waiting(arguments[0]);
+  return atoms.ok;
+}
+
+Term commit(Env env, Socket& socket, Arguments arguments) {
+  return socket.inbox.commit(env, get_uint(env, arguments[0]), arguments[1] == atoms.true_, arguments[2]);
+}
+
+Term end_input(Env env, Socket& socket, Arguments arguments) {
+  const bool discard = arguments[0] == atoms.undefined;
+  socket.inbox.end(discard ? std::nullopt : std::optional(get_uint(env, arguments[0])), arguments[1], discard);
+  return socket.kick(env);
+}
+
+Term close_input(Env env, Socket& socket, Arguments /*none*/) { return make_bool(socket.inbox.close(env)); }
+
+Term establish(Env env, Socket& socket, Arguments /*none*/) {
+  socket.outbox.open();
+  socket.inbox.open();
+  return socket.kick(env);
+}
+
+Term serve(Env env, Socket& socket, Arguments /*none*/) {
+  Budget budget(env);
+  return socket.serve(env, true, budget);
+}
+
+Term serve_later(Env env, Socket& socket, Arguments /*none*/) {
+  socket.ask_for_service(env);
+  return atoms.ok;
+}
+
+Term configure(Env env, Socket& socket, Arguments arguments) { return socket.configure(env, arguments[0]); }
+
+Term settings(Env env, Socket& socket, Arguments /*none*/) { return socket.inbox.settings(env); }
+
+Term set_owner(Env env, Socket& socket, Arguments arguments) {
+  return socket.set_owner(env, get_pid(env, arguments[0]));
+}
+
+Term traffic(Env env, Socket& socket, Arguments /*none*/) {
+  return enif_make_tuple3(env, socket.inbox.traffic(env), socket.outbox.traffic(env),
+                          enif_make_uint64(env, socket.outbox.queued_bytes()));
+}
+
+int load(Env env, void** /*data*/, Term /*info*/) {
+  atoms = Atoms(env);
+  const bool declared = Resource<Descriptor>::declare(env, "descriptor") &&
+                        Resource<Link>::declare(env, "link", Link::stopped) &&
+                        Resource<Channel>::declare(env, "channel", [](Env, void*, ErlNifEvent, int) {}) &&
+                        Resource<Socket>::declare(env, "socket");
+  return declared ? 0 : 1;
+}
+
+int upgrade(Env env, void** data, void** /*old_data*/, Term info) { return load(env, data, info); }
+
+// NOLINTNEXTLINE(*-avoid-c-arrays): ERL_NIF_INIT takes its size
+ErlNifFunc functions[] = {
+    {"posix", 1, guarded<posix>, 0},
+    {"dup", 1, guarded<dup>, 0},
+    {"flush_at_exit", 1, guarded<flush_at_exit>, 0},
+    {"link_connect", 1, guarded<link_connect>, 0},
+    {"link_open", 1, guarded<link_open>, 0},
+    {"link_send", 3, guarded<link_send>, 0},
+    {"link_send_large", 3, guarded<link_send>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"link_service", 1, guarded<link_service>, 0},
+    {"link_close", 1, guarded<link_close>, 0},
+    {"channel_map", 4, guarded<channel_map>, 0},
+    {"channel_open", 3, guarded<channel_open>, 0},
+    {"channel_release", 2, guarded<channel_release>, 0},
+    {"channel_poll", 2, guarded<channel_poll>, 0},
+    {"channel_sweep", 1, guarded<channel_sweep>, 0},
+    {"send", 2, guarded<on_socket<send_now>>, 0},
+    {"send", 3, guarded<on_socket<send_or_wait>>, 0},
+    {"withdraw", 2, guarded<on_socket<withdraw>>, 0},
+    {"end_output", 1, guarded<on_socket<end_output>>, 0},
+    {"await_written", 2, guarded<on_socket<await_written>>, 0},
+    {"fail_output", 2, guarded<on_socket<fail_output>>, 0},
+    {"recv", 3, guarded<on_socket<recv>>, 0},
+    {"stop_waiting", 2, guarded<on_socket<stop_waiting>>, 0},
+    {"commit", 4, guarded<on_socket<commit>>, 0},
+    {"end_input", 3, guarded<on_socket<end_input>>, 0},
+    {"close_input", 1, guarded<on_socket<close_input>>, 0},
+    {"establish", 1, guarded<on_socket<establish>>, 0},
+    {"serve", 1, guarded<on_socket<serve>>, 0},
+    {"serve_later", 1, guarded<on_socket<serve_later>>, 0},
+    {"configure", 2, guarded<on_socket<configure>>, 0},
+    {"settings", 1, guarded<on_socket<settings>>, 0},
+    {"set_owner", 2, guarded<on_socket<set_owner>>, 0},
+    {"traffic", 1, guarded<on_socket<traffic>>, 0},
+};
+
+}  // namespace
+}  // namespace ssl2::nif
+
+#pragma GCC visibility push(default)
+ERL_NIF_INIT(ssl2_nif, ssl2::nif::functions, ssl2::nif::load, nullptr, ssl2::nif::upgrade, nullptr)
+#pragma GCC visibility pop

@@ -1,0 +1,252 @@
+#include "bindings/erlang/nif/inbox.h"
+
+#include <array>
+
+namespace ssl2::nif {
+namespace {
+
+using Kind = PacketReader::Next::Kind;
+
+constexpr int kMaxActiveCount = 32767;
+constexpr unsigned kMaxRecordArity = 16;
+
+}  // namespace
+
+Face::Face(Env env, Term description) {
+  const std::span<const Term> fields = get_tuple(env, description, 7);
+  const auto atom = [&](std::size_t i) {
+    expect(enif_is_atom(env, fields[i]) != 0);
+    return fields[i];
+  };
+  record = atom(0);
+  arity = static_cast<unsigned>(std::clamp<std::uint64_t>(get_uint(env, fields[1]), 2, kMaxRecordArity));
+  data = atom(2);
+  closed = atom(3);
+  error = atom(4);
+  passive = atom(5);
+  closed_follows_error = atom(6) == atoms.true_;
+}
+
+Term Face::wrap(Env env, Term resource) const {
+  std::array<Term, kMaxRecordArity> fields{record, resource};
+  std::fill_n(fields.begin() + 2, arity - 2, atoms.undefined);
+  return enif_make_tuple_from_array(env, fields.data(), arity);
+}
+
+Term Inbox::configure(Env env, Term options, unsigned& header_bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed) return make_error(env, atoms.closed);
+  for (Term option = 0; enif_get_list_cell(env, options, &option, &options) != 0;) {
+    const std::span<const Term> pair = get_tuple(env, option, 2);
+    if (pair[0] == atoms.active) {
+      if (!set_active(env, pair[1])) return make_error(env, atoms.einval);
+    } else if (pair[0] == atoms.exit_on_close) {
+      exit_on_close_ = pair[1] == atoms.true_;
+    } else {
+      expect(reader_.set(env, pair[0], pair[1]));
+    }
+  }
+  header_bytes = reader_.header_bytes();
+  return atoms.ok;
+}
+
+bool Inbox::set_active(Env env, Term value) {
+  int change = 0;
+  if (enif_get_int(env, value, &change) == 0) {
+    active_ = value == atoms.once ? kOnce : value == atoms.true_ ? kAlways : 0;
+    return true;
+  }
+  const std::int64_t count = std::int64_t{std::max(active_, 0)} + change;
+  if (count > kMaxActiveCount) return false;
+  active_ = static_cast<int>(std::max<std::int64_t>(count, 0));
+  if (active_ == 0) send(env, owner_, enif_make_tuple2(env, face_.passive, socket_term(env)));
+  return true;
+}
+
+Term Inbox::settings(Env env) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed) return make_error(env, atoms.closed);
+  Term active = active_ == kOnce ? atoms.once : make_bool(active_ == kAlways);
+  if (active_ > 0) active = enif_make_int(env, active_);
+  Term map = reader_.settings(env);
+  enif_make_map_put(env, map, atoms.active, active, &map);
+  enif_make_map_put(env, map, atoms.exit_on_close, make_bool(exit_on_close_), &map);
+  return make_ok(env, map);
+}
+
+Term Inbox::traffic(Env env) {
+  const std::scoped_lock lock(mutex_);
+  return reader_.traffic.term(env);
+}
+
+void Inbox::open() {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::before_handshake) state_ = State::open;
+}
+
+bool Inbox::set_owner(Env env, const ErlNifPid& owner, bool& alive) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed) return false;
+  if (monitor_) enif_demonitor_process(env, socket_, &*monitor_);
+  owner_ = owner;
+  alive = enif_monitor_process(env, socket_, &owner_, &monitor_.emplace()) == 0;
+  if (!alive) monitor_.reset();
+  return true;
+}
+
+bool Inbox::is_owner(const ErlNifPid& pid) {
+  const std::scoped_lock lock(mutex_);
+  return monitor_ && enif_compare_pids(&owner_, &pid) == 0;
+}
+
+Inbox::Outcome Inbox::receive(Env env, std::size_t length, Term reference, Budget& budget) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed) return {make_error(env, atoms.closed)};
+  if (state_ == State::before_handshake) return {make_error(env, end_ ? atoms.closed : atoms.enotconn)};
+  if (active_ != 0 || (length > 0 && !reader_.is_raw())) return {make_error(env, atoms.einval)};
+  const PacketReader::Next found = next(env, length, budget);
+  reader_.input.release();
+  switch (found.kind) {
+    case Kind::packet:
+      return {make_ok(env, found.term)};
+    case Kind::offer:
+      return {found.term};
+    case Kind::out_of_budget:
+      return {atoms.more};
+    case Kind::error:
+      return {make_error(env, found.term), false, report_end(env)};
+    case Kind::incomplete:
+      break;
+  }
+  if (!waiters_env_) waiters_env_ = new_env();
+  waiters_.push_back({self(env), enif_make_copy(waiters_env_.get(), reference)});
+  return {atoms.wait};
+}
+
+// `incomplete' means that the engine will say when more has come. The stream's end comes as `error'.
+PacketReader::Next Inbox::next(Env env, std::size_t length, Budget& budget) {
+  for (;;) {
+    const PacketReader::Next found = reader_.next(env, length, budget);
+    if (found.kind == Kind::error) {
+      reader_.input.discard();
+      record_end(found.term);
+    }
+    if (found.kind != Kind::incomplete) return found;
+    if (!reader_.input.await_data()) continue;
+    if (!end_) return found;
+    return {Kind::error, state_ == State::end_reported ? atoms.closed : enif_make_copy(env, *end_)};
+  }
+}
+
+void Inbox::stop_waiting(Term reference) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(waiters_, [&](const Waiter& waiter) { return enif_is_identical(waiter.reference, reference) != 0; });
+  if (waiters_.empty()) waiters_env_.reset();
+}
+
+Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, Budget& budget) {
+  const std::scoped_lock lock(mutex_);
+  wake_waiters(env);
+  Outcome outcome;
+  bool stop = state_ == State::closed || state_ == State::before_handshake;
+  while (!stop && active_ != 0) {
+    const PacketReader::Next found =
+        budget.left() == 0 ? PacketReader::Next{Kind::out_of_budget} : next(env, 0, budget);
+    stop = found.kind != Kind::packet;
+    budget.spend(Budget::kStep);
+    if (found.kind == Kind::packet) send_packet(env, found.term);
+    if (found.kind == Kind::offer && takes_offers) outcome.result = found.term;
+    outcome.needs_service = found.kind == Kind::out_of_budget || (found.kind == Kind::offer && !takes_offers);
+    if (found.kind == Kind::error && state_ == State::open) {
+      send_end(env, found.term);
+      outcome.finished = report_end(env);
+    }
+  }
+  reader_.input.release();
+  return outcome;
+}
+
+Term Inbox::commit(Env env, std::uint64_t mark, bool as_message, Term verdict) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed || !reader_.is_current(mark) || as_message != (active_ != 0)) return atoms.stale;
+  int arity = 0;
+  const Term* fields = nullptr;
+  expect(enif_get_tuple(env, verdict, &arity, &fields) != 0 && arity >= 2);
+  if (fields[0] == atoms.more) {
+    reader_.need(get_uint(env, fields[1]));
+  } else if (fields[0] == atoms.error) {
+    reader_.input.discard();
+    record_end(fields[1]);
+  } else {
+    const std::uint64_t consumed = get_uint(env, fields[1]);
+    expect(arity == 4);
+    if (consumed > reader_.input.size()) return atoms.stale;
+    reader_.commit(consumed, fields[2] == atoms.true_);
+    reader_.input.release();
+    if (as_message) send_packet(env, fields[3]);
+  }
+  return atoms.ok;
+}
+
+void Inbox::send_packet(Env env, Term packet) {
+  const Term socket = socket_term(env);
+  send(env, owner_, enif_make_tuple3(env, face_.data, socket, packet));
+  if (active_ == kOnce) {
+    active_ = 0;
+  } else if (active_ > 0 && --active_ == 0) {
+    send(env, owner_, enif_make_tuple2(env, face_.passive, socket));
+  }
+}
+
+void Inbox::send_end(Env env, Term reason) {
+  const Term socket = socket_term(env);
+  const bool is_error = reason != atoms.closed;
+  if (is_error) send(env, owner_, enif_make_tuple3(env, face_.error, socket, reason));
+  if (!is_error || face_.closed_follows_error) send(env, owner_, enif_make_tuple2(env, face_.closed, socket));
+  active_ = 0;
+}
+
+// Returns true if that has closed the socket.
+bool Inbox::report_end(Env env) {
+  state_ = State::end_reported;
+  if (exit_on_close_) close_locked(env);
+  return exit_on_close_;
+}
+
+void Inbox::record_end(Term reason) {
+  end_env_ = enif_is_atom(nullptr, reason) != 0 ? nullptr : new_env();
+  end_ = end_env_ ? enif_make_copy(end_env_.get(), reason) : reason;
+}
+
+void Inbox::end(std::optional<shm::Position> position, Term reason, bool discard) {
+  const std::scoped_lock lock(mutex_);
+  if (discard) reader_.input.discard();
+  if (position) reader_.input.check_end(*position);
+  if (!end_) record_end(reason);
+}
+
+void Inbox::wake_waiters(Env env) {
+  for (const Waiter& waiter : waiters_) {
+    send(env, waiter.pid, enif_make_tuple2(env, enif_make_copy(env, waiter.reference), atoms.more));
+  }
+  if (!waiters_.empty()) enif_clear_env(waiters_env_.get());
+  waiters_.clear();
+}
+
+bool Inbox::close(Env env) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed) return false;
+  close_locked(env);
+  return true;
+}
+
+void Inbox::close_locked(Env env) {
+  state_ = State::closed;
+  reader_.input.discard();
+  wake_waiters(env);
+  if (monitor_) enif_demonitor_process(env, socket_, &*monitor_);
+  monitor_.reset();
+  waiters_env_.reset();
+}
+
+}  // namespace ssl2::nif

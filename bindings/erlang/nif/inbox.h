@@ -1,0 +1,96 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "bindings/erlang/nif/packet_reader.h"
+
+namespace ssl2::nif {
+
+// How a socket looks in its messages: see ssl2_face.erl.
+struct Face {
+  Face(Env env, Term description);
+
+  [[nodiscard]] Term wrap(Env env, Term resource) const;
+
+  Term record;
+  unsigned arity;
+  Term data;
+  Term closed;
+  Term error;
+  Term passive;
+  bool closed_follows_error;
+};
+
+// A socket's receiving half: who gets its packets, and when. Its mutex makes all of the VM's schedulers one consumer,
+// and messages are sent under it, so they are in order whichever process happens to deliver them.
+class Inbox {
+ public:
+  struct Outcome {
+    Term result = atoms.ok;
+    bool needs_service = false;  // Active delivery has more to do than this call could.
+    bool finished = false;       // The end has been reported, and the socket is to close.
+  };
+
+  Inbox(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, void* socket, const Face& face)
+      : reader_(channel, slot), socket_(socket), face_(face) {}
+
+  // `options` is a list of pairs. Also gives the length of the header that sent packets need.
+  Term configure(Env env, Term options, unsigned& header_bytes);
+  Term settings(Env env);
+  Term traffic(Env env);
+  void open();
+
+  // Returns false if the socket is closed. Sets `alive` to whether the new owner is.
+  bool set_owner(Env env, const ErlNifPid& owner, bool& alive);
+  bool is_owner(const ErlNifPid& pid);
+
+  // The result is {ok, Packet}, {error, Reason}, an offer, `more' (call again), or `wait': call again after the
+  // message {Reference, more}.
+  Outcome receive(Env env, std::size_t length, Term reference, Budget& budget);
+  void stop_waiting(Term reference);
+  // Wakes waiting callers, or sends active messages. The result is an offer only if `takes_offers`.
+  Outcome deliver(Env env, bool takes_offers, Budget& budget);
+  // `verdict` is {ok, Consumed, InHeaders, Packet}, {more, Bytes} or {error, Reason}. Returns `ok' or `stale'.
+  Term commit(Env env, std::uint64_t mark, bool as_message, Term verdict);
+
+  // Nothing follows what has come. Without a position, the engine has gone or reading was shut down.
+  void end(std::optional<shm::Position> position, Term reason, bool discard);
+  // Returns false if it was closed already.
+  bool close(Env env);
+
+ private:
+  enum class State : std::uint8_t { before_handshake, open, end_reported, closed };
+  static constexpr int kAlways = -1;
+  static constexpr int kOnce = -2;
+  struct Waiter {
+    ErlNifPid pid;
+    Term reference;
+  };
+
+  bool set_active(Env env, Term value);
+  PacketReader::Next next(Env env, std::size_t length, Budget& budget);
+  void send_packet(Env env, Term packet);
+  void send_end(Env env, Term reason);
+  bool report_end(Env env);
+  void record_end(Term reason);
+  void wake_waiters(Env env);
+  void close_locked(Env env);
+  Term socket_term(Env env) const { return face_.wrap(env, enif_make_resource(env, socket_)); }
+
+  std::mutex mutex_;
+  PacketReader reader_;
+  void* socket_;
+  Face face_;
+  ErlNifPid owner_{};
+  std::optional<ErlNifMonitor> monitor_;
+  std::vector<Waiter> waiters_;
+  OwnEnv waiters_env_;
+  OwnEnv end_env_;
+  std::optional<Term> end_;  // The reason, once no more bytes will come.
+  int active_ = 0;           // A count, or one of the two constants.
+  State state_ = State::before_handshake;
+  bool exit_on_close_ = true;
+};
+
+}  // namespace ssl2::nif

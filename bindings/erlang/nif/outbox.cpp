@@ -1,0 +1,203 @@
+#include "bindings/erlang/nif/outbox.h"
+
+namespace ssl2::nif {
+namespace {
+
+// A longer list goes back to Erlang to be flattened, which can yield.
+constexpr std::size_t kMaxParts = 2048;
+
+// Calls `visit` on each binary while it returns true.
+template <typename Visit>
+void each_part(Env env, Term data, const Visit& visit) {
+  if (enif_is_binary(env, data) != 0) {
+    visit(get_bytes(env, data));
+    return;
+  }
+  Term part = 0;
+  while (enif_get_list_cell(env, data, &part, &data) != 0 && visit(get_bytes(env, part))) {
+  }
+}
+
+std::optional<std::size_t> size_of(Env env, Term data) {
+  std::size_t size = 0;
+  std::size_t parts = 0;
+  each_part(env, data, [&](Bytes part) {
+    size += part.size();
+    return ++parts <= kMaxParts;
+  });
+  return parts <= kMaxParts ? std::optional(size) : std::nullopt;
+}
+
+}  // namespace
+
+void Outbox::open() {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::before_handshake) state_ = State::open;
+}
+
+void Outbox::set_header_bytes(unsigned bytes) {
+  const std::scoped_lock lock(mutex_);
+  header_bytes_ = bytes;
+}
+
+Outbox::Sent Outbox::send(Env env, Term data, std::optional<Term> reference, Budget& budget) {
+  const std::optional<std::size_t> size = size_of(env, data);
+  if (!size) return {atoms.flatten};
+  const std::scoped_lock lock(mutex_);
+  if (state_ != State::open) return {make_error(env, refusal_)};
+  const std::optional<Header> header = header_for(*size);
+  if (!header) return {make_error(env, atoms.emsgsize)};
+
+  if (!queue_.empty()) {
+    if (!reference) return {atoms.busy};
+    Message& message = enqueue(*header, data, 0);
+    message.sender = self(env);
+    message.reference = enif_make_copy(message.env.get(), *reference);
+    return {atoms.wait};
+  }
+
+  const std::size_t total = header->size + *size;
+  const std::size_t written = write_direct(env, *header, data, total, budget);
+  traffic_.count(total);
+  if (written < total) enqueue(*header, data, written);
+  return {atoms.ok, written < total && (budget.left() == 0 || !ring_->await_room()), pool_->claim_sweeps()};
+}
+
+std::optional<Outbox::Header> Outbox::header_for(std::size_t size) const {
+  Header header{.size = header_bytes_};
+  if (header_bytes_ == 0) return header;
+  if (size >> (8 * header_bytes_) != 0) return std::nullopt;
+  for (std::size_t i = 0; i < header.storage.size(); ++i) header.storage.at(i) = std::byte(size >> (24 - 8 * i));
+  return header;
+}
+
+std::size_t Outbox::write_direct(Env env, const Header& header, Term data, std::size_t total, Budget& budget) {
+  std::size_t written = 0;
+  const auto write = [&](Bytes part) {
+    const Bytes allowed = part.first(std::min(part.size(), budget.left()));
+    const std::size_t count = ring_->write(allowed, total - written - allowed.size());
+    written += count;
+    budget.spend(count);
+    return count == part.size();
+  };
+  if (write(header.bytes())) each_part(env, data, write);
+  ring_->flush();
+  return written;
+}
+
+// Large binaries are shared with the caller, not copied.
+Outbox::Message& Outbox::enqueue(const Header& header, Term data, std::size_t skip) {
+  Message message;
+  const auto add = [&](Bytes part) {
+    const std::size_t skipped = std::min(skip, part.size());
+    skip -= skipped;
+    if (skipped < part.size()) message.parts.push_back(part.subspan(skipped));
+    message.bytes += part.size() - skipped;
+    return true;
+  };
+  Env env = message.env.get();
+  Term header_term = 0;
+  const std::span<std::byte> kept_header = new_binary(env, header.size, header_term);
+  std::ranges::copy(header.bytes(), kept_header.begin());
+  add(kept_header);
+  each_part(env, enif_make_copy(env, data), add);
+  std::ranges::reverse(message.parts);
+  return queue_.emplace_back(std::move(message));
+}
+
+bool Outbox::withdraw(Term reference) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(queue_, [&](const Message& message) {
+    return message.reference && enif_is_identical(*message.reference, reference) != 0;
+  });
+  if (found == queue_.end()) return false;
+  queue_.erase(found);
+  return true;
+}
+
+bool Outbox::pump(Env env, Budget& budget) {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.empty()) return false;
+  while (!queue_.empty() && write_first(budget)) {
+    queue_.pop_front();
+    if (queue_.empty()) break;
+    if (queue_.front().bytes > 0) traffic_.count(queue_.front().bytes);
+    answer(env, queue_.front(), atoms.ok);
+    budget.spend(Budget::kStep);
+  }
+  ring_->flush();
+  return !queue_.empty() && (budget.left() == 0 || !ring_->await_room());
+}
+
+// Returns true if the first message is now written.
+bool Outbox::write_first(Budget& budget) {
+  if (budget.left() == 0) return false;
+  Message& message = queue_.front();
+  for (; !message.parts.empty(); message.parts.pop_back()) {
+    Bytes& part = message.parts.back();
+    const Bytes allowed = part.first(std::min(part.size(), budget.left()));
+    const std::size_t count = ring_->write(allowed, message.bytes - allowed.size());
+    budget.spend(count);
+    message.bytes -= count;
+    part = part.subspan(count);
+    if (!part.empty()) return false;
+  }
+  return true;
+}
+
+void Outbox::answer(Env env, Message& message, Term result) {
+  const std::optional<Term> reference = std::exchange(message.reference, std::nullopt);
+  if (env == nullptr || !reference) return;
+  nif::send(env, message.sender, enif_make_tuple2(env, enif_make_copy(env, *reference), result));
+}
+
+shm::Position Outbox::end(Env env) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ != State::ended) {
+    refusal_ = atoms.closed;
+    for (; queue_.size() > 1; queue_.pop_back()) answer(env, queue_.back(), make_error(env, atoms.closed));
+  }
+  state_ = State::ended;
+  return (ring_ ? ring_->position() : 0) + (queue_.empty() ? 0 : queue_.front().bytes);
+}
+
+bool Outbox::notify_when_written(Env env, Term reference) {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.empty()) return false;
+  Message& marker = queue_.emplace_back();
+  marker.sender = self(env);
+  marker.reference = enif_make_copy(marker.env.get(), reference);
+  return true;
+}
+
+void Outbox::fail(Env env, Term reason, bool release) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ != State::ended) refusal_ = reason;
+  state_ = State::ended;
+  for (Message& message : queue_) answer(env, message, make_error(env, reason));
+  queue_.clear();
+  failed_ = true;
+  if (release) ring_.reset();
+}
+
+void Outbox::sweep() {
+  const std::scoped_lock lock(mutex_);
+  if (ring_) ring_->sweep();
+}
+
+std::size_t Outbox::queued_bytes() {
+  const std::scoped_lock lock(mutex_);
+  return queue_.empty() ? 0 : queue_.front().bytes;
+}
+
+bool Outbox::consumed_by_engine() {
+  const std::scoped_lock lock(mutex_);
+  return !ring_ || failed_ || (queue_.empty() && ring_->drained());
+}
+
+Term Outbox::traffic(Env env) {
+  const std::scoped_lock lock(mutex_);
+  return traffic_.term(env);
+}
+
+}  // namespace ssl2::nif

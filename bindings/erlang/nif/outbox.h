@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "bindings/cpp/stream.h"
+#include "bindings/erlang/nif/terms.h"
+#include "bindings/erlang/nif/traffic.h"
+
+namespace ssl2::nif {
+
+// A socket's sending half. Its mutex makes all of the VM's schedulers one producer.
+//
+// A message that does not fit the ring is queued by reference. The first in the queue is accepted: it is written even
+// if its sender dies. Those behind it wait in order, and can still be withdrawn whole.
+class Outbox {
+ public:
+  struct Sent {
+    Term result;
+    bool needs_service = false;
+    bool needs_sweeps = false;
+  };
+
+  Outbox(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot)
+      : ring_(std::in_place, channel, slot), pool_(&channel->pool) {}
+
+  void open();
+  void set_header_bytes(unsigned bytes);
+
+  // `data` is a binary or a list of them. If it has to wait, the result is `busy' without a reference, and otherwise
+  // `wait', followed later by the message {Reference, Result}.
+  Sent send(Env env, Term data, std::optional<Term> reference, Budget& budget);
+  // Returns false if the message has been answered already.
+  bool withdraw(Term reference);
+  // Writes queued messages. Returns true if it stopped only for the budget. At the VM's exit `env` is null.
+  bool pump(Env env, Budget& budget);
+
+  // Takes no more messages, and refuses those that wait. Returns the position at which the stream ends.
+  shm::Position end(Env env);
+  // Arranges for {Reference, ok} when the queue is empty. Returns false if it is already.
+  bool notify_when_written(Env env, Term reference);
+  // Drops the queue. `reason` is an atom. With `release`, the engine has finished with the ring.
+  void fail(Env env, Term reason, bool release);
+
+  void sweep();
+  [[nodiscard]] std::size_t queued_bytes();
+  [[nodiscard]] bool consumed_by_engine();
+  [[nodiscard]] Term traffic(Env env);
+
+ private:
+  enum class State : std::uint8_t { before_handshake, open, ended };
+  struct Message {
+    OwnEnv env = new_env();    // Keeps the binaries alive.
+    std::vector<Bytes> parts;  // What is left, last part first.
+    std::size_t bytes = 0;
+    ErlNifPid sender{};
+    std::optional<Term> reference;  // While the sender waits.
+  };
+  struct Header {
+    std::array<std::byte, 4> storage{};
+    std::size_t size = 0;
+    [[nodiscard]] Bytes bytes() const { return std::span(storage).last(size); }
+  };
+
+  [[nodiscard]] std::optional<Header> header_for(std::size_t size) const;
+  std::size_t write_direct(Env env, const Header& header, Term data, std::size_t total, Budget& budget);
+  Message& enqueue(const Header& header, Term data, std::size_t skip);
+  bool write_first(Budget& budget);
+  static void answer(Env env, Message& message, Term result);
+
+  std::mutex mutex_;
+  std::optional<client::Outgoing> ring_;
+  shm::Pool* pool_;  // Valid while there is a ring.
+  std::list<Message> queue_;
+  Traffic traffic_;
+  Term refusal_ = atoms.enotconn;
+  unsigned header_bytes_ = 0;
+  State state_ = State::before_handshake;
+  bool failed_ = false;
+};
+
+}  // namespace ssl2::nif
