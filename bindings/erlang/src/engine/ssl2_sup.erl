@@ -30,7 +30,7 @@ channels() ->
 -spec init({root, ssl2_settings:t()} | {group, module()}) ->
     {ok, {supervisor:sup_flags(), [supervisor:child_spec()]}}.
 init({root, Settings}) ->
-    _ = ssl2_socket:create_table(),
+    _ = ssl2_socket_table:create(),
     ok = ssl2_rotation:create(),
     ok = ssl2_tls_cache:create_tables(),
     Engine = #{id => ssl2_engine, start => {ssl2_engine, start_link, [Settings]}},

@@ -1,0 +1,87 @@
+%% @private
+%% Addresses and socket options between inet's terms and the kernel's, as the control protocol carries them.
+-module(ssl2_inet).
+
+-export([encode_address/2, decode_address/1, bind_address/2, encode_option/2, query/1, decode_option/2]).
+
+-type option() :: #{level := integer(), name := integer(), value := binary()}.
+-type name() :: atom() | {raw, integer(), integer(), non_neg_integer() | binary()}.
+-export_type([option/0, name/0]).
+
+-define(SOL_SOCKET, 1).
+-define(IPPROTO_IP, 0).
+-define(IPPROTO_TCP, 6).
+-define(IPPROTO_IPV6, 41).
+
+-spec encode_address(inet:ip_address(), inet:port_number()) -> #{ip := binary(), port := inet:port_number()}.
+encode_address(Ip, Port) ->
+    Bits = maps:get(tuple_size(Ip), #{4 => 8, 8 => 16}),
+    #{ip => <<<<Part:Bits>> || Part <- tuple_to_list(Ip)>>, port => Port}.
+
+-spec decode_address(map()) -> {inet:ip_address(), inet:port_number()} | undefined.
+decode_address(#{ip := <<A, B, C, D>>, port := Port}) -> {{A, B, C, D}, Port};
+decode_address(#{ip := <<_:128>> = Ip, port := Port}) -> {list_to_tuple([Part || <<Part:16>> <= Ip]), Port};
+decode_address(_) -> undefined.
+
+%% The local address that the options `ip' and `port' ask for.
+-spec bind_address(inet | inet6, map()) -> #{ip := binary(), port := inet:port_number()}.
+bind_address(Family, Bind) ->
+    encode_address(ip(Family, maps:get(ip, Bind, any)), maps:get(port, Bind, 0)).
+
+ip(inet, any) -> {0, 0, 0, 0};
+ip(inet, loopback) -> {127, 0, 0, 1};
+ip(inet6, any) -> {0, 0, 0, 0, 0, 0, 0, 0};
+ip(inet6, loopback) -> {0, 0, 0, 0, 0, 0, 0, 1};
+ip(_, Ip) -> Ip.
+
+-spec encode_option(atom(), term()) -> {ok, option()} | invalid | unknown.
+encode_option(raw, {Level, Name, Value}) when Level band 16#ffff =:= Level, Name band 16#ffff =:= Name, is_binary(Value) ->
+    {ok, #{level => Level, name => Name, value => Value}};
+encode_option(raw, _) ->
+    invalid;
+encode_option(Option, Value) ->
+    case {kernel_option(Option), Value} of
+        {unknown, _} -> unknown;
+        {{Level, Name, boolean}, true} -> encode_option(raw, {Level, Name, <<1:32/native>>});
+        {{Level, Name, boolean}, false} -> encode_option(raw, {Level, Name, <<0:32/native>>});
+        {{Level, Name, integer}, N} when N band 16#7fffffff =:= N -> encode_option(raw, {Level, Name, <<N:32/native>>});
+        _ -> invalid
+    end.
+
+%% The option to send in order to read one.
+-spec query(term()) -> {ok, option()} | invalid | unknown.
+query({raw, Level, Name, Size}) when Size band 16#ffff =:= Size ->
+    encode_option(raw, {Level, Name, <<0:Size/unit:8>>});
+query({raw, Level, Name, Buffer}) ->
+    encode_option(raw, {Level, Name, Buffer});
+query(Option) ->
+    case kernel_option(Option) of
+        {Level, Name, _} -> encode_option(raw, {Level, Name, <<0:32>>});
+        unknown -> unknown
+    end.
+
+-spec decode_option(name(), option()) -> tuple().
+decode_option({raw, Level, Name, _}, #{value := Value}) ->
+    {raw, Level, Name, Value};
+decode_option(Option, #{value := <<N:32/signed-native>>}) ->
+    case kernel_option(Option) of
+        {_, _, boolean} -> {Option, N =/= 0};
+        {_, _, integer} -> {Option, N}
+    end.
+
+kernel_option(reuseaddr) -> {?SOL_SOCKET, 2, boolean};
+kernel_option(dontroute) -> {?SOL_SOCKET, 5, boolean};
+kernel_option(sndbuf) -> {?SOL_SOCKET, 7, integer};
+kernel_option(recbuf) -> {?SOL_SOCKET, 8, integer};
+kernel_option(keepalive) -> {?SOL_SOCKET, 9, boolean};
+kernel_option(tos) -> {?IPPROTO_IP, 1, integer};
+kernel_option(ttl) -> {?IPPROTO_IP, 2, integer};
+kernel_option(nodelay) -> {?IPPROTO_TCP, 1, boolean};
+kernel_option(nopush) -> {?IPPROTO_TCP, 3, boolean};
+kernel_option(keepidle) -> {?IPPROTO_TCP, 4, integer};
+kernel_option(keepintvl) -> {?IPPROTO_TCP, 5, integer};
+kernel_option(keepcnt) -> {?IPPROTO_TCP, 6, integer};
+kernel_option(user_timeout) -> {?IPPROTO_TCP, 18, integer};
+kernel_option(ipv6_v6only) -> {?IPPROTO_IPV6, 26, boolean};
+kernel_option(tclass) -> {?IPPROTO_IPV6, 67, integer};
+kernel_option(_) -> unknown.

@@ -1,0 +1,112 @@
+%% @private
+%% Opens listeners, and is how other processes talk to one. The process itself is ssl2_acceptor.
+-module(ssl2_listener).
+
+-export([listen/3, start_link/1, accept/2, close/1, sockname/1, setopts/2, getopts/2, controlling_process/2]).
+
+-type t() :: ssl2_face:handle().
+
+%% For calls that take no timeout and that a live engine answers at once.
+-define(CONTROL_TIMEOUT, 10000).
+-define(DEFAULT_BACKLOG, 1024).
+-define(STREAM_DEFAULTS, #{packet => 0, packet_size => 0, header => 0, exit_on_close => true}).
+
+-spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
+listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
+    case ssl2_options:parse(Face, Opts) of
+        {ok, #{tls := TlsOptions} = Options} -> check(ssl2_tls:prepare(server, Face, TlsOptions), Port, Options);
+        {error, _} = Error -> Error
+    end;
+listen(_, Port, _) ->
+    {error, {options, {port, Port}}}.
+
+check({ok, Tls}, Port, Options) ->
+    Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
+    case ssl2_tls:check(Tls, Deadline) of
+        ok -> start(request(Port, Options), Options#{tls := []}, Tls, Deadline);
+        {error, _} = Error -> Error
+    end;
+check({error, _} = Error, _, _) ->
+    Error.
+
+request(Port, #{bind := Bind, socket := SocketOptions}) ->
+    #{
+        address => ssl2_inet:bind_address(maps:get(family, Bind, inet), maps:merge(#{port => Port}, Bind)),
+        backlog => maps:get(backlog, Bind, ?DEFAULT_BACKLOG),
+        options => SocketOptions,
+        shared => maps:get(shared, Bind, false)
+    }.
+
+start(Request, #{face := Face} = Options, Tls, Deadline) ->
+    try ssl2_sup:start_listener(self()) of
+        {ok, Pid} ->
+            Listener = ssl2_face:wrap(Face, Pid),
+            case call(Listener, {listen, Request, Options, Tls, Deadline}) of
+                ok -> {ok, Listener};
+                {error, _} = Error -> Error
+            end
+    catch
+        exit:_ -> {error, ssl2_not_started}
+    end.
+
+-spec start_link(pid()) -> {ok, pid()} | ignore | {error, term()}.
+start_link(Owner) ->
+    gen_server:start_link(ssl2_acceptor, Owner, [{hibernate_after, 10000}]).
+
+%% The listener keeps the time, so that a connection is never on its way to a caller that has given up.
+-spec accept(t(), timeout()) -> {ok, ssl2_socket:t()} | {error, term()}.
+accept(Listener, Timeout) ->
+    call(Listener, {accept, ssl2_deadline:new(Timeout)}).
+
+-spec close(t()) -> ok.
+close(Listener) ->
+    _ = call(Listener, {close, ssl2_deadline:new(?CONTROL_TIMEOUT)}),
+    ok.
+
+-spec sockname(t()) -> {ok, {inet:ip_address(), inet:port_number()}} | {error, closed}.
+sockname(Listener) ->
+    with_description(Listener, fun(#{address := Address}) -> {ok, Address} end).
+
+-spec setopts(t(), term()) -> ok | {error, term()}.
+setopts(Listener, Opts) ->
+    case ssl2_options:parse_changes(Opts) of
+        {ok, #{socket := []} = Changes} ->
+            call(Listener, {change, Changes});
+        {ok, #{socket := ForKernel} = Changes} ->
+            case with_description(Listener, fun(#{id := Id}) -> ask_kernel(Id, set_listener_options, ForKernel) end) of
+                {ok, _} -> call(Listener, {change, Changes});
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+-spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
+getopts(Listener, Names) ->
+    with_description(Listener, fun(#{id := Id, options := #{stream := Stream, kept := Kept}}) ->
+        Known = maps:merge(maps:merge(?STREAM_DEFAULTS, Kept), maps:from_list(Stream)),
+        ssl2_options:read(Names, Known, fun(Queries) -> ask_kernel(Id, get_listener_options, Queries) end)
+    end).
+
+-spec controlling_process(t(), pid()) -> ok | {error, closed}.
+controlling_process(Listener, Owner) ->
+    call(Listener, {owner, Owner}).
+
+ask_kernel(Id, Name, Options) ->
+    case ssl2_engine:call(#{Name => #{listener => Id, options => Options}}, ssl2_deadline:new(?CONTROL_TIMEOUT)) of
+        {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
+        Result -> Result
+    end.
+
+with_description(Listener, Fun) ->
+    case call(Listener, describe) of
+        {ok, Description} -> Fun(Description);
+        {error, _} = Error -> Error
+    end.
+
+call(Listener, Request) ->
+    try
+        gen_server:call(element(2, Listener), Request, infinity)
+    catch
+        exit:_ -> {error, closed}
+    end.

@@ -1,0 +1,151 @@
+%% @private
+%% Checks stream and socket options once, and sorts them by who acts on them. The last of a repeated option wins.
+-module(ssl2_options).
+
+-export([parse/2, parse_changes/1, merge/2, read/3]).
+
+-type t() :: #{
+    face => ssl2_face:t(),
+    %% For the NIF.
+    stream := [{atom(), term()}],
+    %% Kept in the socket's row.
+    kept := #{atom() => term()},
+    %% For the kernel.
+    socket := [ssl2_inet:option()],
+    %% Only for listen and connect.
+    bind := #{atom() => term()},
+    %% All the others, in order, for the TLS layer to accept or refuse.
+    tls := [term()]
+}.
+-type error() :: {error, {options, term()}}.
+-export_type([t/0]).
+
+%% Those that the NIF does not hold. The watermarks and the rest after `linger' tune inet's driver, and change nothing.
+-define(KEPT_DEFAULTS, #{
+    send_timeout => infinity,
+    send_timeout_close => false,
+    linger => {false, 0},
+    buffer => 262144,
+    delay_send => false,
+    deliver => term,
+    high_watermark => 8192,
+    low_watermark => 4096,
+    high_msgq_watermark => 8192,
+    low_msgq_watermark => 4096,
+    read_ahead => true,
+    show_econnreset => false
+}).
+
+-spec parse(ssl2_face:t(), term()) -> {ok, t()} | error().
+parse(Face, Options) when length(Options) >= 0 ->
+    case sort(ssl2_face:defaults(Face) ++ Options) of
+        {ok, Sorted} -> {ok, Sorted#{face => Face}};
+        {error, _} = Error -> Error
+    end;
+parse(_, Options) ->
+    {error, {options, {not_a_list, Options}}}.
+
+%% For setopts.
+-spec parse_changes(term()) -> {ok, t()} | error().
+parse_changes(Options) when length(Options) >= 0 ->
+    case sort(Options) of
+        {ok, #{tls := [Option | _]}} -> {error, {options, Option}};
+        {ok, #{bind := Bind}} when map_size(Bind) > 0 -> {error, {options, hd(maps:to_list(Bind))}};
+        Result -> Result
+    end;
+parse_changes(Options) ->
+    {error, {options, {not_a_list, Options}}}.
+
+%% Applies changes to the options that a listener keeps for its sockets.
+-spec merge(t(), t()) -> t().
+merge(#{stream := Stream, kept := Kept} = Options, #{stream := NewStream, kept := NewKept}) ->
+    Options#{stream := lists:ukeymerge(1, NewStream, Stream), kept := maps:merge(Kept, NewKept)}.
+
+%% For getopts: takes each option from Known, or has Ask read it from the kernel.
+-spec read(term(), map(), fun(([ssl2_inet:option()]) -> {ok, map()} | {error, term()})) ->
+    {ok, [tuple()]} | {error, term()}.
+read(Names, Known, Ask) when length(Names) >= 0 ->
+    Values = maps:merge(?KEPT_DEFAULTS, maps:filter(fun(Name, _) -> is_readable(Name) end, Known)),
+    Queries = [{Name, ssl2_inet:query(Name)} || Name <- Names, not is_map_key(Name, Values)],
+    case [Name || {Name, Query} <- Queries, is_atom(Query)] of
+        [] -> answer(Names, Values, ask([Query || {_, {ok, Query}} <- Queries], Ask));
+        [Unknown | _] -> {error, {options, {socket_options, Unknown}}}
+    end;
+read(Names, _, _) ->
+    {error, {options, {not_a_list, Names}}}.
+
+is_readable(Name) ->
+    is_map_key(Name, ?KEPT_DEFAULTS) orelse
+        lists:member(Name, [active, packet, packet_size, mode, header, exit_on_close]).
+
+ask([], _) -> {ok, #{options => #{options => []}}};
+ask(Queries, Ask) -> Ask(Queries).
+
+answer(Names, Values, {ok, #{options := #{options := Answers}}}) ->
+    Pick = fun
+        (Name, Rest) when is_map_key(Name, Values) -> {{Name, map_get(Name, Values)}, Rest};
+        (Name, [Answer | Rest]) -> {ssl2_inet:decode_option(Name, Answer), Rest}
+    end,
+    {ok, element(1, lists:mapfoldl(Pick, Answers, Names))};
+answer(_, _, {error, _} = Error) ->
+    Error.
+
+sort(Options) ->
+    sort(Options, #{stream => #{}, kept => #{}, socket => #{}, bind => #{}}, []).
+
+sort([], #{stream := Stream, socket := Socket} = Sorted, Tls) ->
+    {ok, Sorted#{stream := lists:sort(maps:to_list(Stream)), socket := maps:values(Socket), tls => lists:reverse(Tls)}};
+sort([Option | Options], Sorted, Tls) ->
+    case classify(expand(Option)) of
+        {Group, Key, Value} -> sort(Options, Sorted#{Group := (map_get(Group, Sorted))#{Key => Value}}, Tls);
+        unknown -> sort(Options, Sorted, [Option | Tls]);
+        invalid -> {error, {options, Option}}
+    end.
+
+expand(Mode) when Mode =:= binary; Mode =:= list -> {mode, Mode};
+expand(Family) when Family =:= inet; Family =:= inet6 -> {family, Family};
+expand({inet6, true}) -> {family, inet6};
+expand({inet6, false}) -> {family, inet};
+expand({ifaddr, Address}) -> {ip, Address};
+expand({packet, raw}) -> {packet, 0};
+expand({raw, Level, Name, Value}) -> {raw, {Level, Name, Value}};
+expand(Option) -> Option.
+
+classify({Name, Value}) when is_atom(Name) ->
+    case check(Name, Value) of
+        {Group, true} -> {Group, Name, Value};
+        {_, false} -> invalid;
+        unknown -> classify_for_kernel(ssl2_inet:encode_option(Name, Value))
+    end;
+classify(_) ->
+    unknown.
+
+classify_for_kernel({ok, #{level := Level, name := Name} = Option}) -> {socket, {Level, Name}, Option};
+classify_for_kernel(Refusal) -> Refusal.
+
+check(active, N) when is_integer(N) -> {stream, N >= -32768 andalso N =< 32767};
+check(active, Active) -> {stream, is_boolean(Active) orelse Active =:= once};
+check(packet, Type) -> {stream, lists:member(Type, packet_types())};
+check(packet_size, N) -> {stream, is_count(N)};
+check(header, N) -> {stream, is_count(N) andalso N =< 8192};
+check(mode, Mode) -> {stream, Mode =:= binary orelse Mode =:= list};
+check(exit_on_close, Flag) -> {stream, is_boolean(Flag)};
+check(send_timeout, Timeout) -> {kept, Timeout =:= infinity orelse is_count(Timeout)};
+check(linger, {On, Seconds}) -> {kept, is_boolean(On) andalso is_count(Seconds)};
+check(deliver, How) -> {kept, How =:= term};
+check(show_econnreset, Flag) -> {kept, Flag =:= false};
+check(ip, Ip) -> {bind, Ip =:= any orelse Ip =:= loopback orelse inet:is_ip_address(Ip)};
+check(port, Port) -> {bind, is_count(Port) andalso Port =< 65535};
+check(family, Family) -> {bind, Family =:= inet orelse Family =:= inet6};
+check(backlog, N) -> {bind, is_count(N)};
+check(shared, Flag) -> {bind, is_boolean(Flag)};
+check(inet_backend, Backend) -> {bind, Backend =:= inet orelse Backend =:= socket};
+check(Name, Value) -> check_like_default(maps:find(Name, ?KEPT_DEFAULTS), Value).
+
+check_like_default({ok, Default}, Value) when is_boolean(Default) -> {kept, is_boolean(Value)};
+check_like_default({ok, Default}, Value) -> {kept, is_integer(Default) andalso is_count(Value)};
+check_like_default(error, _) -> unknown.
+
+packet_types() -> [0, 1, 2, 4, asn1, cdr, sunrm, fcgi, tpkt, line, http, httph, http_bin, httph_bin].
+
+is_count(N) -> is_integer(N) andalso N >= 0 andalso N =< 16#ffffffff.

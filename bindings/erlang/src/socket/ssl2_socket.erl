@@ -1,0 +1,202 @@
+%% @private
+%% A connection's life: opening, options, ownership and closing. Its data path is in ssl2_stream.
+-module(ssl2_socket).
+
+-export([open/3, apply_options/2, established/1, shutdown/2, close/1, abort/1, break/1]).
+-export([info/1, update/2, call/4, read_plain/2, unread/2]).
+-export([setopts/2, getopts/2, getstat/2, controlling_process/2, address/2]).
+
+-type t() :: ssl2_face:handle().
+-export_type([t/0]).
+
+%% For calls that take no timeout and that a live engine answers at once.
+-define(CONTROL_TIMEOUT, 10000).
+
+%% Request is a connect, an adopt or an open_codec. Options may also hold `fds' to send, and `info' for the row.
+%% The caller owns the socket.
+-spec open(map(), map(), ssl2_deadline:t()) -> {ok, t()} | {error, term()}.
+open(Request, #{face := Face} = Options, Deadline) ->
+    case ssl2_engine:channel(Deadline) of
+        {ok, Channel} ->
+            Extra = (maps:with([fds, info], Options))#{open => Face},
+            Ref = ssl2_channel:request(Channel, Request, Extra),
+            opened(ssl2_channel:await(Channel, Ref, Deadline), Request, Options, Deadline);
+        {error, _} = Error ->
+            Error
+    end.
+
+opened({ok, Socket}, _, Options, _) ->
+    case apply_options(Socket, Options) of
+        ok -> {ok, Socket};
+        {error, _} = Error -> Error
+    end;
+opened(Failure, Request, Options, Deadline) ->
+    case worker_left(Failure) andalso not is_map_key(fds, Options) andalso ssl2_deadline:left(Deadline) =/= 0 of
+        true ->
+            %% The rotation may not have heard yet.
+            timer:sleep(1),
+            open(Request, Options, Deadline);
+        false ->
+            result(Failure)
+    end.
+
+worker_left({engine_error, #{kind := draining}}) -> true;
+worker_left(Failure) -> Failure =:= {error, closed}.
+
+%% The options that live in the VM.
+-spec apply_options(t(), map()) -> ok | {error, term()}.
+apply_options(Socket, #{stream := Stream, kept := Kept}) ->
+    case update(Socket, Kept) of
+        ok -> ssl2_stream:configure(stream(Socket), Stream);
+        {error, _} = Error -> Error
+    end.
+
+%% Lets data flow.
+-spec established(t()) -> ok.
+established(Socket) ->
+    _ = update(Socket, #{established => true}),
+    _ = ssl2_stream:finish_kick(stream(Socket), ssl2_nif:establish(stream(Socket))),
+    ok.
+
+-spec shutdown(t(), read | write | read_write) -> ok | {error, closed | enotconn}.
+shutdown(Socket, How) ->
+    case info(Socket) of
+        {ok, #{established := true} = Info} ->
+            How =:= read orelse end_output(stream(Socket), Info),
+            How =:= write orelse end_input(stream(Socket)),
+            ok;
+        {ok, _} ->
+            {error, enotconn};
+        {error, _} = Error ->
+            Error
+    end.
+
+end_output(Stream, #{channel := Channel, handle := Handle}) ->
+    ssl2_channel:notify(Channel, #{shutdown => #{handle => Handle, position => ssl2_nif:end_output(Stream)}}).
+
+end_input(Stream) ->
+    _ = ssl2_stream:finish_kick(Stream, ssl2_nif:end_input(Stream, undefined, closed)),
+    ok.
+
+-spec close(t()) -> ok.
+close(Socket) ->
+    abort(Socket),
+    ssl2_stream:await_written(stream(Socket)).
+
+%% Closes without waiting. The dispatcher is told first, so that the close is completed even if the caller dies.
+-spec abort(t()) -> ok.
+abort(Socket) ->
+    Stream = stream(Socket),
+    _ = [ssl2_channel:close(Channel, Stream) || {ok, #{channel := Channel}} <- [info(Socket)]],
+    ssl2_socket_table:hide(Stream),
+    _ = ssl2_nif:close_input(Stream),
+    _ = ssl2_nif:end_output(Stream),
+    ok.
+
+%% Resets the connection. An active owner is told.
+-spec break(ssl2_nif:stream()) -> ok.
+break(Stream) ->
+    _ = ssl2_socket_table:update(Stream, #{linger => {true, 0}}),
+    end_input(Stream),
+    abort(ssl2_face:wrap(ssl2, Stream)).
+
+-spec info(t()) -> {ok, map()} | {error, closed}.
+info(Socket) ->
+    ssl2_socket_table:lookup(stream(Socket)).
+
+-spec update(t(), map()) -> ok | {error, closed}.
+update(_, Changes) when map_size(Changes) =:= 0 ->
+    ok;
+update(Socket, Changes) ->
+    ssl2_socket_table:update(stream(Socket), Changes).
+
+%% A request about this socket. Extra is merged into the request.
+-spec call(t(), {atom(), map()}, map(), ssl2_deadline:t()) -> ssl2_channel:result().
+call(Socket, {Name, Body}, Extra, Deadline) ->
+    case info(Socket) of
+        {ok, #{channel := Channel, handle := Handle}} ->
+            ssl2_channel:call(Channel, Extra#{Name => Body#{handle => Handle}}, Deadline);
+        {error, _} = Error ->
+            Error
+    end.
+
+%% Reads before the handshake. A timeout closes the socket, because bytes might be on their way to nobody.
+-spec read_plain(t(), ssl2_deadline:t()) -> {ok, binary()} | {error, term()}.
+read_plain(Socket, Deadline) ->
+    case info(Socket) of
+        {ok, #{received := <<>>}} ->
+            case result(call(Socket, {read_plain, #{}}, #{}, Deadline)) of
+                {ok, #{plain := Bytes}} ->
+                    {ok, Bytes};
+                {error, Reason} ->
+                    Reason =:= timeout andalso abort(Socket),
+                    {error, Reason}
+            end;
+        {ok, #{received := Bytes}} ->
+            _ = update(Socket, #{received => <<>>}),
+            {ok, Bytes};
+        {error, _} = Error ->
+            Error
+    end.
+
+%% Puts bytes back in front of what the handshake will read.
+-spec unread(t(), binary()) -> ok | {error, closed}.
+unread(Socket, Bytes) ->
+    case info(Socket) of
+        {ok, #{received := Later}} -> update(Socket, #{received => <<Bytes/binary, Later/binary>>});
+        {error, _} = Error -> Error
+    end.
+
+-spec setopts(t(), term()) -> ok | {error, term()}.
+setopts(Socket, [{active, Active}] = Options) when Active =:= once; is_boolean(Active) ->
+    ssl2_stream:configure(stream(Socket), Options);
+setopts(Socket, Options) ->
+    case ssl2_options:parse_changes(Options) of
+        {ok, #{socket := []} = Changes} ->
+            apply_options(Socket, Changes);
+        {ok, #{socket := ForKernel} = Changes} ->
+            case ask_kernel(Socket, set_options, ForKernel) of
+                {ok, _} -> apply_options(Socket, Changes);
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+-spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
+getopts(Socket, Names) ->
+    case {info(Socket), ssl2_nif:settings(stream(Socket))} of
+        {{ok, Info}, {ok, Settings}} ->
+            Ask = fun(Queries) -> ask_kernel(Socket, get_options, Queries) end,
+            ssl2_options:read(Names, maps:merge(Info, Settings), Ask);
+        _ ->
+            {error, closed}
+    end.
+
+ask_kernel(Socket, Name, Options) ->
+    result(call(Socket, {Name, #{options => Options}}, #{}, ssl2_deadline:new(?CONTROL_TIMEOUT))).
+
+-spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
+getstat(Socket, Names) ->
+    case info(Socket) of
+        {ok, _} -> ssl2_statistics:select(Names, ssl2_nif:traffic(stream(Socket)));
+        {error, _} = Error -> Error
+    end.
+
+-spec controlling_process(t(), pid()) -> ok | {error, term()}.
+controlling_process(Socket, Owner) ->
+    ssl2_nif:set_owner(stream(Socket), Owner).
+
+-spec address(t(), local | peer) -> {ok, {inet:ip_address(), inet:port_number()}} | {error, closed | enotconn}.
+address(Socket, End) ->
+    case info(Socket) of
+        {ok, #{End := undefined}} -> {error, enotconn};
+        {ok, #{End := Address}} -> {ok, Address};
+        {error, _} = Error -> Error
+    end.
+
+stream(Socket) ->
+    element(2, Socket).
+
+result({engine_error, Error}) -> {error, ssl2_error:from_engine(Error)};
+result(Result) -> Result.

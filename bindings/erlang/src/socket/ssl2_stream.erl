@@ -1,0 +1,150 @@
+%% @private
+%% The data path. Sending and receiving are one NIF call in the caller's own process, unless it has to wait.
+-module(ssl2_stream).
+
+-export([send/2, recv/3, configure/2, finish_kick/2, await_written/1]).
+-export([serve/1, drain/1]).
+
+%% The NIF would have to copy a binary that does not start on a byte, all at once.
+-define(LARGEST_UNCHECKED_BINARY, 65536).
+%% How long close/1 waits without progress. Flushing then goes on in the background.
+-define(CLOSE_PATIENCE_MS, 5000).
+-define(PACKETS_PER_TURN, 64).
+
+-spec send(ssl2_nif:stream(), iodata()) -> ok | {error, term()}.
+send(Stream, Data) when is_binary(Data), byte_size(Data) =< ?LARGEST_UNCHECKED_BINARY ->
+    send_parts(Stream, Data);
+send(Stream, Data) ->
+    send_parts(Stream, erlang:iolist_to_iovec([Data])).
+
+send_parts(Stream, Parts) ->
+    case ssl2_nif:send(Stream, Parts) of
+        busy -> send_in_turn(Stream, Parts);
+        flatten -> send_parts(Stream, iolist_to_binary(Parts));
+        Result -> Result
+    end.
+
+send_in_turn(Stream, Parts) ->
+    Ref = make_ref(),
+    case ssl2_nif:send(Stream, Parts, Ref) of
+        wait ->
+            {Timeout, ThenClose} = send_timeout(Stream),
+            receive
+                {Ref, Result} -> Result
+            after Timeout -> give_up_sending(Stream, Ref, ThenClose)
+            end;
+        Result ->
+            Result
+    end.
+
+send_timeout(Stream) ->
+    case ssl2_socket_table:lookup(Stream) of
+        {ok, Info} -> {maps:get(send_timeout, Info, infinity), maps:get(send_timeout_close, Info, false)};
+        {error, closed} -> {infinity, false}
+    end.
+
+give_up_sending(Stream, Ref, ThenClose) ->
+    case ssl2_nif:withdraw(Stream, Ref) of
+        true when ThenClose ->
+            ok = ssl2_socket:break(Stream),
+            {error, timeout};
+        true ->
+            {error, timeout};
+        false ->
+            receive
+                {Ref, Result} -> Result
+            end
+    end.
+
+-spec recv(ssl2_nif:stream(), non_neg_integer(), timeout()) -> {ok, term()} | {error, term()}.
+recv(Stream, Length, Timeout) ->
+    Ref = make_ref(),
+    case ssl2_nif:recv(Stream, Length, Ref) of
+        {ok, _} = Packet -> Packet;
+        Other -> recv_step(Other, Stream, Length, Ref, ssl2_deadline:new(Timeout))
+    end.
+
+recv_again(Stream, Length, Ref, Deadline) ->
+    recv_step(ssl2_nif:recv(Stream, Length, Ref), Stream, Length, Ref, Deadline).
+
+recv_step(wait, Stream, Length, Ref, Deadline) ->
+    receive
+        {Ref, more} -> recv_again(Stream, Length, Ref, Deadline)
+    after ssl2_deadline:left(Deadline) ->
+        ok = ssl2_nif:stop_waiting(Stream, Ref),
+        receive
+            {Ref, more} -> {error, timeout}
+        after 0 -> {error, timeout}
+        end
+    end;
+recv_step(more, Stream, Length, Ref, Deadline) ->
+    recv_again(Stream, Length, Ref, Deadline);
+recv_step({decode, Mark, _, _, _} = Offer, Stream, Length, Ref, Deadline) ->
+    Verdict = ssl2_packet:decode(Offer),
+    case {ssl2_nif:commit(Stream, Mark, false, Verdict), Verdict} of
+        {ok, {ok, _, _, Packet}} -> {ok, Packet};
+        _ -> recv_again(Stream, Length, Ref, Deadline)
+    end;
+recv_step(Result, _, _, _, _) ->
+    Result.
+
+%% The options have been checked.
+-spec configure(ssl2_nif:stream(), [{atom(), term()}]) -> ok | {error, atom()}.
+configure(Stream, Options) ->
+    finish_kick(Stream, ssl2_nif:configure(Stream, Options)).
+
+-spec finish_kick(ssl2_nif:stream(), ssl2_nif:kicked()) -> ok | {error, atom()}.
+finish_kick(Stream, more) -> drain(Stream);
+finish_kick(_, Result) -> Result.
+
+%% Waits, while there is progress, until nothing is queued in the VM.
+-spec await_written(ssl2_nif:stream()) -> ok.
+await_written(Stream) ->
+    Ref = make_ref(),
+    case ssl2_nif:await_written(Stream, Ref) of
+        ok -> ok;
+        wait -> await_written(Stream, Ref, queued(Stream))
+    end.
+
+await_written(Stream, Ref, Before) ->
+    receive
+        {Ref, _} -> ok
+    after ?CLOSE_PATIENCE_MS ->
+        Now = queued(Stream),
+        case Now =:= Before andalso ssl2_nif:withdraw(Stream, Ref) of
+            true -> ok;
+            false -> await_written(Stream, Ref, Now)
+        end
+    end.
+
+queued(Stream) ->
+    element(3, ssl2_nif:traffic(Stream)).
+
+%% One bounded turn, for the dispatcher. If work remains, the socket goes to the back of the line.
+-spec serve(ssl2_nif:stream()) -> ok.
+serve(Stream) ->
+    case turn(Stream, ?PACKETS_PER_TURN) of
+        more -> ssl2_nif:serve_later(Stream);
+        ok -> ok
+    end.
+
+%% Delivers what an active socket still holds after its channel has ended.
+-spec drain(ssl2_nif:stream()) -> ok.
+drain(Stream) ->
+    case turn(Stream, ?PACKETS_PER_TURN) of
+        more -> drain(Stream);
+        ok -> ok
+    end.
+
+turn(_, 0) ->
+    more;
+turn(Stream, Packets) ->
+    case ssl2_nif:serve(Stream) of
+        {decode, Mark, _, _, _} = Offer ->
+            _ = ssl2_nif:commit(Stream, Mark, true, ssl2_packet:decode(Offer)),
+            turn(Stream, Packets - 1);
+        more ->
+            more;
+        _ ->
+            ok
+    end.

@@ -1,0 +1,149 @@
+%% @private
+%% The NIF. No function holds a scheduler for longer than it takes to copy 512 KiB.
+%%
+%% A channel function raises `{violation, Text}' if the engine has written something impossible. A stream function
+%% returns `{error, closed}' instead, and tells the dispatcher. The dispatcher is sent `{Tag, Stream}' with the tags
+%% `service' (call serve/1), `sweep' (start sweeping), `finished' and `owner_down' (close it), and `violation'.
+-module(ssl2_nif).
+
+-export([posix/1, dup/1, flush_at_exit/1]).
+-export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
+-export([channel_map/4, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
+-export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
+-export([recv/3, stop_waiting/2, commit/4, end_input/3, close_input/1]).
+-export([establish/1, serve/1, serve_later/1, configure/2, settings/1, set_owner/2, traffic/1]).
+
+-on_load(load/0).
+
+-type fd() :: reference().
+-type link() :: reference().
+-type channel() :: reference().
+-type stream() :: reference().
+-type error() :: {error, atom()}.
+%% Bytes for erlang:decode_packet/3. Nothing is consumed until the verdict is committed.
+-type offer() :: {decode, Mark :: non_neg_integer(), InHeaders :: boolean(), Settings :: map(), binary()}.
+-type verdict() ::
+    {ok, Consumed :: non_neg_integer(), InHeaders :: boolean(), Packet :: term()}
+    | {more, AtLeast :: pos_integer()}
+    | {error, term()}.
+%% `more': the dispatcher is gone, so the caller must deliver the rest with serve/1.
+-type kicked() :: ok | more | error().
+-type traffic() :: {Bytes :: non_neg_integer(), Messages :: non_neg_integer(), Largest :: non_neg_integer()}.
+-export_type([fd/0, link/0, channel/0, stream/0, offer/0, verdict/0, kicked/0]).
+
+-define(NIF, erlang:nif_error(not_loaded)).
+
+load() ->
+    case code:priv_dir(ssl2) of
+        {error, _} = Error -> Error;
+        Priv -> erlang:load_nif(filename:join(Priv, "ssl2_nif"), 0)
+    end.
+
+-spec posix(non_neg_integer()) -> atom().
+posix(_Errno) -> ?NIF.
+
+%% A copy of one of the VM's descriptors, which can be sent once.
+-spec dup(non_neg_integer()) -> {ok, fd()} | error().
+dup(_Number) -> ?NIF.
+
+%% Whether the VM's exit waits for sent bytes to reach the kernel, and not only the rings.
+-spec flush_at_exit(boolean()) -> ok.
+flush_at_exit(_WaitForEngine) -> ?NIF.
+
+-spec link_connect(binary()) -> {ok, link()} | error().
+link_connect(_Path) -> ?NIF.
+
+-spec link_open(fd()) -> {ok, link()} | error().
+link_open(_Fd) -> ?NIF.
+
+-spec link_send(link(), binary(), [fd()]) -> ok | error().
+link_send(_Link, _Payload, _Fds) -> ?NIF.
+
+%% The same on a dirty scheduler.
+-spec link_send_large(link(), binary(), [fd()]) -> ok | error().
+link_send_large(_Link, _Payload, _Fds) -> ?NIF.
+
+-spec link_service(link()) -> {open | closed, [{binary(), [fd()]}]}.
+link_service(_Link) -> ?NIF.
+
+-spec link_close(link()) -> ok.
+link_close(_Link) -> ?NIF.
+
+%% The caller becomes the dispatcher.
+-spec channel_map(non_neg_integer(), non_neg_integer(), fd(), fd()) -> {ok, channel()} | error().
+channel_map(_Slots, _BudgetBytes, _Segment, _Doorbell) -> ?NIF.
+
+-spec channel_open(channel(), non_neg_integer(), tuple()) -> stream().
+channel_open(_Channel, _Handle, _FaceDescription) -> ?NIF.
+
+-spec channel_release(channel(), non_neg_integer()) -> ok.
+channel_release(_Channel, _Handle) -> ?NIF.
+
+%% After `wait', a select message comes when the doorbell rings.
+-spec channel_poll(channel(), boolean()) -> more | wait.
+channel_poll(_Channel, _Rung) -> ?NIF.
+
+%% After `wait', call again in a second.
+-spec channel_sweep(channel()) -> more | wait | ok.
+channel_sweep(_Channel) -> ?NIF.
+
+-spec send(stream(), binary() | [binary()]) -> ok | busy | flatten | error().
+send(_Stream, _Data) -> ?NIF.
+
+%% After `wait', `{Ref, ok | error()}' comes.
+-spec send(stream(), binary() | [binary()], reference()) -> ok | wait | error().
+send(_Stream, _Data, _Ref) -> ?NIF.
+
+%% False if the answer to Ref has been sent.
+-spec withdraw(stream(), reference()) -> boolean().
+withdraw(_Stream, _Ref) -> ?NIF.
+
+%% Refuses further sends, and gives the position at which the stream ends.
+-spec end_output(stream()) -> non_neg_integer().
+end_output(_Stream) -> ?NIF.
+
+%% After `wait', `{Ref, _}' comes when nothing is queued in the VM.
+-spec await_written(stream(), reference()) -> ok | wait.
+await_written(_Stream, _Ref) -> ?NIF.
+
+-spec fail_output(stream(), atom()) -> ok.
+fail_output(_Stream, _Reason) -> ?NIF.
+
+%% After `wait', `{Ref, more}' comes.
+-spec recv(stream(), non_neg_integer(), reference()) -> {ok, term()} | {error, term()} | more | wait | offer().
+recv(_Stream, _Length, _Ref) -> ?NIF.
+
+-spec stop_waiting(stream(), reference()) -> ok.
+stop_waiting(_Stream, _Ref) -> ?NIF.
+
+-spec commit(stream(), non_neg_integer(), boolean(), verdict()) -> ok | stale | error().
+commit(_Stream, _Mark, _AsMessage, _Verdict) -> ?NIF.
+
+%% Without a position, what has been received is dropped.
+-spec end_input(stream(), non_neg_integer() | undefined, term()) -> kicked().
+end_input(_Stream, _Position, _Reason) -> ?NIF.
+
+-spec close_input(stream()) -> boolean().
+close_input(_Stream) -> ?NIF.
+
+-spec establish(stream()) -> kicked().
+establish(_Stream) -> ?NIF.
+
+%% One bounded turn of queued sends and active deliveries.
+-spec serve(stream()) -> ok | more | offer() | error().
+serve(_Stream) -> ?NIF.
+
+-spec serve_later(stream()) -> ok.
+serve_later(_Stream) -> ?NIF.
+
+-spec configure(stream(), [{atom(), term()}]) -> kicked().
+configure(_Stream, _CheckedOptions) -> ?NIF.
+
+-spec settings(stream()) -> {ok, #{atom() => term()}} | error().
+settings(_Stream) -> ?NIF.
+
+-spec set_owner(stream(), pid()) -> ok | error().
+set_owner(_Stream, _Owner) -> ?NIF.
+
+-spec traffic(stream()) -> {Received :: traffic(), Sent :: traffic(), QueuedBytes :: non_neg_integer()}.
+traffic(_Stream) -> ?NIF.
