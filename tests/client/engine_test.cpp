@@ -1,0 +1,73 @@
+#include <csignal>
+
+#include "tests/client/fixture.h"
+
+namespace ssl2::test {
+namespace {
+
+using ClientEngine = ClientTest;
+using enum Error::Code;
+
+void signal_all(const std::vector<pid_t>& pids, int signal) {
+  for (const pid_t pid : pids) ASSERT_EQ(::kill(pid, signal), 0);
+}
+
+TEST_F(ClientEngine, AMissingEngineIsNamed) {
+  const std::string path = folder / "none.sock";
+  EXPECT_TRUE(fails(
+      system, [&] { const Engine none(path); }, path));
+}
+
+TEST_F(ClientEngine, ConnectionsOutliveTheEngineObject) {
+  Pair pair = connect();
+  engine.reset();
+  pair.client.send("alone");
+  EXPECT_EQ(receive(pair.server, 5), "alone");
+}
+
+TEST_F(ClientEngine, AKilledEngineClosesEverything) {
+  Listener listener = listen();
+  Pair pair = connect(listener);
+  auto reader = in_thread([&] { return fails(closed, [&] { receive(pair.client, 1); }); });
+  auto acceptor = answer(listener);
+  signal_all({supervisor}, SIGKILL);
+  EXPECT_TRUE(reader.get());
+  EXPECT_TRUE(fails(closed, [&] { acceptor.get(); }));
+  EXPECT_TRUE(fails(closed, [&] { listen(); }));
+  EXPECT_TRUE(eventually([&] { return static_cast<bool>(fails(closed, [&] { pair.server.send("x"); })); }));
+  pair.client.close(kPatience);
+  listener.close(kPatience);
+}
+
+TEST_F(ClientEngine, KilledWorkersCostTheirConnectionsButNotTheListener) {
+  const Listener listener = listen();
+  Pair old = connect(listener);
+  auto waiting = answer(listener);
+  const std::vector<pid_t> victims = workers();
+  ASSERT_EQ(victims.size(), 2U);
+  signal_all(victims, SIGKILL);
+  EXPECT_THROW(receive(old.client, 1), Error);
+  EXPECT_TRUE(eventually([&] { return ::kill(victims[0], 0) != 0 && ::kill(victims[1], 0) != 0; }));
+
+  dial(listener, client_options()).send("again");
+  Connection server = waiting.get();
+  EXPECT_EQ(receive(server, 5), "again");
+}
+
+TEST_F(ClientEngine, NoCallOutlastsItsTimeoutOnAStoppedEngine) {
+  Listener listener = listen();
+  Pair pair = connect(listener);
+  std::vector<pid_t> all = workers();
+  all.push_back(supervisor);
+  signal_all(all, SIGSTOP);
+  EXPECT_TRUE(
+      eventually([&] { return static_cast<bool>(fails(timeout, [&] { const Engine late(socket_path, kBrief); })); }));
+  EXPECT_TRUE(fails(timeout, [&] { dial(listener, client_options(), kBrief); }));
+  EXPECT_TRUE(fails(timeout, [&] { engine->listen(0, server_options(), kBrief); }));
+  EXPECT_TRUE(fails(timeout, [&] { pair.client.close(kBrief); }));
+  signal_all(all, SIGCONT);
+  EXPECT_EQ(receive(pair.server, 1), "");
+}
+
+}  // namespace
+}  // namespace ssl2::test
