@@ -47,7 +47,7 @@ path() -> ssl2_bench_program:beside("lib/ssl2/priv/ssl2d").
 supervisor_pid(Path, Retries) ->
     case gen_tcp:connect({local, Path}, 0, [local, {active, false}]) of
         {ok, Socket} ->
-            {ok, [{raw, _, _, <<Pid:32/native, _/binary>>}]} =
+            {ok, [{raw, _, _, <<Pid:32/native, _:64>>}]} =
                 inet:getopts(Socket, [{raw, ?SOL_SOCKET, ?SO_PEERCRED, 12}]),
             ok = gen_tcp:close(Socket),
             {ok, Pid};

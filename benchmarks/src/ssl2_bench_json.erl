@@ -55,17 +55,17 @@ sequence(Read, Close, Tokens) ->
             {[Item | Items], Rest}
     end.
 
-scalar(<<$", Text/binary>>) -> unicode:characters_to_binary(unescape(Text));
+scalar(<<$", Text/bits>>) -> unicode:characters_to_binary(unescape(Text));
 scalar(Literal) when Literal =:= <<"true">>; Literal =:= <<"false">>; Literal =:= <<"null">> -> binary_to_atom(Literal);
 scalar(Number) ->
     case string:to_integer(Number) of
         {Integer, <<>>} -> Integer;
-        {Integer, <<E, Power/binary>>} when E =:= $e; E =:= $E -> Integer * math:pow(10, binary_to_integer(Power));
+        {Integer, <<E, Power/bits>>} when E =:= $e; E =:= $E -> Integer * math:pow(10, binary_to_integer(Power));
         _ -> binary_to_float(Number)
     end.
 
 unescape(<<$">>) -> [];
-unescape(<<"\\u", Hex:4/binary, Rest/binary>>) -> [binary_to_integer(Hex, 16) | unescape(Rest)];
-unescape(<<$\\, Code, Rest/binary>>) ->
+unescape(<<"\\u", Hex:4/binary, Rest/bits>>) -> [binary_to_integer(Hex, 16) | unescape(Rest)];
+unescape(<<$\\, Code, Rest/bits>>) ->
     [maps:get(Code, #{$b => $\b, $f => $\f, $n => $\n, $r => $\r, $t => $\t}, Code) | unescape(Rest)];
-unescape(<<Character/utf8, Rest/binary>>) -> [Character | unescape(Rest)].
+unescape(<<Character/utf8, Rest/bits>>) -> [Character | unescape(Rest)].

@@ -45,7 +45,7 @@ key(#{workload := Workload, metric := Metric, mode := Mode}) -> {Workload, Metri
 
 build(#{environment := #{otp := Otp, engine := Engine, vms := Vms}}) ->
     Library =
-        case re:run(Engine, "BoringSSL[^;,]*?API \\w* ?(\\d+)", [{capture, all_but_first, binary}]) of
+        case re:run(Engine, "BoringSSL \\(API (\\d+)", [{capture, all_but_first, binary}]) of
             {match, [Api]} -> ["BoringSSL API ", Api];
             nomatch -> Engine
         end,

@@ -13,7 +13,7 @@ engines(Roots) ->
     Pids = [Pid || Entry <- Entries, {Pid, ""} <- [string:to_integer(Entry)]],
     Table = [{Pid, Name, binary_to_integer(Parent)} || Pid <- Pids, {Name, [_, Parent | _]} <- [stat(Pid)]],
     Family = family(Roots, Table),
-    [Pid || {Pid, <<"ssl2d", _/binary>>, _} <- Table, lists:member(Pid, Family)].
+    [Pid || {Pid, <<"ssl2d", _/bits>>, _} <- Table, lists:member(Pid, Family)].
 
 family([], _) -> [];
 family(Pids, Table) -> Pids ++ family([Pid || {Pid, _, Parent} <- Table, lists:member(Parent, Pids)], Table).
