@@ -1,0 +1,1 @@
+ssl2_test(tls_test ssl2_tls boringssl)

@@ -1,0 +1,229 @@
+#include "service/tls/session.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstring>
+
+#include "tests/service/tls/certificates.h"
+
+namespace ssl2::tls::test {
+namespace {
+
+using Step = Session::Step;
+
+constexpr std::uint32_t kUser = 1000;
+
+// One end of a connection in memory.
+struct End final : SessionHost {
+  std::size_t pull_ciphertext(std::span<std::byte> into) override {
+    const std::size_t size = std::min(into.size(), inbox.size());
+    std::memcpy(into.data(), inbox.data(), size);
+    inbox.erase(0, size);
+    return size;
+  }
+  void push_ciphertext(std::span<const std::byte> bytes) override {
+    peer->inbox.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  }
+  void notify(proto::TlsNotice notice) override { ticket = notice.ticket(); }
+
+  void shake() {
+    if (step == Step::needs_input) step = session->handshake(progress);
+  }
+
+  [[nodiscard]] bool write(const std::string& text) const { return session->write(std::as_bytes(std::span(text))); }
+
+  [[nodiscard]] std::string read() const {
+    std::string text;
+    std::array<char, 4096> buffer{};
+    while (const std::size_t size = session->read(std::as_writable_bytes(std::span(buffer))).bytes) {
+      text.append(buffer.data(), size);
+    }
+    return text;
+  }
+
+  End* peer = nullptr;
+  std::string inbox;
+  std::string ticket;
+  std::unique_ptr<Session> session;
+  Step step = Step::needs_input;
+  proto::HandshakeProgress progress;
+};
+
+proto::TicketKeys ticket_keys(const std::string& letters) {
+  proto::TicketKeys keys;
+  for (const char letter : letters) keys.add_keys(std::string(32, letter));
+  return keys;
+}
+
+class Sessions : public testing::Test {
+ protected:
+  Sessions() {
+    server_config.set_server(true);
+    server_config.set_resume_tls13(true);
+    *server_config.add_credentials() = leaf.credential();
+    client_config.set_verify_peer(true);
+    client_config.set_resume_tls13(true);
+    *client_config.mutable_roots() = source_of(root.pem());
+    client_parameters.set_expected_name("a.test");
+  }
+
+  void connect(const std::shared_ptr<const Context>& server_context) {
+    client = End();
+    server = End();
+    client.peer = &server;
+    server.peer = &client;
+    client.session = std::make_unique<Session>(compile(client_config, kUser, keyring), client_parameters, client);
+    server.session = std::make_unique<Session>(server_context, server_parameters, server);
+    shake();
+  }
+  void connect() { connect(compile(server_config, kUser, keyring)); }
+
+  void shake() {
+    for (int flight = 0; flight < 4; ++flight) {
+      client.shake();
+      server.shake();
+    }
+  }
+
+  std::string new_ticket() {
+    connect();
+    EXPECT_EQ(client.read(), "");
+    return client.ticket;
+  }
+
+  bool resumes(const std::string& ticket, Keyring& other, std::uint32_t uid = kUser) {
+    client_parameters.set_session(ticket);
+    connect(compile(server_config, uid, other));
+    EXPECT_EQ(server.step, Step::established);
+    return server.progress.established().resumed();
+  }
+
+  void name_identity(const Issued& issued, std::uint32_t uid) {
+    proto::Identities identities;
+    proto::Identity& identity = *identities.add_identities();
+    identity.set_name("web");
+    identity.add_uids(uid);
+    *identity.mutable_credential() = issued.credential();
+    keyring.set_identities(identities);
+    server_config.clear_credentials();
+    server_config.add_credentials()->set_identity("web");
+  }
+
+  Issued root = make_authority("Root");
+  Issued leaf = make_leaf("a.test", root);
+  Keyring keyring;
+  proto::TlsConfig client_config;
+  proto::TlsConfig server_config;
+  proto::HandshakeParameters client_parameters;
+  proto::HandshakeParameters server_parameters;
+  End client;
+  End server;
+};
+
+TEST_F(Sessions, ResumeWhereverTheTicketKeyIsStillHeld) {
+  keyring.set_ticket_keys(ticket_keys("a"));
+  const std::string ticket = new_ticket();
+  Keyring other;
+  EXPECT_FALSE(resumes(ticket, other));
+  other.set_ticket_keys(ticket_keys("ba"));
+  EXPECT_TRUE(resumes(ticket, other));
+  other.set_ticket_keys(ticket_keys("cb"));
+  EXPECT_FALSE(resumes(ticket, other));
+}
+
+TEST_F(Sessions, DoNotResumeWithAnotherUsersServer) {
+  const std::string ticket = new_ticket();
+  EXPECT_TRUE(resumes(ticket, keyring));
+  EXPECT_FALSE(resumes(ticket, keyring, kUser + 1));
+}
+
+TEST_F(Sessions, IgnoreADamagedSession) { EXPECT_FALSE(resumes(new_ticket().substr(0, 50), keyring)); }
+
+TEST_F(Sessions, KeepTheOldTicketKeysIfTheNewAreBad) {
+  const std::string ticket = new_ticket();
+  proto::TicketKeys keys = ticket_keys("a");
+  keys.add_keys("short");
+  EXPECT_THROW(keyring.set_ticket_keys(keys), Failure);
+  EXPECT_THROW(keyring.set_ticket_keys({}), Failure);
+  EXPECT_TRUE(resumes(ticket, keyring));
+}
+
+TEST_F(Sessions, FollowAnIdentityAsItIsRenewedAndWithdrawn) {
+  name_identity(leaf, kUser);
+  const auto context = compile(server_config, kUser, keyring);
+  const Issued renewed = make_leaf("a.test", root);
+  name_identity(renewed, kUser);
+  connect(context);
+  EXPECT_EQ(client.progress.established().peer_chain(0), renewed.der());
+  name_identity(renewed, kUser + 1);
+  EXPECT_EQ(failure_of([&] { connect(context); }), "the engine has no identity \"web\" that user 1000 may use");
+}
+
+TEST_F(Sessions, RefuseAnIdentityWhoseKeyDoesNotMatch) {
+  proto::Identity identity;
+  *identity.mutable_credential() = leaf.credential();
+  EXPECT_NO_THROW(validate_identity(identity));
+  *identity.mutable_credential()->mutable_key() = source_of(root.key_pem());
+  EXPECT_EQ(failure_of([&] { validate_identity(identity); }), "a.pem: the key does not match the certificate in a.pem");
+}
+
+TEST_F(Sessions, RefuseAChainOfTooManyCertificates) {
+  for (int count = 1; count < 32; ++count) {
+    *server_config.mutable_credentials(0)->add_certificates() = source_of(make_authority("Extra").pem());
+  }
+  connect();
+  EXPECT_EQ(client.step, Step::established);
+  *server_config.mutable_credentials(0)->add_certificates() = source_of(make_authority("Extra").pem());
+  connect();
+  EXPECT_EQ(client.step, Step::failed);
+  EXPECT_TRUE(client.session->error().text().ends_with("the peer sent more than 32 certificates"));
+}
+
+// A KeyUpdate takes 27 bytes, and a record 22 beside its content.
+TEST_F(Sessions, ChangeKeysAtTheLimit) {
+  client_config.set_key_update_bytes(2000);
+  connect();
+  const std::string kilobyte(1000, 'x');
+  for (int count = 0; count < 6; ++count) ASSERT_TRUE(client.write(kilobyte));
+  EXPECT_EQ(server.inbox.size(), 6 * 1022 + 2 * 27);
+  EXPECT_EQ(server.read().size(), 6000);
+}
+
+TEST_F(Sessions, ChangeKeysAfterEightMillionRecords) {
+  constexpr std::size_t kRecords = std::size_t{1} << 23U;
+  connect();
+  const std::string byte = "x";
+  for (std::size_t count = 0; count < kRecords; ++count) {
+    server.inbox.clear();
+    if (!client.write(byte) || server.inbox.size() != 23) FAIL() << "at record " << count;
+  }
+  ASSERT_TRUE(client.write(byte));
+  EXPECT_EQ(server.inbox.size(), 23 + 27 + 23);
+}
+
+TEST_F(Sessions, ReadOnAfterSendingCloseNotify) {
+  connect();
+  client.session->send_close_notify();
+  EXPECT_FALSE(client.write("late"));
+  EXPECT_EQ(client.session->error().kind(), proto::Error::CLOSED);
+  std::array<std::byte, 1> byte{};
+  EXPECT_EQ(server.session->read(byte).status, Session::ReadStatus::close_notify);
+  ASSERT_TRUE(server.write("reply"));
+  EXPECT_EQ(client.read(), "reply");
+}
+
+TEST_F(Sessions, StayPausedUntilAnswered) {
+  client_parameters.set_pause_to_verify(true);
+  connect();
+  ASSERT_EQ(client.step, Step::paused);
+  EXPECT_EQ(client.session->handshake(client.progress), Step::paused);
+  EXPECT_FALSE(client.write("early"));
+  EXPECT_THROW(client.session->answer({}, compile(client_config, kUser, keyring)), Failure);
+  client.session->answer({}, nullptr);
+  EXPECT_EQ(client.session->handshake(client.progress), Step::established);
+  EXPECT_THROW(client.session->answer({}, nullptr), Failure);
+}
+
+}  // namespace
+}  // namespace ssl2::tls::test
