@@ -11,7 +11,10 @@ namespace ssl2::shm {
 struct Endpoint {
   // Throws Violation if the memfd does not fit the geometry.
   Endpoint(Side side, const ipc::Fd& memfd, Geometry geometry, ipc::Fd doorbell_socket)
-      : segment(memfd, geometry),
+      : Endpoint(side, Segment(memfd, geometry), std::move(doorbell_socket)) {}
+
+  Endpoint(Side side, Segment mapping, ipc::Fd doorbell_socket)
+      : segment(std::move(mapping)),
         own(segment.lane(side)),
         other(segment.lane(opposite(side))),
         doorbell(std::move(doorbell_socket)),

@@ -61,13 +61,11 @@ Segment::Segment(const ipc::Fd& memfd, Geometry geometry) : geometry_(geometry) 
   if (!geometry.valid()) throw Violation("the segment's geometry is impossible");
   const std::size_t size = geometry.segment_bytes();
   if (!is_safe_to_map(memfd.get(), size)) throw Violation("the segment is not a sealed memfd of the stated size");
-  region_ = std::make_unique<interprocess::mapped_region>(Mappable{memfd.get()}, interprocess::read_write, 0, size);
+  region_ = std::make_shared<interprocess::mapped_region>(Mappable{memfd.get()}, interprocess::read_write, 0, size);
   // Plaintext belongs in no core dump and no child process.
   ::madvise(region_->get_address(), size, MADV_DONTDUMP);
   ::madvise(region_->get_address(), size, MADV_DONTFORK);
 }
-
-Segment::~Segment() = default;
 
 Lane Segment::lane(Side producer) const {
   auto* base = static_cast<std::byte*>(region_->get_address());

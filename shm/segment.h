@@ -34,7 +34,7 @@ class Lane {
   std::array<std::span<std::byte>, kBlockBytes.size()> classes_;
 };
 
-// A mapping of a channel's memfd.
+// A mapping of a channel's memfd. Copies share it.
 class Segment {
  public:
   // A zeroed memfd whose size is sealed. Its pages cost nothing until they are touched.
@@ -42,15 +42,12 @@ class Segment {
 
   // Throws Violation unless the file has the geometry's size and cannot shrink, since a missing page is SIGBUS.
   Segment(const ipc::Fd& memfd, Geometry geometry);
-  Segment(const Segment&) = delete;
-  Segment& operator=(const Segment&) = delete;
-  ~Segment();
 
   [[nodiscard]] Lane lane(Side producer) const;
 
  private:
   Geometry geometry_;
-  std::unique_ptr<boost::interprocess::mapped_region> region_;
+  std::shared_ptr<boost::interprocess::mapped_region> region_;
 };
 
 }  // namespace ssl2::shm

@@ -1,0 +1,1 @@
+ssl2_test(ipc_test ssl2_ipc)

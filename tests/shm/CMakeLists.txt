@@ -1,0 +1,1 @@
+ssl2_test(shm_test ssl2_shm)
