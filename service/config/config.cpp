@@ -4,6 +4,7 @@
 
 #include "service/config/document.h"
 #include "service/config/notation.h"
+#include "service/ledger/ledger.h"
 
 namespace ssl2::config {
 namespace {
@@ -62,13 +63,13 @@ auto read_list(const Value& table, std::string_view key, Read read) {
 }
 
 Quotas read_quotas(const Value& table) {
-  const auto count = [&](std::string_view key) {
+  const auto count = [&](std::string_view key, std::uint64_t max = kUnlimited) {
     const auto value = table.find(key);
-    return value ? value->integer(0, kUnlimited) : kUnlimited;
+    return value ? value->integer(0, max) : kUnlimited;
   };
   const auto memory = table.find("memory");
-  return {count("vms"), count("connections"), count("listeners"), count("tls_configurations"),
-          memory ? read_memory(*memory) : kUnlimited};
+  return {count("vms"), count("connections"), count("listeners"),
+          count("tls_configurations", ledger::kMaxConfigurations), memory ? read_memory(*memory) : kUnlimited};
 }
 
 Rule read_rule(const Value& table) {

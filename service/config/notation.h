@@ -6,8 +6,10 @@
 
 #include "service/config/config.h"
 
-// Values that the configuration spells inside strings. Each function gives nothing if the text is malformed.
+// Values that the configuration spells inside strings. Each parser gives nothing if the text is malformed.
 namespace ssl2::config {
+
+std::string_view trim(std::string_view text);
 
 std::optional<std::uint64_t> parse_number(std::string_view text, std::uint64_t max);  // "443"
 std::optional<std::uint64_t> parse_size(std::string_view text);                       // "512 MiB"

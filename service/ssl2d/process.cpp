@@ -72,7 +72,7 @@ void prepare_worker(bool shared, const std::optional<config::User>& user) {
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) ignore(signal);
   unblock_signals();
   if (user) become(*user);
-  drop_capabilities();
+  if (shared) drop_capabilities();
   check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot give up new privileges");
   // A change of user resets the next two.
   keep_memory_private(shared);

@@ -55,11 +55,4 @@ void check_port(const config::Rule& rule, uid_t uid, std::uint32_t port) {
                                           " listen on port " + std::to_string(port));
 }
 
-void check_quota(const std::string& quota, uid_t uid, std::uint64_t held, std::uint64_t limit) {
-  if (held < limit) return;
-  throw Failure(proto::Error::QUOTA,
-                "user " + config::user_name(uid) + " has reached its quota: " + quota + " = " + std::to_string(limit),
-                quota);
-}
-
 }  // namespace ssl2::supervisor

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "service/config/config.h"
@@ -30,8 +29,7 @@ struct Credentials {
 // that names one of their groups.
 std::optional<config::Rule> rule_for(const Credentials& caller, const std::vector<config::Rule>& rules);
 
-// Both throw Failure.
+// Throws Failure.
 void check_port(const config::Rule& rule, uid_t uid, std::uint32_t port);
-void check_quota(const std::string& quota, uid_t uid, std::uint64_t held, std::uint64_t limit);
 
 }  // namespace ssl2::supervisor

@@ -36,15 +36,23 @@ void get_options(int socket, const proto::ListenerOptions& request, const Reply&
 
 }  // namespace
 
-Clients::Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Events events)
-    : loop_(loop), workers_(workers), listeners_(listeners), events_(std::move(events)), offer_again_(loop) {}
+Clients::Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Accounts& accounts, Events events)
+    : loop_(loop),
+      workers_(workers),
+      listeners_(listeners),
+      accounts_(accounts),
+      events_(std::move(events)),
+      offer_again_(loop) {}
 
 void Clients::set_rules(std::vector<config::Rule> rules) {
   rules_ = std::move(rules);
   for (Caller* caller : attached()) {
-    if (rule_for(caller->credentials(), rules_)) continue;
-    log::warning(caller->describe() + " is no longer admitted");
-    caller->drop();
+    if (const auto rule = rule_for(caller->credentials(), rules_)) {
+      accounts_.set_quotas(caller->uid(), rule->quotas, workers_.size());
+    } else {
+      log::warning(caller->describe() + " is no longer admitted");
+      caller->drop();
+    }
   }
 }
 
@@ -65,8 +73,16 @@ void Clients::offer_channels() {
     }
   } catch (const std::exception& error) {
     log::warning(std::string("cannot open a channel yet: ") + error.what());
-    offer_again_.start(kOfferAgainDelay, [this] { offer_channels(); });
+    offer_channels_later();
   }
+}
+
+void Clients::offer_channels_later() {
+  if (!offer_again_.running()) offer_again_.start(kOfferAgainDelay, [this] { offer_channels(); });
+}
+
+void Clients::on_channel_ended(std::uint64_t id, const Worker& worker) {
+  if (channels_.erase({id, worker.pid()}) > 0) offer_channels_later();
 }
 
 void Clients::forget(const Worker& worker) {
@@ -85,8 +101,21 @@ std::vector<Caller*> Clients::attached() const {
   return found;
 }
 
+std::uint32_t Clients::channel_count(std::uint64_t id) const {
+  return static_cast<std::uint32_t>(std::distance(channels_.lower_bound({id, 0}), channels_.lower_bound({id + 1, 0})));
+}
+
+std::string Clients::objection_to(const Worker& worker) const {
+  const Versions versions{worker.ready.release(), worker.ready.oldest_protocol(), worker.ready.newest_protocol()};
+  for (const Caller* caller : attached()) {
+    const std::string conflict = version_conflict(caller->attach(), versions);
+    if (!conflict.empty()) return caller->describe() + " could not use them: " + conflict;
+  }
+  return {};
+}
+
 void Clients::on_request(Caller& caller, const proto::Request& request, const Reply& reply) {
-  if (request.has_admin()) return events_.admin(caller, request, reply);
+  if (request.has_admin()) return events_.admin(caller, request.admin(), reply);
   if (request.has_attach() && !caller.attached()) return attach(caller, request.attach(), reply);
   if (!caller.attached()) throw Failure(proto::Error::BAD_REQUEST, "the first request must be to attach");
   const auto socket = [&](const auto& options) { return listeners_.socket(caller.id(), options.listener()); };
@@ -105,11 +134,14 @@ void Clients::on_request(Caller& caller, const proto::Request& request, const Re
 }
 
 void Clients::attach(Caller& caller, const proto::Attach& attach, const Reply& reply) {
-  check_quota("vms", caller.uid(), count(caller.uid(), true), rule_of(caller).quotas.vms);
+  const config::Quotas quotas = rule_of(caller).quotas;
+  if (count(caller.uid(), true) >= quotas.vms) ledger::throw_quota_reached("vms", quotas.vms);
   if (const std::string conflict = version_conflict(attach, Versions::own()); !conflict.empty()) {
     throw Failure(proto::Error::VERSION, conflict);
   }
+  accounts_.set_quotas(caller.uid(), quotas, workers_.size());
   caller.mark_attached(attach);
+  events_.attached(caller);
   log::info(caller.describe() + " attached");
   proto::Event event;
   proto::Attached& attached = *event.mutable_attached();
@@ -139,7 +171,8 @@ void Clients::listen_when_free(Caller& caller, const proto::Listen& request, con
 void Clients::listen(Caller& caller, const proto::Listen& listen, const Reply& reply) {
   const config::Rule rule = rule_of(caller);
   check_port(rule, caller.uid(), listen.address().port());
-  check_quota("listeners", caller.uid(), listeners_.held_by(caller.uid()), rule.quotas.listeners);
+  const std::uint64_t quota = rule.quotas.listeners;
+  if (listeners_.held_by(caller.uid()) >= quota) ledger::throw_quota_reached("listeners", quota);
   proto::Event event;
   *event.mutable_listening() = listeners_.open(caller.id(), caller.uid(), listen);
   reply.send(std::move(event));
@@ -147,12 +180,15 @@ void Clients::listen(Caller& caller, const proto::Listen& listen, const Reply& r
 
 void Clients::offer_channel(Caller& caller, Worker& worker) {
   auto [workers_end, callers_end] = ipc::socket_pair(SOCK_STREAM);
+  std::vector<ipc::Fd> for_worker = only(std::move(workers_end));
+  for_worker.push_back(ipc::duplicate(accounts_.ledgers().at(caller.uid()).fd()));
   listeners_.grant_all(caller.id(), worker);
   proto::Order order;
   order.mutable_add_client()->set_client(caller.id());
   order.mutable_add_client()->set_uid(caller.uid());
   *order.mutable_add_client()->mutable_attach() = caller.attach();
-  worker.tell(order, only(std::move(workers_end)));
+  order.mutable_add_client()->set_ledger_row(worker.ledger_row);
+  worker.tell(order, std::move(for_worker));
   proto::Event event;
   event.mutable_channel_offer()->set_worker_pid(static_cast<std::uint32_t>(worker.pid()));
   caller.send(event, only(std::move(callers_end)));
@@ -165,6 +201,10 @@ void Clients::remove(std::uint64_t id) {
   log::info(caller->describe() + " detached");
   listeners_.close_all(id);
   std::erase_if(channels_, [&](const auto& channel) { return channel.first == id; });
+  proto::Order order;
+  order.set_remove_client(id);
+  for (Worker* worker : workers_.working()) worker->tell(order);
+  events_.detached(*caller);
 }
 
 config::Rule Clients::rule_of(const Caller& caller) const {

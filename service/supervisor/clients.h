@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 
+#include "service/supervisor/accounts.h"
 #include "service/supervisor/caller.h"
 #include "service/supervisor/listeners.h"
 #include "service/supervisor/worker_pool.h"
@@ -16,27 +17,36 @@ namespace ssl2::supervisor {
 class Clients {
  public:
   struct Events {
-    Caller::OnRequest admin;
+    std::function<void(Caller&, const proto::AdminRequest&, const Reply&)> admin;
+    std::function<void(const Caller&)> attached;  // Before any channel is offered.
+    std::function<void(const Caller&)> detached;
   };
 
-  Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Events events);
+  Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Accounts& accounts, Events events);
 
-  // Detaches the VMs that the rules no longer admit.
+  // Sets the quotas, and detaches the VMs that the rules no longer admit.
   void set_rules(std::vector<config::Rule> rules);
   void add(ipc::Fd socket);
   // Offers every VM the channels that it lacks.
   void offer_channels();
+  // If the VM is still attached, it is offered another after a while.
+  void on_channel_ended(std::uint64_t id, const Worker& worker);
   void forget(const Worker& worker);
   // Closes every link and listener. The channels live on until their workers end.
   void release_all();
 
   [[nodiscard]] std::vector<Caller*> attached() const;
+  [[nodiscard]] bool is_present(std::uint64_t id) const { return callers_.contains(id); }
+  [[nodiscard]] std::uint32_t channel_count(std::uint64_t id) const;
+  // Names a VM that could not talk to this worker, if there is one.
+  [[nodiscard]] std::string objection_to(const Worker& worker) const;
 
  private:
   void on_request(Caller& caller, const proto::Request& request, const Reply& reply);
   void attach(Caller& caller, const proto::Attach& attach, const Reply& reply);
   void listen(Caller& caller, const proto::Listen& listen, const Reply& reply);
   void listen_when_free(Caller& caller, const proto::Listen& listen, const Reply& reply);
+  void offer_channels_later();
   void offer_channel(Caller& caller, Worker& worker);
   void remove(std::uint64_t id);
   [[nodiscard]] config::Rule rule_of(const Caller& caller) const;
@@ -45,6 +55,7 @@ class Clients {
   io::Loop& loop_;
   WorkerPool& workers_;
   Listeners& listeners_;
+  Accounts& accounts_;
   Events events_;
   std::vector<config::Rule> rules_;
   std::uint64_t last_id_ = 0;

@@ -11,6 +11,7 @@
 
 #include "ipc/link.h"
 #include "ipc/unix_address.h"
+#include "service/log.h"
 #include "service/supervisor/random.h"
 
 namespace ssl2::supervisor {
@@ -79,7 +80,9 @@ ControlSocket::~ControlSocket() {
 std::string ControlSocket::private_path() { return "@ssl2d-" + std::to_string(random_number()); }
 
 void ControlSocket::open_to_others(bool open) const {
-  if (has_file() && ::chmod(path_.c_str(), open ? kEveryone : kOwnerOnly) != 0) throw_unusable(path_);
+  if (has_file() && ::chmod(path_.c_str(), open ? kEveryone : kOwnerOnly) != 0) {
+    log::warning("cannot set the mode of " + path_ + ": " + std::generic_category().message(errno));
+  }
 }
 
 }  // namespace ssl2::supervisor

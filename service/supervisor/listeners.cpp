@@ -10,6 +10,12 @@
 #include "service/supervisor/random.h"
 
 namespace ssl2::supervisor {
+namespace {
+
+// Without this limit, a VM could open and close listeners faster than a worker takes the orders.
+constexpr std::size_t kMaxClosingPerUser = 1024;
+
+}  // namespace
 
 ipc::Fd open_listening_socket(const proto::Listen& listen) {
   const net::SocketAddress address(listen.address());
@@ -28,6 +34,8 @@ ipc::Fd open_listening_socket(const proto::Listen& listen) {
 Listeners::Listeners(WorkerPool& workers) : workers_(workers), last_id_(random_number() >> 16U) {}
 
 proto::Listening Listeners::open(std::uint64_t client, uid_t uid, const proto::Listen& listen) {
+  if (closing_ports_.count(uid) >= kMaxClosingPerUser)
+    throw Failure(posix_error(EAGAIN, "too many listeners are closing"));
   std::uint64_t id = listen.shared() ? find_shared(client, uid, listen.address()) : 0;
   if (id == 0) id = create(uid, listen);
   listeners_.at(id).clients.insert(client);
@@ -48,7 +56,7 @@ void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Ca
   if (found == listeners_.end() || found->second.clients.erase(client) == 0) {
     throw Failure(proto::Error::CLOSED, "no such listener");
   }
-  const auto closing = closing_ports_.insert(found->second.address.port());
+  const auto closing = closing_ports_.emplace(found->second.uid, found->second.address.port());
   if (found->second.clients.empty()) listeners_.erase(found);
   proto::Order order;
   order.mutable_revoke_listener()->set_listener(listener);
@@ -84,6 +92,10 @@ std::uint64_t Listeners::held_by(uid_t uid) const {
   std::uint64_t count = 0;
   for (const auto& [id, listener] : listeners_) count += listener.uid == uid ? listener.clients.size() : 0;
   return count;
+}
+
+bool Listeners::is_closing(std::uint32_t port) const {
+  return std::ranges::any_of(closing_ports_, [&](const auto& entry) { return entry.second == port; });
 }
 
 std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const {

@@ -38,7 +38,7 @@ class Listeners {
   [[nodiscard]] const std::map<std::uint64_t, Listener>& all() const { return listeners_; }
   [[nodiscard]] std::uint64_t held_by(uid_t uid) const;
   // Whether a worker may still hold a socket that was closed on this port.
-  [[nodiscard]] bool is_closing(std::uint32_t port) const { return closing_ports_.contains(port); }
+  [[nodiscard]] bool is_closing(std::uint32_t port) const;
 
  private:
   [[nodiscard]] std::uint64_t find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const;
@@ -48,7 +48,7 @@ class Listeners {
   WorkerPool& workers_;
   std::uint64_t last_id_;
   std::map<std::uint64_t, Listener> listeners_;
-  std::multiset<std::uint32_t> closing_ports_;
+  std::multimap<uid_t, std::uint32_t> closing_ports_;
 };
 
 }  // namespace ssl2::supervisor

@@ -1,11 +1,15 @@
 #include "service/supervisor/settings.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "ipc/link.h"
 #include "ipc/unix_address.h"
 #include "service/config/file.h"
+#include "service/config/ticket_key_file.h"
+#include "service/tls/keyring.h"
 
 namespace ssl2::supervisor {
 namespace {
@@ -28,13 +32,65 @@ config::Config read_config(const Flags& flags) {
   return config;
 }
 
+std::string read_secret(const std::filesystem::path& path) {
+  std::string text = config::read_file(path);
+  using std::filesystem::perms;
+  if ((std::filesystem::status(path).permissions() & perms::others_read) != perms::none) {
+    log::warning(path.string() + " holds a secret, and its mode lets every user read it");
+  }
+  return text;
+}
+
+void fill_source(proto::Source& source, const char* option, const std::filesystem::path& path, std::string text) {
+  source.set_option(option);
+  source.set_file(path);
+  source.add_parts(std::move(text));
+}
+
+LoadedIdentity load_identity(const config::Identity& named) {
+  proto::Identity identity;
+  identity.set_name(named.name);
+  for (const uid_t uid : named.users) identity.add_uids(uid);
+  if (named.users.empty() && named.groups.empty()) identity.add_uids(::geteuid());
+  try {
+    proto::Credential& credential = *identity.mutable_credential();
+    fill_source(*credential.add_certificates(), "certfile", named.certfile, config::read_file(named.certfile));
+    fill_source(*credential.mutable_key(), "keyfile", named.keyfile, read_secret(named.keyfile));
+    tls::validate_identity(identity);
+  } catch (const std::exception& error) {
+    throw std::runtime_error("identity '" + named.name + "': " + error.what());
+  }
+  return {identity, named.groups};
+}
+
+// They go to a worker in one message, which also needs room for the users that come in through groups.
+std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>& named) {
+  std::vector<LoadedIdentity> identities;
+  std::size_t bytes = 0;
+  for (const config::Identity& each : named)
+    bytes += identities.emplace_back(load_identity(each)).identity.ByteSizeLong();
+  if (bytes > ipc::kMaxFrameBytes / 2) throw std::runtime_error("the identities' files add up to more than 8 MiB");
+  return identities;
+}
+
 }  // namespace
 
 Settings load_settings(const Flags& flags) {
   Settings settings;
   settings.config = read_config(flags);
   settings.workers = settings.config.workers.value_or(usable_cores());
+  settings.identities = load_identities(settings.config.identities);
+  if (const auto& file = settings.config.ticket_key_file) {
+    settings.ticket_keys = config::parse_ticket_keys(read_secret(*file), *file);
+  }
   return settings;
+}
+
+void check_reloadable(const Settings& running, const Settings& fresh) {
+  if (fresh.config.socket != running.config.socket) throw std::runtime_error("a new 'socket' needs a restart");
+  if (fresh.config.worker_user != running.config.worker_user) {
+    throw std::runtime_error("a new 'worker_user' needs a restart");
+  }
 }
 
 }  // namespace ssl2::supervisor

@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "schemas/tls.pb.h"
 #include "service/config/config.h"
 
 namespace ssl2::supervisor {
@@ -18,13 +20,21 @@ struct Flags {
   bool embedded = false;  // Private to the VM that started it, and ends when its standard input does.
 };
 
+struct LoadedIdentity {
+  proto::Identity identity;
+  std::vector<gid_t> groups;  // Their members may use it too.
+};
+
 // Everything that a start or a reload reads, checked before any of it is used.
 struct Settings {
   config::Config config;
   std::uint32_t workers = 0;
+  std::vector<LoadedIdentity> identities;
+  std::optional<proto::TicketKeys> ticket_keys;
 };
 
-// Throws std::runtime_error.
+// Both throw std::runtime_error.
 Settings load_settings(const Flags& flags);
+void check_reloadable(const Settings& running, const Settings& fresh);
 
 }  // namespace ssl2::supervisor

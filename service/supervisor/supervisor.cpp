@@ -4,14 +4,19 @@
 
 #include "schemas/release.h"
 #include "service/log.h"
-#include "service/supervisor/acceptor.h"
-#include "service/supervisor/clients.h"
+#include "service/net/address.h"
+#include "service/report/prometheus.h"
+#include "service/supervisor/admin.h"
 #include "service/supervisor/control_socket.h"
 #include "service/supervisor/lifeline.h"
+#include "service/supervisor/metrics_server.h"
+#include "service/supervisor/secrets.h"
 #include "service/supervisor/systemd.h"
 
 namespace ssl2::supervisor {
 namespace {
+
+std::string spell(const std::optional<proto::Address>& address) { return address ? net::to_string(*address) : ""; }
 
 // Wires the parts together, and takes the engine through start, reload, upgrade and stop.
 class Supervisor {
@@ -20,10 +25,23 @@ class Supervisor {
   void run();
 
  private:
-  [[nodiscard]] Program worker_program() const;
   WorkerPool::Events worker_events();
+  Clients::Events client_events();
+  [[nodiscard]] Program worker_program() const;
+  [[nodiscard]] bool stopping() const { return !socket_; }
+
   void on_started(const std::string& error);
   void on_serving(Worker& worker);
+  void on_news(Worker& worker, const proto::Report& report);
+  void on_ended(const Worker& worker);
+
+  void reload();
+  void apply_settings();
+  void tune(Worker& worker) const;
+  void serve_metrics(const std::optional<proto::Address>& address);
+  void upgrade(const WorkerPool::Done& done);
+
+  void on_reload_signal();
   void on_stop_signal();
   void drain();
 
@@ -32,33 +50,47 @@ class Supervisor {
   std::filesystem::path program_path_ = Program::own_path();
   io::Loop loop_;
   std::unique_ptr<ControlSocket> socket_;
-  WorkerPool workers_;
-  Listeners listeners_;
-  Clients clients_;
+  WorkerPool workers_{loop_, settings_.workers, worker_events()};
+  Listeners listeners_{workers_};
+  Accounts accounts_;
+  Secrets secrets_{loop_, workers_};
+  Clients clients_{loop_, workers_, listeners_, accounts_, client_events()};
+  Statistics statistics_{loop_, workers_, clients_, listeners_, accounts_};
+  Admin admin_{workers_, statistics_, {[this] { reload(); }, [this](const auto& done) { upgrade(done); }}};
+  std::unique_ptr<MetricsServer> metrics_;
   std::optional<Acceptor> acceptor_;
   std::optional<Lifeline> lifeline_;
-  io::Timer drain_deadline_;
+  io::Timer drain_deadline_{loop_};
 };
 
 Supervisor::Supervisor(const Flags& flags)
     : flags_(flags),
       settings_(load_settings(flags)),
       socket_(
-          std::make_unique<ControlSocket>(flags.embedded ? ControlSocket::private_path() : settings_.config.socket)),
-      workers_(loop_, settings_.workers, worker_events()),
-      listeners_(workers_),
-      clients_(loop_, workers_, listeners_, {[](Caller&, const proto::Request&, const Reply& reply) { reply.send(); }}),
-      drain_deadline_(loop_) {}
+          std::make_unique<ControlSocket>(flags.embedded ? ControlSocket::private_path() : settings_.config.socket)) {}
 
 void Supervisor::run() {
-  log::set_level(settings_.config.log_level);
-  socket_->open_to_others(!settings_.config.rules.empty());
-  clients_.set_rules(settings_.config.rules);
   loop_.on_signal(SIGTERM, [this] { on_stop_signal(); });
   loop_.on_signal(SIGINT, [this] { on_stop_signal(); });
+  loop_.on_signal(SIGHUP, [this] { on_reload_signal(); });
   if (flags_.embedded) lifeline_.emplace(loop_, [this] { drain(); });
+  apply_settings();
+  serve_metrics(settings_.config.metrics_address);
   workers_.replace_all(worker_program(), [this](const std::string& error) { on_started(error); });
   loop_.run();
+}
+
+WorkerPool::Events Supervisor::worker_events() {
+  return {.serving = [this](Worker& worker) { on_serving(worker); },
+          .news = [this](Worker& worker, const proto::Report& report) { on_news(worker, report); },
+          .ended = [this](const Worker& worker) { on_ended(worker); },
+          .objection = [this](const Worker& worker) { return clients_.objection_to(worker); }};
+}
+
+Clients::Events Supervisor::client_events() {
+  return {.admin = std::bind_front(&Admin::answer, &admin_),
+          .attached = [this](const Caller& vm) { secrets_.admit(vm.credentials()); },
+          .detached = [this](const Caller& vm) { statistics_.forget_vm(vm.id()); }};
 }
 
 Program Supervisor::worker_program() const {
@@ -70,15 +102,8 @@ Program Supervisor::worker_program() const {
   return {program_path_, arguments};
 }
 
-WorkerPool::Events Supervisor::worker_events() {
-  return {.serving = [this](Worker& worker) { on_serving(worker); },
-          .news = [](Worker&, const proto::Report&) {},
-          .ended = [this](Worker& worker) { clients_.forget(worker); },
-          .objection = [](const Worker&) { return std::string(); }};
-}
-
 void Supervisor::on_started(const std::string& error) {
-  if (!socket_) return;
+  if (stopping()) return;
   if (!error.empty()) throw std::runtime_error(error);
   acceptor_.emplace(loop_, socket_->fd(), [this](ipc::Fd caller) { clients_.add(std::move(caller)); });
   log::info(std::string("ssl2d ") + kRelease + " is ready on " + socket_->path());
@@ -86,15 +111,87 @@ void Supervisor::on_started(const std::string& error) {
 }
 
 void Supervisor::on_serving(Worker& worker) {
-  proto::Order order;
-  order.mutable_tuning();
-  if (const auto spin = settings_.config.spin_microseconds) order.mutable_tuning()->set_spin_microseconds(*spin);
-  worker.tell(order);
+  tune(worker);
+  secrets_.give_to(worker);
   clients_.offer_channels();
 }
 
+void Supervisor::on_news(Worker& worker, const proto::Report& report) {
+  statistics_.record(worker, report.usage());
+  for (const proto::ChannelUsage& channel : report.usage().channels()) {
+    if (channel.ended()) clients_.on_channel_ended(channel.client(), worker);
+  }
+}
+
+void Supervisor::on_ended(const Worker& worker) {
+  clients_.forget(worker);
+  accounts_.clear_row(worker.ledger_row);
+  statistics_.forget_worker(worker.pid());
+}
+
+// Whatever can fail comes before the first change.
+void Supervisor::reload() {
+  try {
+    Settings fresh = load_settings(flags_);
+    check_reloadable(settings_, fresh);
+    const auto& metrics = fresh.config.metrics_address;
+    if (spell(metrics) != spell(settings_.config.metrics_address)) serve_metrics(metrics);
+    settings_ = std::move(fresh);
+  } catch (const std::exception& error) {
+    const std::string text = std::string("not reloaded; the old settings stay: ") + error.what();
+    log::error(text);
+    throw std::runtime_error(text);
+  }
+  apply_settings();
+  log::info("reloaded");
+}
+
+void Supervisor::apply_settings() {
+  log::set_level(settings_.config.log_level);
+  socket_->open_to_others(!settings_.config.rules.empty());
+  workers_.resize(settings_.workers);
+  clients_.set_rules(settings_.config.rules);
+  std::vector<Credentials> attached;
+  for (const Caller* vm : clients_.attached()) attached.push_back(vm->credentials());
+  secrets_.configure(settings_, attached);
+  for (Worker* worker : workers_.working()) tune(*worker);
+}
+
+void Supervisor::tune(Worker& worker) const {
+  proto::Order order;
+  proto::Tuning& tuning = *order.mutable_tuning();
+  if (const auto spin = settings_.config.spin_microseconds) tuning.set_spin_microseconds(*spin);
+  worker.tell(order);
+}
+
+void Supervisor::serve_metrics(const std::optional<proto::Address>& address) {
+  if (!address) return metrics_.reset();
+  metrics_ = std::make_unique<MetricsServer>(loop_, *address, [this](const auto& deliver) {
+    constexpr std::uint64_t kNoCaller = 0;
+    statistics_.refresh(kNoCaller, [this, deliver] { deliver(report::prometheus_text(statistics_.status())); });
+  });
+  log::info("metrics are at http://" + net::to_string(metrics_->address()) + "/metrics");
+}
+
+void Supervisor::upgrade(const WorkerPool::Done& done) {
+  log::info("starting new workers from " + program_path_.string());
+  workers_.replace_all(worker_program(), [done](const std::string& error) {
+    if (error.empty()) return done({});
+    const std::string text = "not upgraded; the old workers stay: " + error;
+    log::error(text);
+    done(text);
+  });
+}
+
+void Supervisor::on_reload_signal() {
+  try {
+    if (!stopping()) reload();
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): logged, and a signal takes no reply
+  }
+}
+
 void Supervisor::on_stop_signal() {
-  if (!socket_) return loop_.stop();
+  if (stopping()) return loop_.stop();
   log::info("stopping; open connections have " + std::to_string(settings_.config.drain.count()) + " s to finish");
   if (!flags_.embedded) notify_service_manager("STOPPING=1");
   drain_deadline_.start(settings_.config.drain, [this] {
@@ -106,9 +203,10 @@ void Supervisor::on_stop_signal() {
 
 // The path and the ports are given up first, so that the next engine can start while this one finishes.
 void Supervisor::drain() {
-  if (!socket_) return;
+  if (stopping()) return;
   acceptor_.reset();
   socket_.reset();
+  metrics_.reset();
   clients_.release_all();
   workers_.stop([this] { loop_.stop(); });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "service/ledger/ledger.h"
 #include "service/log.h"
 
 namespace ssl2::supervisor {
@@ -28,7 +29,7 @@ void drain(Worker& worker) {
 
 void dismiss(Worker& worker) {
   worker.state = State::kDraining;
-  worker.ready.reset();
+  worker.is_ready = false;
   worker.kill();
 }
 
@@ -78,7 +79,7 @@ std::vector<Worker*> WorkerPool::in_state(State state) {
 std::vector<Worker*> WorkerPool::working() {
   std::vector<Worker*> found = in_state(State::kServing);
   std::ranges::copy_if(in_state(State::kDraining), std::back_inserter(found),
-                       [](const Worker* worker) { return worker->ready.has_value(); });
+                       [](const Worker* worker) { return worker->is_ready; });
   return found;
 }
 
@@ -97,20 +98,31 @@ void WorkerPool::start(const Program& program, State state) {
   const auto news = [this](WorkerProcess& from, const proto::Report& report) {
     on_news(static_cast<Worker&>(from), report);
   };
-  workers_.emplace_back(loop_, program, news).state = state;
+  const std::uint32_t row = free_ledger_row();
+  Worker& worker = workers_.emplace_back(loop_, program, news);
+  worker.state = state;
+  worker.ledger_row = row;
+}
+
+std::uint32_t WorkerPool::free_ledger_row() const {
+  for (std::uint32_t row = 0; row < ledger::kRows; ++row) {
+    if (std::ranges::count(workers_, row, &Worker::ledger_row) == 0) return row;
+  }
+  throw std::runtime_error("too many workers are still draining");
 }
 
 void WorkerPool::on_news(Worker& worker, const proto::Report& report) {
   if (!report.has_ready()) return events_.news(worker, report);
   if (worker.state == State::kDraining) return;
-  worker.ready = report;
+  worker.is_ready = true;
+  worker.ready = report.ready();
   if (worker.state == State::kStarting) serve(worker);
   if (worker.state == State::kCandidate) on_candidate_ready(worker);
 }
 
 void WorkerPool::on_candidate_ready(const Worker& worker) {
   if (const std::string objection = events_.objection(worker); !objection.empty()) return abort_replacement(objection);
-  const auto is_ready = [](const Worker* candidate) { return candidate->ready.has_value(); };
+  const auto is_ready = [](const Worker* candidate) { return candidate->is_ready; };
   if (std::ranges::all_of(in_state(State::kCandidate), is_ready)) commit_replacement();
 }
 
@@ -148,8 +160,8 @@ void WorkerPool::reap() {
     std::list<Worker> ended;
     ended.splice(ended.end(), workers_, worker);
     on_exit(ended.front(), *status);
-    events_.ended(ended.front());
     ended.front().abandon_orders();
+    events_.ended(ended.front());
   }
   if (on_all_ended_ && workers_.empty()) on_all_ended_();
 }

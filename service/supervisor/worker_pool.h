@@ -22,7 +22,9 @@ struct Worker : WorkerProcess {
   using WorkerProcess::WorkerProcess;
 
   State state = State::kStarting;
-  std::optional<proto::Report> ready;  // Its first report.
+  bool is_ready = false;
+  proto::WorkerReady ready;
+  std::uint32_t ledger_row = 0;
 };
 
 // Keeps the wanted number of workers serving, and swaps them all for an upgrade.
@@ -50,6 +52,7 @@ class WorkerPool {
   [[nodiscard]] std::vector<Worker*> in_state(Worker::State state);
   // Those that serve or drain, and so may have clients.
   [[nodiscard]] std::vector<Worker*> working();
+  [[nodiscard]] std::uint32_t size() const { return size_; }
   [[nodiscard]] std::uint64_t deaths() const { return deaths_; }
 
   // Calls `done` once each working worker has answered or ended.
@@ -62,6 +65,7 @@ class WorkerPool {
   };
 
   void start(const Program& program, Worker::State state);
+  [[nodiscard]] std::uint32_t free_ledger_row() const;
   void on_news(Worker& worker, const proto::Report& report);
   void on_candidate_ready(const Worker& worker);
   void serve(Worker& worker);

@@ -26,7 +26,7 @@
 -define(SHORTEST_DELAY, 10).
 -define(LONGEST_DELAY, 250).
 -define(EMBEDDED_START_TIMEOUT, 30000).
--define(STATS_TIMEOUT, 10000).
+-define(STATS_TIMEOUT, 15000).
 
 %% A channel that takes new work.
 -spec channel(ssl2_deadline:t()) -> {ok, pid()} | {error, term()}.
@@ -50,10 +50,10 @@ listen(Listen, Deadline) ->
 close_listener(Id, Deadline) ->
     call(#{close_listener => #{listener => Id}}, Deadline).
 
--spec stats() -> map() | {error, term()}.
+-spec stats() -> ssl2_stats:t() | {error, term()}.
 stats() ->
-    case call(#{admin => #{}}, ssl2_deadline:new(?STATS_TIMEOUT)) of
-        {ok, _} -> #{};
+    case call(#{admin => #{verb => own_share}}, ssl2_deadline:new(?STATS_TIMEOUT)) of
+        {ok, #{admin := #{own_share := Share}}} -> ssl2_stats:from_engine(Share);
         {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
         {error, _} = Error -> Error
     end.
@@ -98,8 +98,10 @@ handle_cast(_, State) ->
 handle_info(Message, State) ->
     {noreply, grant_wishes(info(Message, State))}.
 
+%% The channels go first, to close their sockets cleanly: the engine ends them as soon as the VM detaches.
 -spec terminate(term(), #state{}) -> ok.
 terminate(_Reason, State) ->
+    ssl2_sup:stop_channels(),
     _ = detach(closed, State),
     ok.
 

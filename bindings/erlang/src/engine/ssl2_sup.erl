@@ -3,7 +3,7 @@
 -module(ssl2_sup).
 -behaviour(supervisor).
 
--export([start_link/1, start_channel/2, start_listener/1, channels/0]).
+-export([start_link/1, start_channel/2, start_listener/1, channels/0, stop_channels/0]).
 -export([init/1]).
 
 -spec start_link(ssl2_settings:t()) -> supervisor:startlink_ret().
@@ -26,6 +26,10 @@ channels() ->
     catch
         exit:_ -> []
     end.
+
+-spec stop_channels() -> ok.
+stop_channels() ->
+    lists:foreach(fun(Channel) -> supervisor:terminate_child(ssl2_channel_sup, Channel) end, channels()).
 
 -spec init({root, ssl2_settings:t()} | {group, module()}) ->
     {ok, {supervisor:sup_flags(), [supervisor:child_spec()]}}.

@@ -1,0 +1,6 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ssl2ctl ${sources})
+target_link_libraries(ssl2ctl PRIVATE ssl2_ipc ssl2_report CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE")

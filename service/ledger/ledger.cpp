@@ -1,0 +1,178 @@
+#include "service/ledger/ledger.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <limits>
+#include <span>
+#include <unordered_set>
+
+#include "service/failure.h"
+
+namespace ssl2::ledger {
+
+using Cell = std::atomic<std::uint64_t>;
+
+struct alignas(64) Totals {
+  Cell connections;
+  Cell memory_bytes;
+  Cell ring_bytes;        // The part of memory_bytes that is reserved for rings.
+  Cell fingerprints_end;  // Those of the row's fingerprints that lie further on are all 0, which means free.
+};
+
+// During an upgrade two releases share this layout, so it can only grow at its end.
+struct Page {
+  Cell max_connections;
+  Cell max_configurations;
+  Cell max_memory_bytes;
+  Cell workers;
+  Cell rows_end;
+  std::array<Totals, kRows> totals;
+  std::array<std::array<Cell, kMaxConfigurations>, kRows> fingerprints;
+};
+
+static_assert(sizeof(Page) == 64 + kRows * (64 + kMaxConfigurations * 8));
+
+namespace {
+
+constexpr std::uint64_t kUnlimited = std::numeric_limits<std::uint64_t>::max();
+
+std::shared_ptr<Page> map(const ipc::Fd& file) {
+  void* address = ::mmap(nullptr, sizeof(Page), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED) ipc::throw_errno("cannot map a ledger");
+  return {static_cast<Page*>(address), [](Page* page) { ::munmap(page, sizeof(Page)); }};
+}
+
+std::uint64_t sum(const Page& page, Cell Totals::*column) {
+  std::uint64_t total = 0;
+  for (const Totals& row : std::span(page.totals).first(page.rows_end)) total += row.*column;
+  return total;
+}
+
+std::span<Cell> fingerprints(Page& page, std::uint64_t row) {
+  return std::span(page.fingerprints.at(row)).first(page.totals.at(row).fingerprints_end);
+}
+
+std::uint64_t distinct_fingerprints(Page& page) {
+  std::unordered_set<std::uint64_t> seen{0};
+  for (std::uint64_t row = 0; row < page.rows_end; ++row) {
+    for (const Cell& fingerprint : fingerprints(page, row)) seen.insert(fingerprint);
+  }
+  return seen.size() - 1;
+}
+
+// Null if the row is full.
+Cell* record_fingerprint(Page& page, std::uint32_t row, std::uint64_t fingerprint) {
+  const std::span<Cell> used = fingerprints(page, row);
+  const auto index = static_cast<std::size_t>(std::ranges::find_if(used, std::logical_not()) - used.begin());
+  if (index == kMaxConfigurations) return nullptr;
+  Cell& cell = page.fingerprints.at(row).at(index);
+  cell = fingerprint | 1U;
+  page.totals.at(row).fingerprints_end = std::max(used.size(), index + 1);
+  return &cell;
+}
+
+void check(const char* quota, const Page& page, Cell Totals::*column, std::uint64_t limit) {
+  if (limit != kUnlimited && sum(page, column) > limit) throw_quota_reached(quota, limit);
+}
+
+class Entry {
+ public:
+  struct Amounts {
+    std::uint64_t connections = 0;
+    std::uint64_t memory_bytes = 0;
+    std::uint64_t ring_bytes = 0;
+  };
+
+  Entry(std::shared_ptr<Page> page, std::uint32_t row, Amounts amounts, Cell* fingerprint = nullptr)
+      : page_(std::move(page)), totals_(page_->totals.at(row)), amounts_(amounts), fingerprint_(fingerprint) {
+    totals_.connections += amounts_.connections;
+    totals_.memory_bytes += amounts_.memory_bytes;
+    totals_.ring_bytes += amounts_.ring_bytes;
+  }
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+  ~Entry() {
+    totals_.connections -= amounts_.connections;
+    totals_.memory_bytes -= amounts_.memory_bytes;
+    totals_.ring_bytes -= amounts_.ring_bytes;
+    if (fingerprint_ != nullptr) *fingerprint_ = 0;
+  }
+
+ private:
+  std::shared_ptr<Page> page_;
+  Totals& totals_;
+  Amounts amounts_;
+  Cell* fingerprint_;
+};
+
+}  // namespace
+
+Ledger::Ledger() : file_(::memfd_create("ssl2-ledger", MFD_CLOEXEC)) {
+  if (!file_ || ::ftruncate(file_.get(), sizeof(Page)) != 0) ipc::throw_errno("cannot make a ledger");
+  page_ = map(file_);
+}
+
+void Ledger::set_limits(const Limits& limits) {
+  page_->max_connections = limits.connections;
+  page_->max_configurations = limits.tls_configurations;
+  page_->max_memory_bytes = limits.memory_bytes;
+  page_->workers = std::max<std::uint64_t>(limits.workers, 1);
+}
+
+void Ledger::clear_row(std::uint32_t row) {
+  Totals& totals = page_->totals.at(row);
+  totals.connections = 0;
+  totals.memory_bytes = 0;
+  totals.ring_bytes = 0;
+  totals.fingerprints_end = 0;
+}
+
+std::uint64_t Ledger::memory_bytes() const { return sum(*page_, &Totals::memory_bytes); }
+
+Row::Row(const ipc::Fd& ledger, std::uint32_t row) : page_(map(ledger)), row_(row) {
+  if (row >= kRows) throw Failure(proto::Error::INTERNAL, "the ledger has no such row");
+  std::uint64_t end = page_->rows_end;
+  while (end <= row && !page_->rows_end.compare_exchange_weak(end, row + 1)) {
+  }
+}
+
+Charge Row::charge_connection() const {
+  auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.connections = 1, .memory_bytes = kConnectionBytes});
+  check("connections", *page_, &Totals::connections, page_->max_connections);
+  check("memory", *page_, &Totals::memory_bytes, page_->max_memory_bytes);
+  return entry;
+}
+
+Charge Row::charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes) const {
+  Cell* cell = record_fingerprint(*page_, row_, fingerprint);
+  auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.memory_bytes = bytes}, cell);
+  const std::uint64_t limit = page_->max_configurations;
+  if (limit != kUnlimited && (cell == nullptr || distinct_fingerprints(*page_) > limit)) {
+    throw_quota_reached("tls_configurations", limit);
+  }
+  check("memory", *page_, &Totals::memory_bytes, page_->max_memory_bytes);
+  return entry;
+}
+
+// A VM takes about a quarter of what is left, over all its channels, so that later ones find something too.
+std::pair<Charge, std::uint64_t> Row::reserve_rings(std::uint64_t wanted_bytes) const {
+  const std::uint64_t limit = page_->max_memory_bytes;
+  const auto left = [&](std::uint64_t most, Cell Totals::*column) {
+    return most - std::min(most, sum(*page_, column));
+  };
+  const std::uint64_t available = std::min(left(limit / 2, &Totals::ring_bytes), left(limit, &Totals::memory_bytes));
+  const std::uint64_t bytes = std::min(wanted_bytes, available / (4 * page_->workers));
+  return {std::make_shared<Entry>(page_, row_, Entry::Amounts{.memory_bytes = bytes, .ring_bytes = bytes}), bytes};
+}
+
+void throw_quota_reached(const std::string& quota, std::uint64_t limit) {
+  const std::string setting = quota + " = " + std::to_string(limit);
+  throw Failure(proto::Error::QUOTA, "this user has used up its quota in the engine's configuration: " + setting,
+                quota);
+}
+
+}  // namespace ssl2::ledger

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "service/supervisor/admission.h"
+#include "service/supervisor/settings.h"
+#include "service/supervisor/worker_pool.h"
+
+namespace ssl2::supervisor {
+
+// The ticket keys and the identities: rotates the one, works out who may use the other, and gives both to the workers.
+class Secrets {
+ public:
+  Secrets(io::Loop& loop, WorkerPool& workers);
+
+  // `attached` are those who may get an identity through a group.
+  void configure(const Settings& settings, const std::vector<Credentials>& attached);
+  // Must come before the caller's channels are opened.
+  void admit(const Credentials& caller);
+  void give_to(Worker& worker) const;
+
+ private:
+  bool grant_by_group(const Credentials& caller);
+  void rotate();
+  void distribute() const;
+  [[nodiscard]] proto::TicketKeys ticket_keys() const;
+
+  WorkerPool& workers_;
+  std::vector<LoadedIdentity> identities_;
+  std::optional<proto::TicketKeys> keys_from_file_;
+  // A key opens tickets for one period before it seals any, so no worker meets a ticket that it cannot open.
+  std::string next_key_;
+  std::string current_key_;
+  std::string previous_key_;
+  std::chrono::seconds rotation_period_{0};
+  io::Timer rotation_;
+};
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,163 @@
+#include "service/supervisor/statistics.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "schemas/release.h"
+#include "service/failure.h"
+#include "service/report/sums.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+using std::chrono::milliseconds;
+
+// A worker that is stuck must not hide the state of the others.
+constexpr std::chrono::seconds kPatience{5};
+// Without this limit a VM could fill the supervisor's memory with questions.
+constexpr std::size_t kMaxWaitingPerAsker = 1024;
+
+template <typename Map>
+typename Map::mapped_type value_at(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? typename Map::mapped_type() : found->second;
+}
+
+// For a listening socket, the kernel puts the length of its queue in this field.
+std::uint32_t backlog_of(const ipc::Fd& socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  return ::getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_unacked : 0;
+}
+
+proto::ListenerStatus describe_listener(const Listeners::Listener& listener) {
+  proto::ListenerStatus status;
+  *status.mutable_address() = listener.address;
+  status.set_user(config::user_name(listener.uid));
+  status.set_shared(listener.shared());
+  for (const std::uint64_t client : listener.clients) status.add_vms(client);
+  status.set_waiting(backlog_of(listener.socket));
+  return status;
+}
+
+}  // namespace
+
+Statistics::Statistics(io::Loop& loop, WorkerPool& workers, const Clients& clients, const Listeners& listeners,
+                       const Accounts& accounts)
+    : workers_(workers), clients_(clients), listeners_(listeners), accounts_(accounts), survey_end_(loop) {}
+
+void Statistics::refresh(std::uint64_t asker, io::Callback done) {
+  if (next_survey_.count(asker) >= kMaxWaitingPerAsker) throw Failure(posix_error(EAGAIN, "too many questions wait"));
+  next_survey_.emplace(asker, std::move(done));
+  if (!survey_end_.running()) start_survey();
+}
+
+// A worker that missed an earlier survey is neither asked again nor waited for, until it has answered that one.
+void Statistics::start_survey() {
+  this_survey_ = std::exchange(next_survey_, {});
+  proto::Order order;
+  order.mutable_report_usage();
+  bool asked = false;
+  for (Worker* worker : workers_.working()) {
+    if (std::exchange(by_worker_[worker->pid()].owes_report, true)) continue;
+    worker->ask(order, [this, worker](const proto::Report& report) { on_report(*worker, report); });
+    asked = true;
+  }
+  survey_end_.start(asked ? milliseconds(kPatience) : milliseconds(0), [this] { end_survey(); });
+}
+
+void Statistics::on_report(const Worker& worker, const proto::Report& report) {
+  record(worker, report.usage());
+  WorkerRecord& known = by_worker_[worker.pid()];
+  known.latest = report.usage();
+  known.owes_report = false;
+  known.late = false;
+  const auto awaited = [](const auto& entry) { return entry.second.owes_report && !entry.second.late; };
+  if (survey_end_.running() && std::ranges::none_of(by_worker_, awaited)) end_survey();
+}
+
+void Statistics::end_survey() {
+  survey_end_.cancel();
+  for (auto& [pid, known] : by_worker_) known.late = known.owes_report;
+  for (const auto& [asker, done] : std::exchange(this_survey_, {})) done();
+  if (!next_survey_.empty() && !survey_end_.running()) start_survey();
+}
+
+void Statistics::record(const Worker& worker, const proto::WorkerUsage& usage) {
+  for (const proto::ChannelUsage& channel : usage.channels()) {
+    report::add(by_worker_[worker.pid()].counters, channel.counters());
+    report::add(by_user_[channel.uid()], channel.counters());
+    if (clients_.is_present(channel.client())) report::add(by_vm_[channel.client()], channel.counters());
+  }
+}
+
+proto::Status Statistics::status() const {
+  proto::Status status;
+  status.set_release(kRelease);
+  status.set_pid(static_cast<std::uint32_t>(::getpid()));
+  status.set_uptime_ms(static_cast<std::uint64_t>((std::chrono::steady_clock::now() - started_) / milliseconds(1)));
+  status.set_worker_deaths(workers_.deaths());
+  for (const auto& [uid, counters] : by_user_) report::add(*status.mutable_counters(), counters);
+  *status.mutable_holdings() = holdings([](pid_t, const proto::ChannelUsage&) { return true; });
+  for (const Worker* worker : workers_.working()) *status.add_workers() = describe(*worker);
+  for (const Caller* vm : clients_.attached()) *status.add_vms() = share_of(*vm);
+  for (const auto& [uid, ledger] : accounts_.ledgers()) *status.add_users() = describe(uid, ledger);
+  for (const auto& [id, listener] : listeners_.all()) *status.add_listeners() = describe_listener(listener);
+  return status;
+}
+
+proto::VmStatus Statistics::share_of(const Caller& vm) const {
+  proto::VmStatus status;
+  status.set_id(vm.id());
+  status.set_name(vm.attach().name());
+  status.set_pid(static_cast<std::uint32_t>(vm.credentials().pid));
+  status.set_user(config::user_name(vm.uid()));
+  status.set_release(vm.attach().release());
+  const auto is_held = [&](const auto& entry) { return entry.second.clients.contains(vm.id()); };
+  status.set_listeners(static_cast<std::uint64_t>(std::ranges::count_if(listeners_.all(), is_held)));
+  status.set_workers(clients_.channel_count(vm.id()));
+  *status.mutable_counters() = value_at(by_vm_, vm.id());
+  *status.mutable_holdings() = holdings([&](pid_t, const auto& channel) { return channel.client() == vm.id(); });
+  return status;
+}
+
+proto::Holdings Statistics::holdings(const std::function<bool(pid_t, const proto::ChannelUsage&)>& counts) const {
+  proto::Holdings total;
+  for (const auto& [pid, known] : by_worker_) {
+    for (const proto::ChannelUsage& channel : known.latest.channels()) {
+      if (counts(pid, channel)) report::add(total, channel.holdings());
+    }
+  }
+  return total;
+}
+
+proto::WorkerStatus Statistics::describe(const Worker& worker) const {
+  const WorkerRecord known = value_at(by_worker_, worker.pid());
+  const char* state = worker.state == Worker::State::kServing ? "serving" : "draining";
+  proto::WorkerStatus status;
+  status.set_pid(static_cast<std::uint32_t>(worker.pid()));
+  status.set_state(known.late ? "unresponsive" : state);
+  status.set_release(worker.ready.release());
+  status.set_tls_library(worker.ready.tls_library());
+  status.set_age_seconds(static_cast<std::uint64_t>(worker.age().count()));
+  status.set_resident_bytes(known.latest.resident_bytes());
+  *status.mutable_counters() = known.counters;
+  *status.mutable_holdings() = holdings([&](pid_t pid, const proto::ChannelUsage&) { return pid == worker.pid(); });
+  return status;
+}
+
+proto::UserStatus Statistics::describe(uid_t uid, const ledger::Ledger& ledger) const {
+  proto::UserStatus status;
+  status.set_user(config::user_name(uid));
+  status.set_vms(static_cast<std::uint64_t>(std::ranges::count(clients_.attached(), uid, &Caller::uid)));
+  status.set_listeners(listeners_.held_by(uid));
+  status.set_charged_bytes(ledger.memory_bytes());
+  *status.mutable_counters() = value_at(by_user_, uid);
+  *status.mutable_holdings() = holdings([&](pid_t, const auto& channel) { return channel.uid() == uid; });
+  return status;
+}
+
+}  // namespace ssl2::supervisor

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "service/supervisor/clients.h"
+
+namespace ssl2::supervisor {
+
+// Adds up what the workers report. They report differences, so the totals survive any worker.
+// Nothing is collected until someone asks: an idle engine stays asleep.
+class Statistics {
+ public:
+  Statistics(io::Loop& loop, WorkerPool& workers, const Clients& clients, const Listeners& listeners,
+             const Accounts& accounts);
+
+  // Calls `done` once every worker has reported on the time up to now, or has been given up on.
+  // Throws Failure if too many calls from this `asker` are waiting.
+  void refresh(std::uint64_t asker, io::Callback done);
+  void record(const Worker& worker, const proto::WorkerUsage& usage);
+  void forget_worker(pid_t pid) { by_worker_.erase(pid); }
+  void forget_vm(std::uint64_t id) { by_vm_.erase(id); }
+
+  [[nodiscard]] proto::Status status() const;
+  [[nodiscard]] proto::VmStatus share_of(const Caller& vm) const;
+
+ private:
+  struct WorkerRecord {
+    proto::Counters counters;
+    proto::WorkerUsage latest;
+    bool owes_report = false;
+    bool late = false;
+  };
+
+  void start_survey();
+  void on_report(const Worker& worker, const proto::Report& report);
+  void end_survey();
+  [[nodiscard]] proto::Holdings holdings(const std::function<bool(pid_t, const proto::ChannelUsage&)>& counts) const;
+  [[nodiscard]] proto::WorkerStatus describe(const Worker& worker) const;
+  [[nodiscard]] proto::UserStatus describe(uid_t uid, const ledger::Ledger& ledger) const;
+
+  WorkerPool& workers_;
+  const Clients& clients_;
+  const Listeners& listeners_;
+  const Accounts& accounts_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::map<pid_t, WorkerRecord> by_worker_;
+  std::map<std::uint64_t, proto::Counters> by_vm_;
+  std::map<uid_t, proto::Counters> by_user_;
+  std::multimap<std::uint64_t, io::Callback> this_survey_;
+  std::multimap<std::uint64_t, io::Callback> next_survey_;
+  io::Timer survey_end_;
+};
+
+}  // namespace ssl2::supervisor

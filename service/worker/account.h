@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "schemas/worker.pb.h"
+#include "service/ledger/ledger.h"
+#include "shm/layout.h"
+
+namespace ssl2::worker {
+
+// What one channel uses: charged to its user's quotas, and counted for the operator.
+class Account {
+ public:
+  // Makes the channel's segment, as large as `wanted` if the memory quota allows.
+  Account(const proto::AddClient& client, const ipc::Fd& ledger, shm::Geometry wanted);
+
+  [[nodiscard]] std::uint32_t uid() const { return uid_; }
+  [[nodiscard]] shm::Geometry geometry() const { return geometry_; }
+  [[nodiscard]] const ipc::Fd& segment() const { return segment_; }
+
+  // These throw Failure: past a quota, or if one more connection would leave the worker short of descriptors.
+  void check_room_for_connection() const;
+  [[nodiscard]] ledger::Charge charge_connection() const { return row_.charge_connection(); }
+  [[nodiscard]] ledger::Charge charge_configuration(const std::string& encoded) const;
+
+  proto::Counters& counters() { return counters_; }
+  // Resets the counters. Of the holdings, it knows only the rings.
+  proto::ChannelUsage take_usage();
+
+ private:
+  std::uint64_t client_;
+  std::uint32_t uid_;
+  ledger::Row row_;
+  ledger::Charge rings_;
+  shm::Geometry geometry_;
+  ipc::Fd segment_;
+  proto::Counters counters_;
+};
+
+std::uint64_t resident_bytes();
+
+}  // namespace ssl2::worker
