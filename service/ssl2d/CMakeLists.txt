@@ -1,4 +1,3 @@
-if(TARGET ssl2_worker AND TARGET ssl2_tls)
 find_package(CLI11 REQUIRED)
 add_executable(ssl2d main.cpp command_line.cpp process.cpp)
 target_link_libraries(ssl2d PRIVATE ssl2_supervisor ssl2_worker ssl2_tls CLI11::CLI11)
@@ -10,4 +9,3 @@ add_custom_command(
   TARGET ssl2d POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:ssl2d> ${priv}/ssl2d.new
   COMMAND ${CMAKE_COMMAND} -E rename ${priv}/ssl2d.new ${priv}/ssl2d)
-endif()

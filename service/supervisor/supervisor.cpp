@@ -118,9 +118,7 @@ void Supervisor::on_serving(Worker& worker) {
 
 void Supervisor::on_news(Worker& worker, const proto::Report& report) {
   statistics_.record(worker, report.usage());
-  for (const proto::ChannelUsage& channel : report.usage().channels()) {
-    if (channel.ended()) clients_.on_channel_ended(channel.client(), worker);
-  }
+  if (report.has_channel_ended()) clients_.on_channel_ended(report.channel_ended(), worker);
 }
 
 void Supervisor::on_ended(const Worker& worker) {

@@ -1,11 +1,13 @@
 #include "service/worker/account.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 
 #include "service/failure.h"
 #include "shm/segment.h"
@@ -20,12 +22,17 @@ constexpr rlim_t kSpareDescriptors = 64;
 constexpr std::uint64_t kConfigurationBytes = std::uint64_t{16} << 10U;
 constexpr std::uint64_t kBytesPerEncodedByte = 4;
 
-// The kernel hands out the lowest free number, so a probe shows how near the limit is.
-bool is_short_of_descriptors(const ipc::Fd& any) {
+int first_spare_descriptor() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  const auto lowest_free = static_cast<rlim_t>(ipc::duplicate(any.get()).get());
-  return lowest_free >= limit.rlim_cur - std::min(kSpareDescriptors, limit.rlim_cur / 4);
+  const rlim_t count = std::min<rlim_t>(limit.rlim_cur, std::numeric_limits<int>::max());
+  return static_cast<int>(count - std::min(kSpareDescriptors, count / 4));
+}
+
+// The kernel hands out the lowest free number, so a probe shows how near the limit is.
+bool is_short_of_descriptors(const ipc::Fd& any) {
+  static const int first_spare = first_spare_descriptor();
+  return ::fcntl(first_spare - 1, F_GETFD) >= 0 && ipc::duplicate(any.get()).get() >= first_spare;
 }
 
 }  // namespace
@@ -53,6 +60,7 @@ proto::ChannelUsage Account::take_usage() {
   usage.set_client(client_);
   usage.set_uid(uid_);
   usage.mutable_counters()->Swap(&counters_);
+  usage.mutable_holdings()->set_connections(connections_);
   struct stat segment {};
   ::fstat(segment_.get(), &segment);
   usage.mutable_holdings()->set_ring_bytes(static_cast<std::uint64_t>(segment.st_blocks) * S_BLKSIZE);

@@ -24,11 +24,12 @@ class Account {
   [[nodiscard]] ledger::Charge charge_connection() const { return row_.charge_connection(); }
   [[nodiscard]] ledger::Charge charge_configuration(const std::string& encoded) const;
 
-  proto::Counters& counters() { return counters_; }
-  // Resets the counters. Of the holdings, it knows only the rings.
+  // Resets the counters. Of the holdings, it does not know the configurations.
   proto::ChannelUsage take_usage();
 
  private:
+  friend class Meter;
+
   std::uint64_t client_;
   std::uint32_t uid_;
   ledger::Row row_;
@@ -36,6 +37,7 @@ class Account {
   shm::Geometry geometry_;
   ipc::Fd segment_;
   proto::Counters counters_;
+  std::uint64_t connections_ = 0;
 };
 
 std::uint64_t resident_bytes();

@@ -5,6 +5,7 @@
 #include "schemas/release.h"
 #include "service/failure.h"
 #include "service/log.h"
+#include "service/worker/connection.h"
 
 namespace ssl2::worker {
 namespace {
@@ -25,17 +26,18 @@ proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
 
 }  // namespace
 
-Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry)
-    : Channel(shared, client, std::move(control), geometry,
-              {shm::Segment::create(geometry), ipc::socket_pair(SOCK_STREAM)}) {}
+Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, const ipc::Fd& ledger,
+                 shm::Geometry wanted)
+    : Channel(shared, client, std::move(control), Account(client, ledger, wanted), ipc::socket_pair(SOCK_STREAM)) {}
 
-Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry,
-                 Descriptors fds)
+Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
+                 std::pair<ipc::Fd, ipc::Fd> doorbell)
     : shared_(shared),
       client_(client.client()),
-      endpoint_(shm::Side::engine, fds.memfd, geometry, std::move(fds.doorbell.first)),
-      streams_(geometry.slots),
-      configs_(client.uid(), shared.keyring),
+      account_(std::move(account)),
+      endpoint_(shm::Side::engine, account_.segment(), account_.geometry(), std::move(doorbell.first)),
+      streams_(account_.geometry().slots),
+      configs_(account_, shared.keyring),
       peer_(
           std::in_place, shared.loop, std::move(control),
           [this](ipc::Frame frame) { guarded([&] { on_frame(std::move(frame)); }); },
@@ -43,9 +45,9 @@ Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control
       doorbell_watch_(shared.loop, endpoint_.doorbell.fd(), [this] { on_doorbell(); }),
       sweep_timer_(shared.loop) {
   std::vector<ipc::Fd> for_client;
-  for_client.push_back(std::move(fds.memfd));
-  for_client.push_back(std::move(fds.doorbell.second));
-  peer_->send(ready_event(client.attach(), geometry), std::move(for_client));
+  for_client.push_back(ipc::duplicate(account_.segment().get()));
+  for_client.push_back(std::move(doorbell.second));
+  peer_->send(ready_event(client.attach(), account_.geometry()), std::move(for_client));
   doorbell_watch_.await_readable();
   if (shared.draining) announce_drain();
 }
@@ -122,8 +124,28 @@ void Channel::announce_drain() {
   send(event);
 }
 
+void Channel::dismiss() {
+  if (peer_) ::shutdown(peer_->fd(), SHUT_RD);
+}
+
+proto::ChannelUsage Channel::take_usage() {
+  proto::ChannelUsage usage = account_.take_usage();
+  usage.mutable_holdings()->set_tls_configurations(configs_.size());
+  return usage;
+}
+
+bool Channel::list_connections(std::uint32_t first, std::uint32_t end, proto::ConnectionPage& page) const {
+  for (std::uint32_t index = first; index < end; ++index) {
+    if (const auto* found = dynamic_cast<const Connection*>(streams_.occupant(shm::Slot{index}))) {
+      (*page.add_connections() = found->describe()).set_vm(client_);
+    }
+  }
+  return end < streams_.slots_end();
+}
+
 // What the client had sent still goes out, unless its memory has proved untrustworthy.
 void Channel::detach(bool reset) {
+  if (peer_ && shared_.report_end) shared_.report_end(client_);
   peer_.reset();
   connectors_.clear();
   configs_.clear();

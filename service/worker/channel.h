@@ -24,6 +24,7 @@ struct Shared {
   tls::Keyring keyring;
   std::map<ListenerId, Listener> listeners;
   std::function<void()> catch_up_with_supervisor;
+  std::function<void(ClientId)> report_end;
   bool draining = false;
 };
 
@@ -34,7 +35,8 @@ class Channel final : private StreamHost, private Acceptor {
   static constexpr shm::Geometry kGeometry{.slots = 1U << 17U, .budget_bytes = std::uint64_t{64} << 20U};
 
   // Sends ChannelReady.
-  Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry = kGeometry);
+  Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, const ipc::Fd& ledger,
+          shm::Geometry wanted = kGeometry);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
@@ -49,12 +51,17 @@ class Channel final : private StreamHost, private Acceptor {
   [[nodiscard]] bool has_connections() const { return streams_.size() > 0 || !connectors_.empty(); }
   [[nodiscard]] bool finished() const { return !peer_ && !has_connections(); }
 
+  // For the supervisor.
+  [[nodiscard]] ClientId client() const { return client_; }
+  // Takes no more requests after those already sent, and then ends as if the client had left.
+  void dismiss();
+  proto::ChannelUsage take_usage();
+  // Adds the connections in the slots from `first` up to `end`. Returns true if there may be more after those.
+  bool list_connections(std::uint32_t first, std::uint32_t end, proto::ConnectionPage& page) const;
+
  private:
-  struct Descriptors {
-    ipc::Fd memfd;
-    std::pair<ipc::Fd, ipc::Fd> doorbell;
-  };
-  Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, shm::Geometry geometry, Descriptors fds);
+  Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
+          std::pair<ipc::Fd, ipc::Fd> doorbell);
 
   io::Loop& loop() override { return shared_.loop; }
   shm::Endpoint& endpoint() override { return endpoint_; }
@@ -93,6 +100,7 @@ class Channel final : private StreamHost, private Acceptor {
 
   Shared& shared_;
   ClientId client_;
+  Account account_;
   shm::Endpoint endpoint_;
   StreamTable streams_;
   ConfigTable configs_;

@@ -4,16 +4,21 @@
 
 namespace ssl2::worker {
 
+using Charged = std::pair<ledger::Charge, std::shared_ptr<const tls::Context>>;
+
 void ConfigTable::define(std::uint64_t id, const std::string& encoded) {
   drop(id);
   if (configs_.size() >= kMaxConfigs) {
-    throw Failure(proto::Error::QUOTA, "the channel has too many TLS configurations", "tls_configs");
+    throw Failure(proto::Error::QUOTA, "the channel has too many TLS configurations", "tls_configurations");
   }
   try {
     proto::TlsConfig config;
     if (!config.ParseFromString(encoded))
       throw Failure(proto::Error::BAD_REQUEST, "the TLS configuration is malformed");
-    configs_[id] = tls::compile(config, uid_, keyring_);
+    // The charge lasts as long as the context, which connections may keep after it is dropped here.
+    const auto held = std::make_shared<Charged>(account_.charge_configuration(encoded), nullptr);
+    held->second = tls::compile(config, account_.uid(), keyring_);
+    configs_[id] = std::shared_ptr<const tls::Context>(held, held->second.get());
   } catch (const std::exception& exception) {
     configs_[id] = error_from(exception);
   }

@@ -8,6 +8,7 @@
 
 #include "schemas/error.pb.h"
 #include "service/tls/context.h"
+#include "service/worker/account.h"
 
 namespace ssl2::worker {
 
@@ -15,19 +16,20 @@ namespace ssl2::worker {
 class ConfigTable {
  public:
   // Without this limit a client could fill the worker's memory with configurations.
-  static constexpr std::size_t kMaxConfigs = 4096;
+  static constexpr std::size_t kMaxConfigs = ledger::kMaxConfigurations;
 
-  ConfigTable(std::uint32_t uid, tls::Keyring& keyring) : uid_(uid), keyring_(keyring) {}
+  ConfigTable(const Account& account, tls::Keyring& keyring) : account_(account), keyring_(keyring) {}
 
   // A configuration that does not compile is kept as its error, for the requests that are already on their way.
   void define(std::uint64_t id, const std::string& encoded);
   void drop(std::uint64_t id) { configs_.erase(id); }
   void clear() { configs_.clear(); }
+  [[nodiscard]] std::size_t size() const { return configs_.size(); }
   // Throws Failure.
   [[nodiscard]] std::shared_ptr<const tls::Context> get(std::uint64_t id) const;
 
  private:
-  std::uint32_t uid_;
+  const Account& account_;
   tls::Keyring& keyring_;
   std::unordered_map<std::uint64_t, std::variant<std::shared_ptr<const tls::Context>, proto::Error>> configs_;
 };

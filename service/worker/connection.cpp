@@ -25,9 +25,11 @@ class WireTurn {
 
 }  // namespace
 
-Connection::Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier)
+Connection::Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier,
+                       Account& account)
     : host_(host),
       handle_(handle),
+      meter_(account),
       wire_(buffers, std::move(carrier)),
       sender_(host.endpoint(), slot_of(handle)),
       receiver_(std::in_place, host.endpoint(), slot_of(handle)) {
@@ -94,6 +96,15 @@ int Connection::socket() const {
   return wire_.carrier().socket();
 }
 
+proto::ConnectionStatus Connection::describe() const {
+  proto::ConnectionStatus status = meter_.describe(wire_.carrier().socket());
+  status.set_state("opened");
+  if (session_) status.set_state(phase_ == Phase::established ? "established" : "handshaking");
+  if (phase_ == Phase::failed) status.set_state("failed");
+  if (closed_by_client_) status.set_state("closing");
+  return status;
+}
+
 void Connection::notify(proto::TlsNotice notice) {
   proto::Event event;
   event.mutable_notice()->set_handle(number_of(handle_));
@@ -141,6 +152,7 @@ bool Connection::handshake_turn() {
   } else if (step != tls::Session::Step::needs_input) {
     phase_ = step == tls::Session::Step::paused ? Phase::paused : Phase::established;
     timer_.reset();
+    if (phase_ == Phase::established) meter_.count_handshake(event.progress().established());
     host_.reply(std::exchange(pending_, 0), std::move(event));
   } else if (wire_.input_end()) {
     fail_request(carrier_error(*wire_.input_end()));
@@ -149,6 +161,7 @@ bool Connection::handshake_turn() {
 }
 
 void Connection::fail_request(const proto::Error& error) {
+  if (phase_ == Phase::handshaking || phase_ == Phase::paused) meter_.count_failed_handshake(error);
   phase_ = Phase::failed;
   timer_.reset();
   host_.refuse(std::exchange(pending_, 0), error);
@@ -157,6 +170,7 @@ void Connection::fail_request(const proto::Error& error) {
 bool Connection::record_turn() {
   const Turn sent = sender_.run(*session_, wire_);
   const Turn received = receiver_ ? receiver_->run(*session_, wire_) : Turn{};
+  meter_.count_bytes(sent.bytes, received.bytes);
   heavy_ = sent.bytes + received.bytes > kLightBytes;
   report_ends();
   if (sender_.finished()) end_output();

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "service/tls/session.h"
+#include "service/worker/meter.h"
 #include "service/worker/record_path.h"
 #include "service/worker/stream.h"
 #include "service/worker/wire.h"
@@ -19,7 +20,8 @@ class Connection final : public Stream, private tls::SessionHost {
   // How long a closed connection may deliver nothing before the rest is dropped.
   static constexpr std::chrono::seconds kStallLimit{30};
 
-  Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier);
+  Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier,
+             Account& account);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() override;
@@ -35,6 +37,7 @@ class Connection final : public Stream, private tls::SessionHost {
   [[nodiscard]] int socket() const;
   // Nothing has been read or written, so another client could take it over.
   [[nodiscard]] bool untouched() const { return phase_ == Phase::opened && !touched_; }
+  [[nodiscard]] proto::ConnectionStatus describe() const;
 
   [[nodiscard]] Weight weight() const override;
   void take_turn() override;
@@ -66,6 +69,7 @@ class Connection final : public Stream, private tls::SessionHost {
 
   StreamHost& host_;
   Handle handle_;
+  Meter meter_;
   Wire wire_;
   std::optional<tls::Session> session_;
   Sender sender_;

@@ -7,6 +7,7 @@
 #include "service/failure.h"
 #include "service/log.h"
 #include "service/worker/channel.h"
+#include "service/worker/reports.h"
 #include "service/worker/spinner.h"
 
 namespace ssl2::worker {
@@ -20,6 +21,7 @@ class Worker {
  private:
   void on_frame(ipc::Frame frame);
   void obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& report);
+  void add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds);
   void grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds);
   void revoke(const proto::RevokeListener& order);
   void drain();
@@ -42,9 +44,8 @@ Worker::Worker(ipc::Fd supervisor)
           shared_.loop, std::move(supervisor), [this](ipc::Frame frame) { on_frame(std::move(frame)); },
           [this] { shared_.loop.stop(); }) {
   shared_.catch_up_with_supervisor = [this] { supervisor_.receive_now(); };
-  proto::Report report;
-  report.mutable_ready();
-  supervisor_.send(report);
+  shared_.report_end = [this](ClientId client) { supervisor_.send(end_report(client)); };
+  supervisor_.send(ready_report());
 }
 
 void Worker::run() {
@@ -58,6 +59,7 @@ void Worker::run() {
       sleep();
     }
   }
+  supervisor_.send(usage_report(channels_));
 }
 
 // Light streams go first, and only one heavy turn and one handshake step pass between two looks at them.
@@ -67,7 +69,10 @@ bool Worker::serve_round() {
   for (const auto& channel : channels_) worked = channel->serve(Weight::light) || worked;
   worked = serve_one(Weight::heavy, heavy_rotation_) || worked;
   worked = serve_one(Weight::handshake, handshake_rotation_) || worked;
-  std::erase_if(channels_, [](const auto& channel) { return channel->finished(); });
+  std::erase_if(channels_, [this](const auto& channel) {
+    if (channel->finished()) supervisor_.send(usage_report({&channel, 1}));
+    return channel->finished();
+  });
   return worked;
 }
 
@@ -99,11 +104,24 @@ void Worker::on_frame(ipc::Frame frame) {
   if (order.id() != 0) supervisor_.send(report);
 }
 
-void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& /*report*/) {
+void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& report) {
   switch (order.body_case()) {
     case proto::Order::kAddClient:
-      if (fds.empty()) throw Failure(posix_error(EMFILE, "attaching a client"));
-      channels_.push_back(std::make_unique<Channel>(shared_, order.add_client(), std::move(fds.front())));
+      return add_client(order.add_client(), std::move(fds));
+    case proto::Order::kRemoveClient:
+      for (const auto& channel : channels_) {
+        if (channel->client() == order.remove_client()) channel->dismiss();
+      }
+      break;
+    case proto::Order::kTicketKeys:
+      return shared_.keyring.set_ticket_keys(order.ticket_keys());
+    case proto::Order::kIdentities:
+      return shared_.keyring.set_identities(order.identities());
+    case proto::Order::kReportUsage:
+      report = usage_report(channels_);
+      break;
+    case proto::Order::kListConnections:
+      report = connections_report(channels_, order.list_connections());
       break;
     case proto::Order::kGrantListener:
       return grant(order.grant_listener(), std::move(fds));
@@ -118,6 +136,17 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
       break;
     default:
       break;
+  }
+}
+
+// If it fails, the supervisor offers the client another channel later.
+void Worker::add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds) {
+  try {
+    if (fds.size() < 2) throw Failure(posix_error(EMFILE, "attaching a client"));
+    channels_.push_back(std::make_unique<Channel>(shared_, order, std::move(fds[0]), fds[1]));
+  } catch (...) {
+    shared_.report_end(order.client());
+    throw;
   }
 }
 

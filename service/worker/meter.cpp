@@ -1,5 +1,6 @@
 #include "service/worker/meter.h"
 
+#include "service/net/address.h"
 #include "service/report/sums.h"
 #include "service/tls/names.h"
 
@@ -24,15 +25,9 @@ std::string cause_of(const proto::Error& error) {
 
 }  // namespace
 
-Meter::Meter(Account& account) : counters_(account.counters()), charge_(account.charge_connection()) {
-  counters_.set_connections_opened(counters_.connections_opened() + 1);
-}
-
-void Meter::count_bytes(std::size_t sent, std::size_t received) {
-  bytes_sent_ += sent;
-  bytes_received_ += received;
-  counters_.set_bytes_sent(counters_.bytes_sent() + sent);
-  counters_.set_bytes_received(counters_.bytes_received() + received);
+Meter::Meter(Account& account) : account_(account), charge_(account.charge_connection()) {
+  ++account_.connections_;
+  account_.counters_.set_connections_opened(account_.counters_.connections_opened() + 1);
 }
 
 void Meter::count_handshake(const proto::Established& established) {
@@ -40,13 +35,18 @@ void Meter::count_handshake(const proto::Established& established) {
   cipher_ = established.cipher();
   server_name_ = established.server_name();
   alpn_ = established.alpn();
-  counters_.set_handshakes(counters_.handshakes() + 1);
-  if (established.resumed()) counters_.set_resumed_handshakes(counters_.resumed_handshakes() + 1);
+  account_.counters_.set_handshakes(account_.counters_.handshakes() + 1);
+  if (established.resumed()) account_.counters_.set_resumed_handshakes(account_.counters_.resumed_handshakes() + 1);
 }
 
-void Meter::count_failed_handshake(const proto::Error& error) { report::add_failures(counters_, cause_of(error), 1); }
+void Meter::count_failed_handshake(const proto::Error& error) {
+  report::add_failures(account_.counters_, cause_of(error), 1);
+}
 
-void Meter::describe(proto::ConnectionStatus& status) const {
+proto::ConnectionStatus Meter::describe(int socket) const {
+  proto::ConnectionStatus status;
+  *status.mutable_local() = net::local_address(socket);
+  *status.mutable_peer() = net::peer_address(socket);
   const auto age = std::chrono::steady_clock::now() - opened_;
   status.set_age_seconds(static_cast<std::uint64_t>(age / std::chrono::seconds(1)));
   status.set_bytes_sent(bytes_sent_);
@@ -55,6 +55,7 @@ void Meter::describe(proto::ConnectionStatus& status) const {
   status.set_cipher(tls::cipher_name(cipher_));
   status.set_server_name(server_name_);
   status.set_alpn(alpn_);
+  return status;
 }
 
 }  // namespace ssl2::worker

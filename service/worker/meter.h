@@ -13,16 +13,24 @@ class Meter {
  public:
   // Throws Failure past a quota.
   explicit Meter(Account& account);
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+  ~Meter() { --account_.connections_; }
 
-  void count_bytes(std::size_t sent, std::size_t received);
+  void count_bytes(std::size_t sent, std::size_t received) {
+    bytes_sent_ += sent;
+    bytes_received_ += received;
+    account_.counters_.set_bytes_sent(account_.counters_.bytes_sent() + sent);
+    account_.counters_.set_bytes_received(account_.counters_.bytes_received() + received);
+  }
   void count_handshake(const proto::Established& established);
   void count_failed_handshake(const proto::Error& error);
 
-  // Fills in all but the state and the addresses.
-  void describe(proto::ConnectionStatus& status) const;
+  // All but the VM and the state.
+  [[nodiscard]] proto::ConnectionStatus describe(int socket) const;
 
  private:
-  proto::Counters& counters_;
+  Account& account_;
   ledger::Charge charge_;
   std::chrono::steady_clock::time_point opened_ = std::chrono::steady_clock::now();
   std::uint64_t bytes_sent_ = 0;

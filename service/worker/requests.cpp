@@ -87,12 +87,15 @@ void Channel::check_admission() {
   if (streams_.free_slots() < connectors_.size() + 2) {
     throw Failure(proto::Error::QUOTA, "the channel has no free slot", "connections");
   }
+  account_.check_room_for_connection();
 }
 
 void Channel::connect(RequestId id, const proto::Connect& request) {
   check_admission();
+  ledger::Charge attempt = account_.charge_connection();
   const auto entry = connectors_.emplace(connectors_.end());
-  const auto done = [this, id, entry](ipc::Fd socket, const proto::Error& error) {
+  const auto done = [this, id, entry, attempt](ipc::Fd socket, const proto::Error& error) mutable {
+    attempt.reset();
     connectors_.erase(entry);
     if (!socket) return refuse(id, error);
     try {
@@ -157,8 +160,14 @@ Handle Channel::open(RequestId id, std::shared_ptr<Carrier> carrier, Handle carr
   *opened.mutable_local() = net::local_address(carrier->socket());
   *opened.mutable_peer() = net::peer_address(carrier->socket());
   const Handle handle = reserve_slot();
-  streams_.place(handle, std::make_shared<Connection>(static_cast<StreamHost&>(*this), handle, shared_.buffers,
-                                                      std::move(carrier)));
+  try {
+    streams_.place(handle, std::make_shared<Connection>(static_cast<StreamHost&>(*this), handle, shared_.buffers,
+                                                        std::move(carrier), account_));
+  } catch (...) {
+    streams_.remove(handle);
+    if (carrier_handle != Handle{}) streams_.remove(carrier_handle);
+    throw;
+  }
   opened.set_handle(number_of(handle));
   opened.set_carrier_handle(number_of(carrier_handle));
   reply(id, std::move(event));

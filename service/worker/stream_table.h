@@ -15,6 +15,8 @@ class StreamTable {
   explicit StreamTable(std::uint32_t slots) : capacity_(slots) {}
 
   [[nodiscard]] std::size_t size() const { return entries_.size() - free_.size(); }
+  // No slot from this one on has ever been used.
+  [[nodiscard]] std::size_t slots_end() const { return entries_.size(); }
   [[nodiscard]] std::size_t free_slots() const { return capacity_ - size(); }
 
   // Needs a free slot. Follow with place(), or with remove() if the occupant cannot be made.

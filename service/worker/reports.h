@@ -1,0 +1,20 @@
+// What a worker tells its supervisor.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "service/worker/channel.h"
+
+namespace ssl2::worker {
+
+using Channels = std::span<const std::unique_ptr<Channel>>;
+
+proto::Report ready_report();
+proto::Report end_report(ClientId client);
+// Resets the channels' counters.
+proto::Report usage_report(Channels channels);
+// One page, which holds connections of one client.
+proto::Report connections_report(Channels channels, const proto::ConnectionCursor& from);
+
+}  // namespace ssl2::worker
