@@ -11,14 +11,20 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Most of the time goes into parsing the same headers, so each target is compiled as one unit. Names in the unnamed
+# namespaces of one folder must therefore differ. -DCMAKE_UNITY_BUILD=OFF compiles file by file.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target as one unit")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 include_directories(${PROJECT_SOURCE_DIR})
-# GCC 12 reports overlapping copies inside std::string that are not there, hence -Wno-restrict.
-add_compile_options(-Wall -Wextra -Wshadow $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> -fstack-protector-strong)
+add_compile_options(-Wall -Wextra -Wshadow -fstack-protector-strong)
+# GCC 12 reports overlapping copies inside std::string that are not there, and takes a unit's sources for headers.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>")
 add_link_options(LINKER:-z,relro,-z,now)
 if(SSL2_WERROR)
   add_compile_options(-Werror)
