@@ -18,7 +18,7 @@ namespace ssl2::shm {
 namespace {
 
 // Too small a budget for all the slots, so that blocks keep changing hands.
-constexpr Geometry kGeometry{.slots = 8, .budget_bytes = 640 * kKiB};
+constexpr Geometry kStressGeometry{.slots = 8, .budget_bytes = 640 * kKiB};
 constexpr int kPatienceMs = 30000;
 
 struct Load {
@@ -120,7 +120,7 @@ class Streamer {
 class Stress : public testing::TestWithParam<Load> {};
 
 TEST_P(Stress, BetweenTwoProcesses) {
-  Wiring wiring(kGeometry);
+  Wiring wiring(kStressGeometry);
   const pid_t child = ::fork();
   ASSERT_GE(child, 0);
   Endpoint end = wiring.map(child == 0 ? Side::engine : Side::client);
@@ -135,7 +135,7 @@ TEST_P(Stress, BetweenTwoProcesses) {
 
 // ThreadSanitizer follows addresses, so here the two sides must use one mapping.
 TEST_P(Stress, BetweenTwoThreads) {
-  Wiring wiring(kGeometry);
+  Wiring wiring(kStressGeometry);
   Endpoint client = wiring.map(Side::client);
   Endpoint engine(Side::engine, client.segment, std::move(wiring.doorbell.second));
   auto other = std::async(std::launch::async, [&] { return Streamer(engine, GetParam(), 3).run(); });
