@@ -4,8 +4,8 @@
 %% `{ssl2_error, Socket, Reason}' and `{ssl2_passive, Socket}'. The manual lists the options and errors.
 -module(ssl2).
 
--export([connect/3, connect/4, listen/2, accept/1, accept/2]).
--export([handshake/1, handshake/2, handshake_continue/2, handshake_continue/3, handshake_cancel/1]).
+-export([connect/2, connect/3, connect/4, listen/2, accept/1, accept/2]).
+-export([handshake/1, handshake/2, handshake/3, handshake_continue/2, handshake_continue/3, handshake_cancel/1]).
 -export([send/2, recv/2, recv/3, shutdown/2, close/1]).
 -export([setopts/2, getopts/2, controlling_process/2, peername/1, sockname/1, getstat/1, getstat/2]).
 -export([peercert/1, certificate_chain/1, negotiated_protocol/1, connection_information/1, connection_information/2]).
@@ -16,6 +16,8 @@
 %% A connection. Its content is private, and it never changes.
 -type listener() :: tuple().
 %% A listening socket. Its content is private.
+-type connected() :: term().
+%% A socket of `gen_tcp', `socket', `ssl' or `ssl2', or of the module that the option `cb_info' names.
 -type host() :: inet:hostname() | binary() | inet:ip_address().
 -type option() :: atom() | tuple().
 -type address() :: {inet:ip_address(), inet:port_number()}.
@@ -24,14 +26,24 @@
 %% {@link format_error/1} explains each.
 -type hello() :: map().
 %% The peer's hello extensions, under the option `{handshake, hello}'.
--export_type([socket/0, listener/0, host/0, option/0, address/0, reason/0, hello/0]).
+-export_type([socket/0, listener/0, connected/0, host/0, option/0, address/0, reason/0, hello/0]).
 
 -define(is_socket(S), is_reference(element(2, S))).
 -define(is_listener(L), is_pid(element(2, L))).
 -define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
 
-%% @equiv connect(Host, Port, Options, infinity)
--spec connect(host(), inet:port_number(), [option()]) -> {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
+%% @equiv connect(Connected, Options, infinity)
+-spec connect(connected(), [option()]) -> {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
+connect(Connected, Options) ->
+    ssl2_upgrade:connect(ssl2, Connected, Options, infinity).
+
+%% @doc With a host, a port and options, {@link connect/4} with no timeout. With a connected socket that the caller
+%% owns, options and a timeout, starts TLS on it as a client. The new socket takes over its options, and the old one must
+%% not be used again.
+-spec connect(host() | connected(), inet:port_number() | [option()], [option()] | timeout()) ->
+    {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
+connect(Connected, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
+    ssl2_upgrade:connect(ssl2, Connected, Options, Timeout);
 connect(Host, Port, Options) ->
     connect(Host, Port, Options, infinity).
 
@@ -67,6 +79,12 @@ handshake(Socket) ->
 -spec handshake(socket(), timeout()) -> ok | {paused, hello()} | {error, reason()}.
 handshake(Socket, Timeout) when ?is_socket(Socket), ?is_timeout(Timeout) ->
     ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout)).
+
+%% @doc Starts TLS as a server on a connected socket, as {@link connect/3} does as a client. On an accepted socket,
+%% adds the options to its listener's.
+-spec handshake(connected(), [option()], timeout()) -> {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
+handshake(Connected, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
+    ssl2_upgrade:handshake(ssl2, Connected, Options, Timeout).
 
 %% @equiv handshake_continue(Socket, Options, infinity)
 -spec handshake_continue(socket(), [option()]) -> ok | {paused, hello()} | {error, reason()}.

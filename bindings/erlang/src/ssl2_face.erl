@@ -3,7 +3,7 @@
 %% A socket or listener of either is a tuple whose second element is its identity.
 -module(ssl2_face).
 
--export([wrap/2, describe/1, defaults/1]).
+-export([wrap/2, describe/1, defaults/1, shaken/2]).
 
 -type t() :: ssl2 | ssl.
 -type handle() :: tuple().
@@ -21,6 +21,13 @@ describe(ssl) -> {sslsocket, sslsocket_arity(), ssl, ssl_closed, ssl_error, ssl_
 -spec defaults(t()) -> [{atom(), term()}].
 defaults(ssl2) -> [{mode, binary}, {active, false}, {nodelay, true}];
 defaults(ssl) -> [{mode, list}, {active, true}].
+
+%% A handshake's result, from a call that returns the socket.
+-spec shaken(handle(), ok | {paused, map()} | {error, term()}) ->
+    {ok, handle()} | {ok, handle(), map()} | {error, term()}.
+shaken(Socket, ok) -> {ok, Socket};
+shaken(Socket, {paused, Extensions}) -> {ok, Socket, Extensions};
+shaken(_, {error, _} = Error) -> Error.
 
 sslsocket_arity() ->
     case erlang:system_info(otp_release) >= "28" of

@@ -86,16 +86,16 @@ handshake(Socket, Timeout) -> handshake(Socket, [], Timeout).
 %% @doc `Options' are added to the listener's. With `{handshake, hello}' the result holds the client's extensions,
 %% and {@link handshake_continue/3} or {@link handshake_cancel/1} must follow.
 -spec handshake(socket(), list(), timeout()) -> handshake_result().
-handshake(Socket, [], Timeout) -> shaken(Socket, ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout)));
+handshake(Socket, [], Timeout) -> ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout)));
 handshake(Socket, Options, Timeout) ->
-    shaken(Socket, ssl2_handshake:server(Socket, Options, ssl2_deadline:new(Timeout))).
+    ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, Options, ssl2_deadline:new(Timeout))).
 
 -spec handshake_continue(socket(), timeout()) -> handshake_result().
 handshake_continue(Socket, Timeout) -> handshake_continue(Socket, [], Timeout).
 
 -spec handshake_continue(socket(), list(), timeout()) -> handshake_result().
 handshake_continue(Socket, Options, Timeout) ->
-    shaken(Socket, ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout))).
+    ssl2_face:shaken(Socket, ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout))).
 
 -spec handshake_cancel(socket()) -> ok.
 handshake_cancel(Socket) ->
@@ -171,10 +171,6 @@ allowed(Option) ->
         false ->
             true
     end.
-
-shaken(Socket, ok) -> {ok, Socket};
-shaken(Socket, {paused, Extensions}) -> {ok, Socket, Extensions};
-shaken(_Socket, {error, _} = Error) -> Error.
 
 -spec give_up(term()) -> no_return().
 give_up({tls_alert, _}) -> exit(normal);

@@ -123,6 +123,7 @@ close(Stream, Why, #state{requests = Requests} = State) ->
     case ssl2_socket_table:take(Stream) of
         {ok, #{handle := Handle} = Info} ->
             _ = ssl2_nif:close_input(Stream),
+            _ = [Watcher ! ssl2_socket_closed || #{watcher := Watcher} <- [Info]],
             Close = #{handle => Handle, position => ssl2_nif:end_output(Stream), manner => manner(Why, Info)},
             Body = ssl2_protobuf:encode(request, #{close => Close}),
             {_, Next} = ssl2_requests:send(Body, #{}, {close, Handle}, Requests),

@@ -16,6 +16,7 @@ start(_Type, _Args) ->
 
 -spec prep_stop(State) -> State.
 prep_stop(State) ->
+    ssl2_replace:restore(),
     Deadline = ssl2_deadline:new(?FLUSH_TIMEOUT),
     lists:foreach(fun(Channel) -> ssl2_channel:flush(Channel, Deadline) end, ssl2_sup:channels()),
     State.
@@ -32,7 +33,7 @@ start_attached(#{engine := Engine} = Settings) ->
     end.
 
 await_engine(Supervisor) ->
-    case ssl2_engine:await_start() of
+    case replace_ssl(ssl2_engine:await_start()) of
         ok ->
             {ok, Supervisor};
         {error, Reason} ->
@@ -40,3 +41,6 @@ await_engine(Supervisor) ->
             ok = proc_lib:stop(Supervisor),
             {error, Reason}
     end.
+
+replace_ssl(ok) -> ssl2_replace:install();
+replace_ssl({error, _} = Error) -> Error.

@@ -79,10 +79,6 @@ request(Address, Port, #{socket := SocketOptions, bind := Bind}, Deadline) ->
     maps:from_list([{address, ssl2_inet:encode_address(Address, Port)}, {options, SocketOptions} | Source ++ Timeout]).
 
 handshake({ok, Socket}, Tls, Target, Deadline) ->
-    case ssl2_handshake:client(Socket, Tls, Target, Deadline) of
-        ok -> {ok, Socket};
-        {paused, Extensions} -> {ok, Socket, Extensions};
-        {error, _} = Error -> Error
-    end;
+    ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
 handshake({error, _} = Error, _, _, _) ->
     Error.

@@ -2,7 +2,8 @@
 %% Addresses and socket options between inet's terms and the kernel's, as the control protocol carries them.
 -module(ssl2_inet).
 
--export([encode_address/2, decode_address/1, bind_address/2, encode_option/2, query/1, decode_option/2]).
+-export([encode_address/2, decode_address/1, bind_address/2, encode_option/2, query/1]).
+-export([name/1, decode_option/1, decode_option/2]).
 
 -type option() :: #{level := integer(), name := integer(), value := binary()}.
 -type name() :: atom() | {raw, integer(), integer(), non_neg_integer() | binary()}.
@@ -60,6 +61,18 @@ query(Option) ->
         unknown -> unknown
     end.
 
+%% What inet calls it.
+-spec name(option()) -> name().
+name(#{level := Level, name := Name, value := Value}) ->
+    case [Option || {Option, {L, N, _}} <- maps:to_list(kernel_options()), {L, N} =:= {Level, Name}] of
+        [Option] when byte_size(Value) =:= 4 -> Option;
+        _ -> {raw, Level, Name, Value}
+    end.
+
+-spec decode_option(option()) -> tuple().
+decode_option(Option) ->
+    decode_option(name(Option), Option).
+
 -spec decode_option(name(), option()) -> tuple().
 decode_option({raw, Level, Name, _}, #{value := Value}) ->
     {raw, Level, Name, Value};
@@ -69,19 +82,24 @@ decode_option(Option, #{value := <<N:32/signed-native>>}) ->
         {_, _, integer} -> {Option, N}
     end.
 
-kernel_option(reuseaddr) -> {?SOL_SOCKET, 2, boolean};
-kernel_option(dontroute) -> {?SOL_SOCKET, 5, boolean};
-kernel_option(sndbuf) -> {?SOL_SOCKET, 7, integer};
-kernel_option(recbuf) -> {?SOL_SOCKET, 8, integer};
-kernel_option(keepalive) -> {?SOL_SOCKET, 9, boolean};
-kernel_option(tos) -> {?IPPROTO_IP, 1, integer};
-kernel_option(ttl) -> {?IPPROTO_IP, 2, integer};
-kernel_option(nodelay) -> {?IPPROTO_TCP, 1, boolean};
-kernel_option(nopush) -> {?IPPROTO_TCP, 3, boolean};
-kernel_option(keepidle) -> {?IPPROTO_TCP, 4, integer};
-kernel_option(keepintvl) -> {?IPPROTO_TCP, 5, integer};
-kernel_option(keepcnt) -> {?IPPROTO_TCP, 6, integer};
-kernel_option(user_timeout) -> {?IPPROTO_TCP, 18, integer};
-kernel_option(ipv6_v6only) -> {?IPPROTO_IPV6, 26, boolean};
-kernel_option(tclass) -> {?IPPROTO_IPV6, 67, integer};
-kernel_option(_) -> unknown.
+kernel_option(Option) ->
+    maps:get(Option, kernel_options(), unknown).
+
+kernel_options() ->
+    #{
+        reuseaddr => {?SOL_SOCKET, 2, boolean},
+        dontroute => {?SOL_SOCKET, 5, boolean},
+        sndbuf => {?SOL_SOCKET, 7, integer},
+        recbuf => {?SOL_SOCKET, 8, integer},
+        keepalive => {?SOL_SOCKET, 9, boolean},
+        tos => {?IPPROTO_IP, 1, integer},
+        ttl => {?IPPROTO_IP, 2, integer},
+        nodelay => {?IPPROTO_TCP, 1, boolean},
+        nopush => {?IPPROTO_TCP, 3, boolean},
+        keepidle => {?IPPROTO_TCP, 4, integer},
+        keepintvl => {?IPPROTO_TCP, 5, integer},
+        keepcnt => {?IPPROTO_TCP, 6, integer},
+        user_timeout => {?IPPROTO_TCP, 18, integer},
+        ipv6_v6only => {?IPPROTO_IPV6, 26, boolean},
+        tclass => {?IPPROTO_IPV6, 67, integer}
+    }.

@@ -9,7 +9,6 @@
 %% For calls that take no timeout and that a live engine answers at once.
 -define(CONTROL_TIMEOUT, 10000).
 -define(DEFAULT_BACKLOG, 1024).
--define(STREAM_DEFAULTS, #{packet => 0, packet_size => 0, header => 0, exit_on_close => true}).
 
 -spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
 listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
@@ -83,9 +82,9 @@ setopts(Listener, Opts) ->
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->
-    with_description(Listener, fun(#{id := Id, options := #{stream := Stream, kept := Kept}}) ->
-        Known = maps:merge(maps:merge(?STREAM_DEFAULTS, Kept), maps:from_list(Stream)),
-        ssl2_options:read(Names, Known, fun(Queries) -> ask_kernel(Id, get_listener_options, Queries) end)
+    with_description(Listener, fun(#{id := Id, options := Options}) ->
+        Ask = fun(Queries) -> ask_kernel(Id, get_listener_options, Queries) end,
+        ssl2_options:read(Names, ssl2_options:known(Options), Ask)
     end).
 
 -spec controlling_process(t(), pid()) -> ok | {error, closed}.

@@ -2,7 +2,7 @@
 %% Checks stream and socket options once, and sorts them by who acts on them. The last of a repeated option wins.
 -module(ssl2_options).
 
--export([parse/2, parse_changes/1, merge/2, read/3]).
+-export([parse/2, parse_changes/1, sort/1, merge/2, known/1, read/3]).
 
 -type t() :: #{
     face => ssl2_face:t(),
@@ -20,6 +20,7 @@
 -type error() :: {error, {options, term()}}.
 -export_type([t/0]).
 
+-define(STREAM_DEFAULTS, #{packet => 0, packet_size => 0, header => 0, exit_on_close => true}).
 %% Those that the NIF does not hold. The watermarks and the rest after `linger' tune inet's driver, and change nothing.
 -define(KEPT_DEFAULTS, #{
     send_timeout => infinity,
@@ -61,6 +62,11 @@ parse_changes(Options) ->
 merge(#{stream := Stream, kept := Kept} = Options, #{stream := NewStream, kept := NewKept}) ->
     Options#{stream := lists:ukeymerge(1, NewStream, Stream), kept := maps:merge(Kept, NewKept)}.
 
+%% What a listener's options hold for read/3.
+-spec known(t()) -> map().
+known(#{stream := Stream, kept := Kept}) ->
+    maps:merge(maps:merge(?STREAM_DEFAULTS, Kept), maps:from_list(Stream)).
+
 %% For getopts: takes each option from Known, or has Ask read it from the kernel.
 -spec read(term(), map(), fun(([ssl2_inet:option()]) -> {ok, map()} | {error, term()})) ->
     {ok, [tuple()]} | {error, term()}.
@@ -90,6 +96,8 @@ answer(Names, Values, {ok, #{options := #{options := Answers}}}) ->
 answer(_, _, {error, _} = Error) ->
     Error.
 
+%% Without any defaults.
+-spec sort([term()]) -> {ok, t()} | error().
 sort(Options) ->
     sort(Options, #{stream => #{}, kept => #{}, socket => #{}, bind => #{}}, []).
 

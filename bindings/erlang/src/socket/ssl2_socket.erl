@@ -4,7 +4,7 @@
 
 -export([open/3, apply_options/2, established/1, shutdown/2, close/1, abort/1, break/1]).
 -export([info/1, update/2, call/4, read_plain/2, unread/2]).
--export([setopts/2, getopts/2, getstat/2, controlling_process/2, address/2]).
+-export([setopts/2, change/2, getopts/2, getstat/2, controlling_process/2, address/2]).
 
 -type t() :: ssl2_face:handle().
 -export_type([t/0]).
@@ -152,15 +152,17 @@ setopts(Socket, [{active, Active}] = Options) when Active =:= once; is_boolean(A
     ssl2_stream:configure(stream(Socket), Options);
 setopts(Socket, Options) ->
     case ssl2_options:parse_changes(Options) of
-        {ok, #{socket := []} = Changes} ->
-            apply_options(Socket, Changes);
-        {ok, #{socket := ForKernel} = Changes} ->
-            case ask_kernel(Socket, set_options, ForKernel) of
-                {ok, _} -> apply_options(Socket, Changes);
-                {error, _} = Error -> Error
-            end;
-        {error, _} = Error ->
-            Error
+        {ok, Changes} -> change(Socket, Changes);
+        {error, _} = Error -> Error
+    end.
+
+-spec change(t(), ssl2_options:t()) -> ok | {error, term()}.
+change(Socket, #{socket := []} = Changes) ->
+    apply_options(Socket, Changes);
+change(Socket, #{socket := ForKernel} = Changes) ->
+    case ask_kernel(Socket, set_options, ForKernel) of
+        {ok, _} -> apply_options(Socket, Changes);
+        {error, _} = Error -> Error
     end.
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
@@ -174,7 +176,10 @@ getopts(Socket, Names) ->
     end.
 
 ask_kernel(Socket, Name, Options) ->
-    result(call(Socket, {Name, #{options => Options}}, #{}, ssl2_deadline:new(?CONTROL_TIMEOUT))).
+    case info(Socket) of
+        {ok, #{transport := Transport}} -> ssl2_transport:ask(Transport, Name, Options);
+        _ -> result(call(Socket, {Name, #{options => Options}}, #{}, ssl2_deadline:new(?CONTROL_TIMEOUT)))
+    end.
 
 -spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
 getstat(Socket, Names) ->

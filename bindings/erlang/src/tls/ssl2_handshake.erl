@@ -96,7 +96,7 @@ with_paused(Socket, Fun) ->
             {error, einval}
     end).
 
-host(#{host := undefined}, #{peer := {Ip, _}}) -> Ip;
+host(#{host := undefined}, #{peer := {Ip, _}}) when is_tuple(Ip) -> Ip;
 host(#{host := Host}, _) -> Host.
 
 start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->

@@ -1,0 +1,63 @@
+%% @private
+%% `connect/4' and `listen/2' through the module that `cb_info' names. As with `ssl', that module is given every option
+%% that is not about TLS or the plaintext stream.
+-module(ssl2_cb_info).
+
+-export([connect/5, listen/3, tls_names/0]).
+
+-define(RAW, [{packet, 0}, {header, 0}, {active, false}, {mode, binary}]).
+-define(STREAM_NAMES, [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close]).
+
+-spec connect(ssl2_transport:callbacks(), term(), inet:port_number(), list(), timeout()) ->
+    {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
+connect({Module, _} = Callbacks, Host, Port, Given, Timeout) ->
+    Deadline = ssl2_deadline:new(Timeout),
+    open(client, Callbacks, Given, fun(Theirs) -> Module:connect(Host, Port, Theirs, Timeout) end,
+         fun(Transport, Options, Tls) ->
+             case ssl2_carrier:open(Transport, <<>>, Options, Deadline) of
+                 {ok, Socket} ->
+                     Target = #{host => Host, port => Port},
+                     ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
+                 {error, _} = Error ->
+                     Error
+             end
+         end).
+
+-spec listen(ssl2_transport:callbacks(), inet:port_number(), list()) -> {ok, ssl2_face:handle()} | {error, term()}.
+listen({Module, _} = Callbacks, Port, Given) ->
+    open(server, Callbacks, Given, fun(Theirs) -> Module:listen(Port, Theirs) end,
+         fun(Transport, Options, Tls) -> ssl2_cb_listener:start(Callbacks, Transport, Options, Tls) end).
+
+open(Role, Callbacks, Given, Open, Then) ->
+    {Ours, Theirs} = lists:partition(fun is_ours/1, Given),
+    case ssl2_upgrade:prepare(Role, ssl, Ours) of
+        {ok, Options, Tls} ->
+            case Open(Theirs ++ ?RAW) of
+                {ok, Socket} ->
+                    {ok, Transport} = ssl2_transport:new(Callbacks, Socket),
+                    Then(Transport, Options, Tls);
+                {error, _} = Error ->
+                    Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+is_ours({Name, _}) -> lists:member(Name, ?STREAM_NAMES ++ tls_names());
+is_ours(Option) -> Option =:= binary orelse Option =:= list.
+
+%% Refused options too: a transport that got one might ignore it.
+-spec tls_names() -> [atom()].
+tls_names() ->
+    [allow_any_ca_purpose, alpn_advertised_protocols, alpn_preferred_protocols, anti_replay, beast_mitigation,
+     cacertfile, cacerts, cert, cert_policy_opts, certfile, certificate_authorities, certs_keys, chain, ciphers,
+     client_preferred_next_protocols, client_renegotiation, cookie, crl_cache, crl_check, crls,
+     customize_hostname_check, depth, dh, dhfile, early_data, eccs, erl_dist, fail_if_no_peer_cert, fallback,
+     handshake, hibernate_after, honor_cipher_order, honor_ecc_order, identity, keep_secrets, key, key_update_at,
+     keyfile, ktls, log_alert, log_level, max_fragment_length, max_handshake_size, middlebox_comp_mode,
+     next_protocol_selector, next_protocols_advertised, ocsp_nonce, ocsp_responder_certs, ocsp_stapling,
+     padding_check, partial_chain, password, protocol, psk_groups, psk_identity, receiver_spawn_opts, renegotiate_at,
+     reuse_session, reuse_sessions, rfc2818_verification_hostname, secure_renegotiate, sender_spawn_opts,
+     server_name_indication, session_tickets, signature_algs, signature_algs_cert, sni_fun, sni_hosts, srp_identity,
+     ssl_imp, stapling, stateless_tickets_seed, supported_groups, use_srtp, use_ticket, user_lookup_fun, verify,
+     verify_client_once, verify_fun, verify_type, versions].

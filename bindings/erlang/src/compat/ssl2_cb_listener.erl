@@ -1,0 +1,133 @@
+%% @private
+%% A listener of the module that `cb_info' names. Callers accept on it themselves; the process only keeps the options.
+-module(ssl2_cb_listener).
+-behaviour(gen_server).
+
+-export([start/4, accept/2, setopts/2, getopts/2, controlling_process/2, close/1, call/3]).
+-export([init/1, handle_call/3, handle_cast/2, handle_info/2, format_status/1]).
+
+-record(state, {
+    owner :: reference(),
+    options :: ssl2_options:t(),
+    tls :: ssl2_tls:t(),
+    next_refresh :: ssl2_deadline:t()
+}).
+
+-type t() :: ssl2_face:handle().
+
+%% For calls that take no timeout and that a live engine answers at once.
+-define(CONTROL_TIMEOUT, 10000).
+-define(REFRESH_MS, 1000).
+
+-spec start(ssl2_transport:callbacks(), ssl2_transport:t(), ssl2_options:t(), ssl2_tls:t()) ->
+    {ok, t()} | {error, term()}.
+start(Callbacks, Transport, Options, Tls) ->
+    case ssl2_tls:check(Tls, ssl2_deadline:new(?CONTROL_TIMEOUT)) of
+        ok ->
+            {ok, Pid} = gen_server:start(?MODULE, {self(), Options, Tls}, []),
+            {ok, ssl2_face:wrap(ssl, {Pid, Callbacks, Transport})};
+        {error, _} = Error ->
+            _ = ssl2_transport:call(Transport, close, []),
+            Error
+    end.
+
+-spec accept(t(), timeout()) -> {ok, ssl2_socket:t()} | {error, term()}.
+accept(Listener, Timeout) ->
+    {_, Callbacks, _} = element(2, Listener),
+    case call(Listener, accept, [Timeout]) of
+        {ok, Accepted} ->
+            {ok, Transport} = ssl2_transport:new(Callbacks, Accepted),
+            open(Transport, ask(Listener, settings));
+        {error, _} = Error ->
+            Error
+    end.
+
+open(Transport, {ok, #{kept := Kept} = Options, Tls}) ->
+    ssl2_carrier:open(Transport, <<>>, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:new(?CONTROL_TIMEOUT));
+open(Transport, {error, _} = Error) ->
+    _ = ssl2_transport:call(Transport, close, []),
+    Error.
+
+-spec setopts(t(), term()) -> ok | {error, term()}.
+setopts(Listener, Options) ->
+    case ssl2_options:parse_changes(Options) of
+        {ok, #{socket := ForKernel} = Changes} ->
+            case ssl2_transport:ask(transport(Listener), set_options, ForKernel) of
+                {ok, _} -> ask(Listener, {change, Changes});
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+-spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
+getopts(Listener, Names) ->
+    case ask(Listener, settings) of
+        {ok, Options, _} ->
+            Ask = fun(Queries) -> ssl2_transport:ask(transport(Listener), get_options, Queries) end,
+            ssl2_options:read(Names, ssl2_options:known(Options), Ask);
+        {error, _} = Error ->
+            Error
+    end.
+
+-spec controlling_process(t(), pid()) -> ok | {error, term()}.
+controlling_process(Listener, Owner) ->
+    case call(Listener, controlling_process, [Owner]) of
+        ok -> ask(Listener, {owner, Owner});
+        {error, _} = Error -> Error
+    end.
+
+-spec close(t()) -> ok.
+close(Listener) ->
+    _ = ask(Listener, close),
+    _ = call(Listener, close, []),
+    ok.
+
+%% Calls a function of the transport's module on its listener.
+-spec call(t(), atom(), [term()]) -> term().
+call(Listener, Function, Args) ->
+    ssl2_transport:call(transport(Listener), Function, Args).
+
+transport(Listener) ->
+    element(3, element(2, Listener)).
+
+ask(Listener, Request) ->
+    try
+        gen_server:call(element(1, element(2, Listener)), Request, infinity)
+    catch
+        exit:_ -> {error, closed}
+    end.
+
+-spec init({pid(), ssl2_options:t(), ssl2_tls:t()}) -> {ok, #state{}}.
+init({Owner, Options, Tls}) ->
+    Next = ssl2_deadline:new(?REFRESH_MS),
+    {ok, #state{owner = monitor(process, Owner), options = Options, tls = Tls, next_refresh = Next}}.
+
+-spec handle_call(term(), gen_server:from(), #state{}) -> {reply, term(), #state{}} | {stop, normal, ok, #state{}}.
+handle_call(settings, From, #state{options = Options, tls = Tls, next_refresh = Due} = State) ->
+    case ssl2_deadline:left(Due) of
+        0 ->
+            Renewed = ssl2_tls:refresh(Tls),
+            handle_call(settings, From, State#state{tls = Renewed, next_refresh = ssl2_deadline:new(?REFRESH_MS)});
+        _ ->
+            {reply, {ok, Options, Tls}, State}
+    end;
+handle_call({change, Changes}, _From, #state{options = Options} = State) ->
+    {reply, ok, State#state{options = ssl2_options:merge(Options, Changes)}};
+handle_call({owner, Owner}, _From, #state{owner = Old} = State) ->
+    demonitor(Old, [flush]),
+    {reply, ok, State#state{owner = monitor(process, Owner)}};
+handle_call(close, _From, State) ->
+    {stop, normal, ok, State}.
+
+-spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
+handle_cast(_, State) ->
+    {noreply, State}.
+
+-spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
+handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner} = State) -> {stop, normal, State};
+handle_info(_, State) -> {noreply, State}.
+
+-spec format_status(map()) -> map().
+format_status(Status) ->
+    ssl2_secrets:hide_status(Status).

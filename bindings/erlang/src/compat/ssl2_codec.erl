@@ -1,0 +1,132 @@
+%% @doc TLS for any carrier: plaintext in and ciphertext out, and the reverse. The engine has no socket; the caller
+%% moves the ciphertext.
+%%
+%% A codec has two halves, {@link plain/1} and {@link carrier/1}. Each is an `ssl2' socket, so active mode, packets and
+%% questions such as `ssl2:peercert/1' work on them. The handshake runs by itself as the ciphertext is carried.
+%% A push blocks while an earlier one waits for room, so a process that pushes must not be the only one to pull
+%% unless it pulls in between. Both halves close when their owner exits.
+-module(ssl2_codec).
+
+-export([client/2, server/1, await_handshake/2, plain/1, carrier/1, controlling_process/2, close/1]).
+-export([push_plaintext/2, pull_ciphertext/2, push_ciphertext/2, end_ciphertext/1, pull_plaintext/2]).
+-export([open/2]).
+
+-record(codec, {plain :: ssl2:socket(), carrier :: ssl2:socket(), handshake :: pid()}).
+
+-opaque t() :: #codec{}.
+-export_type([t/0]).
+
+%% For calls that take no timeout and that a live engine answers at once.
+-define(CONTROL_TIMEOUT, 10000).
+
+%% @doc A client. `Host' is sent as SNI and verified, as by `ssl2:connect/4'. It takes that function's options but for
+%% those of a TCP socket.
+-spec client(ssl2:host() | undefined, [ssl2:option()]) -> {ok, t()} | {error, ssl2:reason()}.
+client(Host, Options) ->
+    start(client, Options, fun(Socket, Tls) ->
+        ssl2_handshake:client(Socket, Tls, #{host => Host, port => 0}, ssl2_deadline:new(infinity))
+    end).
+
+%% @doc A server. It takes the options of `ssl2:listen/2' but for those of a TCP socket.
+-spec server([ssl2:option()]) -> {ok, t()} | {error, ssl2:reason()}.
+server(Options) ->
+    start(server, Options, fun(Socket, Tls) ->
+        _ = ssl2_socket:update(Socket, #{tls => Tls}),
+        ssl2_handshake:server(Socket, ssl2_deadline:new(infinity))
+    end).
+
+%% @doc The handshake's result. After a timeout the handshake goes on; after a failure its alert can still be pulled.
+%% Under `{handshake, hello}', go on with `ssl2:handshake_continue/3' on the plaintext half.
+-spec await_handshake(t(), timeout()) -> ok | {paused, ssl2:hello()} | {error, ssl2:reason()}.
+await_handshake(#codec{handshake = Pid, carrier = Carrier}, Timeout) ->
+    Monitor = monitor(process, Pid),
+    receive
+        {'DOWN', Monitor, process, _, _} -> ok
+    after Timeout -> demonitor(Monitor, [flush])
+    end,
+    case {is_process_alive(Pid), ssl2_socket:info(Carrier)} of
+        {_, {ok, #{handshake := Result}}} -> Result;
+        {true, _} -> {error, timeout};
+        {false, _} -> {error, closed}
+    end.
+
+%% @doc The plaintext half. `ssl2:shutdown(Plain, write)' on it puts close_notify in the ciphertext.
+-spec plain(t()) -> ssl2:socket().
+plain(#codec{plain = Plain}) -> Plain.
+
+%% @doc The ciphertext half.
+-spec carrier(t()) -> ssl2:socket().
+carrier(#codec{carrier = Carrier}) -> Carrier.
+
+%% @doc Encrypts data, once the handshake is done.
+-spec push_plaintext(t(), iodata()) -> ok | {error, ssl2:reason()}.
+push_plaintext(#codec{plain = Plain}, Data) -> ssl2:send(Plain, Data).
+
+%% @doc Bytes to carry to the peer. `{error, closed}' follows the last.
+-spec pull_ciphertext(t(), timeout()) -> {ok, binary()} | {error, ssl2:reason()}.
+pull_ciphertext(#codec{carrier = Carrier}, Timeout) -> ssl2:recv(Carrier, 0, Timeout).
+
+%% @doc Takes bytes from the peer, cut anywhere.
+-spec push_ciphertext(t(), iodata()) -> ok | {error, ssl2:reason()}.
+push_ciphertext(#codec{carrier = Carrier}, Data) -> ssl2:send(Carrier, Data).
+
+%% @doc Says that no more bytes will come from the peer.
+-spec end_ciphertext(t()) -> ok | {error, ssl2:reason()}.
+end_ciphertext(#codec{carrier = Carrier}) -> ssl2:shutdown(Carrier, write).
+
+%% @doc What has been decrypted, or the next packet.
+-spec pull_plaintext(t(), timeout()) -> {ok, term()} | {error, ssl2:reason()}.
+pull_plaintext(#codec{plain = Plain}, Timeout) -> ssl2:recv(Plain, 0, Timeout).
+
+%% @doc Gives both halves a new owner.
+-spec controlling_process(t(), pid()) -> ok | {error, ssl2:reason()}.
+controlling_process(#codec{plain = Plain, carrier = Carrier}, Owner) ->
+    case ssl2:controlling_process(Plain, Owner) of
+        ok -> ssl2:controlling_process(Carrier, Owner);
+        {error, _} = Error -> Error
+    end.
+
+%% @doc Closes both halves, and drops what has not been pulled.
+-spec close(t()) -> ok.
+close(#codec{plain = Plain, carrier = Carrier}) ->
+    lists:foreach(fun ssl2_socket:abort/1, [Plain, Carrier]).
+
+%% @private
+%% The two halves, before any handshake. The ciphertext's directions end separately.
+-spec open(ssl2_options:t(), ssl2_deadline:t()) -> {ok, ssl2:socket(), ssl2:socket()} | {error, term()}.
+open(Options, Deadline) ->
+    case ssl2_socket:open(#{open_codec => #{}}, Options, Deadline) of
+        {ok, Plain} -> with_carrier(Plain, ssl2_socket:info(Plain));
+        {error, _} = Error -> Error
+    end.
+
+with_carrier(Plain, {ok, #{carrier := Carrier}}) ->
+    _ = ssl2_socket:setopts(Carrier, [binary, {active, false}, {exit_on_close, false}]),
+    {ok, Plain, Carrier};
+with_carrier(_, {error, _} = Error) ->
+    Error.
+
+start(Role, Given, Shake) ->
+    Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
+    case {ssl2_upgrade:prepare(Role, ssl2, Given), [Option || is_list(Given), Option <- Given, needs_socket(Option)]} of
+        {{ok, Options, Tls}, []} ->
+            case ssl2_tls:check(Tls, Deadline) of
+                ok -> run(open(Options, Deadline), fun(Plain) -> Shake(Plain, Tls) end);
+                {error, _} = Error -> Error
+            end;
+        {{ok, _, _}, [Option | _]} -> {error, {options, Option}};
+        {Error, _} -> Error
+    end.
+
+needs_socket(Option) ->
+    case ssl2_options:sort([Option]) of
+        {ok, #{socket := ForKernel, bind := Bind}} -> ForKernel =/= [] orelse map_size(Bind) > 0;
+        {error, _} -> false
+    end.
+
+%% The result is kept with the ciphertext half, since a failure closes the other.
+run({ok, Plain, Carrier}, Shake) ->
+    Pid = proc_lib:spawn(fun() -> ssl2_socket:update(Carrier, #{handshake => Shake(Plain)}) end),
+    {ok, #codec{plain = Plain, carrier = Carrier, handshake = Pid}};
+run({error, _} = Error, _) ->
+    Error.

@@ -1,0 +1,302 @@
+%% @doc Every export of OTP's `ssl', on the engine: its arguments, defaults, results and messages.
+%%
+%% Replace `ssl:' with `ssl2_compat:', and start `ssl2' in place of `ssl'. Sockets are lists and active by default, and
+%% send `{ssl, Socket, Data}', `{ssl_closed, Socket}', `{ssl_error, Socket, Reason}' and `{ssl_passive, Socket}'.
+%% A client verifies its server by default. The manual's page on migrating lists what differs.
+-module(ssl2_compat).
+
+-include("ssl2_ssl_exports.hrl").
+
+-type sslsocket() :: tuple().
+%% A connection or a listener: a tuple of the name and size that the running OTP uses, with private content.
+-type options() :: [ssl2:option()].
+-type error() :: {error, ssl2:reason()}.
+-type shaken() :: {ok, sslsocket()} | {ok, sslsocket(), ssl2:hello()} | error().
+-type suite() :: ssl2_algorithms:suite().
+-export_type([sslsocket/0]).
+
+-define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
+-define(is_connection(S), is_reference(element(2, S))).
+-define(is_cb_listener(S), is_tuple(element(2, S))).
+
+%% @equiv start(temporary)
+-spec start() -> ok | error().
+start() -> start(temporary).
+
+%% @doc Starts the `ssl2' application, unless it is running.
+-spec start(permanent | transient | temporary) -> ok | error().
+start(Type) ->
+    case application:ensure_all_started(ssl2, Type) of
+        {ok, _} -> ok;
+        {error, _} = Error -> Error
+    end.
+
+%% @doc Stops the `ssl2' application.
+-spec stop() -> ok | error().
+stop() -> application:stop(ssl2).
+
+%% @doc Does nothing: renewed files are picked up without it.
+-spec clear_pem_cache() -> ok.
+clear_pem_cache() -> ok.
+
+%% @equiv connect(Socket, Options, infinity)
+-spec connect(term(), options()) -> shaken().
+connect(Socket, Options) when is_list(Options) -> connect(Socket, Options, infinity).
+
+%% @doc Upgrades a connected socket, given options and a timeout; or connects, given a port and options.
+-spec connect(term(), options() | inet:port_number(), timeout() | options()) -> shaken().
+connect(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
+    ssl2_upgrade:connect(ssl, Socket, Options, Timeout);
+connect(Host, Port, Options) when is_integer(Port), is_list(Options) ->
+    connect(Host, Port, Options, infinity).
+
+-spec connect(term(), inet:port_number(), options(), timeout()) -> shaken().
+connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?is_timeout(Timeout) ->
+    case ssl2_transport:callbacks(Options) of
+        {ok, native, Rest} when element(1, Host) =:= local ->
+            ssl2_cb_info:connect({gen_tcp, {tcp, tcp_closed, tcp_error}}, Host, Port, Rest, Timeout);
+        {ok, native, Rest} -> ssl2_connect:connect(ssl, Host, Port, Rest, Timeout);
+        {ok, Callbacks, Rest} -> ssl2_cb_info:connect(Callbacks, Host, Port, Rest, Timeout);
+        {error, _} = Error -> Error
+    end.
+
+-spec listen(inet:port_number(), options()) -> {ok, sslsocket()} | error().
+listen(_Port, []) ->
+    {error, nooptions};
+listen(Port, Options) when is_integer(Port), is_list(Options) ->
+    IsLocal = [Path || {Name, {local, Path}} <- Options, Name =:= ifaddr orelse Name =:= ip] =/= [],
+    case ssl2_transport:callbacks(Options) of
+        {ok, native, Rest} when IsLocal -> ssl2_cb_info:listen({gen_tcp, {tcp, tcp_closed, tcp_error}}, Port, Rest);
+        {ok, native, Rest} -> ssl2_listener:listen(ssl, Port, Rest);
+        {ok, Callbacks, Rest} -> ssl2_cb_info:listen(Callbacks, Port, Rest);
+        {error, _} = Error -> Error
+    end.
+
+%% @equiv transport_accept(Listener, infinity)
+-spec transport_accept(sslsocket()) -> {ok, sslsocket()} | error().
+transport_accept(Listener) -> transport_accept(Listener, infinity).
+
+-spec transport_accept(sslsocket(), timeout()) -> {ok, sslsocket()} | error().
+transport_accept(Listener, Timeout) when ?is_cb_listener(Listener) -> ssl2_cb_listener:accept(Listener, Timeout);
+transport_accept(Listener, Timeout) -> ssl2:accept(Listener, Timeout).
+
+%% @equiv handshake(Socket, infinity)
+-spec handshake(sslsocket()) -> shaken().
+handshake(Socket) -> handshake(Socket, infinity).
+
+-spec handshake(term(), options() | timeout()) -> shaken().
+handshake(Socket, Options) when is_list(Options) -> handshake(Socket, Options, infinity);
+handshake(Socket, Timeout) -> ssl2_face:shaken(Socket, ssl2:handshake(Socket, Timeout)).
+
+%% @doc The server's handshake, on an accepted socket or as the upgrade of a connected one.
+-spec handshake(term(), options(), timeout()) -> shaken().
+handshake(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
+    ssl2_upgrade:handshake(ssl, Socket, Options, Timeout).
+
+%% @equiv handshake_continue(Socket, Options, infinity)
+-spec handshake_continue(sslsocket(), options()) -> shaken().
+handshake_continue(Socket, Options) -> handshake_continue(Socket, Options, infinity).
+
+-spec handshake_continue(sslsocket(), options(), timeout()) -> shaken().
+handshake_continue(Socket, Options, Timeout) ->
+    ssl2_face:shaken(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
+
+-spec handshake_cancel(sslsocket()) -> ok | error().
+handshake_cancel(Socket) -> ssl2:handshake_cancel(Socket).
+
+-spec send(sslsocket(), iodata()) -> ok | error().
+send(Listener, _) when ?is_cb_listener(Listener) ->
+    {error, enotconn};
+send(Socket, Data) ->
+    case ssl2:send(Socket, Data) of
+        {error, emsgsize} -> too_large(ssl2:getopts(Socket, [packet]), iolist_size(Data));
+        Result -> Result
+    end.
+
+too_large({ok, [{packet, Bytes}]}, Size) when is_integer(Bytes) ->
+    {error, {badarg, {packet_to_large, Size, 1 bsl (8 * Bytes) - 1}}};
+too_large(_, _) ->
+    {error, emsgsize}.
+
+%% @equiv recv(Socket, Length, infinity)
+-spec recv(sslsocket(), non_neg_integer()) -> {ok, term()} | error().
+recv(Socket, Length) -> recv(Socket, Length, infinity).
+
+%% @doc `Length' counts only for raw data.
+-spec recv(sslsocket(), non_neg_integer(), timeout()) -> {ok, term()} | error().
+recv(Listener, _, _) when ?is_cb_listener(Listener) ->
+    {error, enotconn};
+recv(Socket, Length, Timeout) ->
+    case ssl2:recv(Socket, Length, Timeout) of
+        {error, einval} when Length > 0 -> recv_packet(ssl2:getopts(Socket, [packet]), Socket, Timeout);
+        Result -> Result
+    end.
+
+recv_packet({ok, [{packet, Type}]}, Socket, Timeout) when Type =/= 0 -> recv(Socket, 0, Timeout);
+recv_packet(_, _, _) -> {error, einval}.
+
+-spec setopts(sslsocket(), options()) -> ok | error().
+setopts(Listener, Options) when ?is_cb_listener(Listener) ->
+    ssl2_cb_listener:setopts(Listener, Options);
+setopts(Socket, Options) ->
+    case ssl2:setopts(Socket, Options) of
+        {error, {options, {not_a_list, _}}} -> {error, {options, {not_a_proplist, Options}}};
+        {error, {options, Option}} -> {error, {options, {socket_options, Option}}};
+        {error, einval} = Error -> overflow([Option || {active, N} = Option <- Options, is_integer(N)], Error);
+        Result -> Result
+    end.
+
+overflow([Option | _], _) -> {error, {options, {socket_options, Option}}};
+overflow([], Error) -> Error.
+
+-spec getopts(sslsocket(), [term()]) -> {ok, [tuple()]} | error().
+getopts(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:getopts(Listener, Names);
+getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
+
+-spec getstat(sslsocket()) -> {ok, [{atom(), non_neg_integer()}]} | error().
+getstat(Listener) when ?is_cb_listener(Listener) -> getstat(Listener, inet:stats());
+getstat(Socket) -> ssl2:getstat(Socket).
+
+%% @doc The counters are of plaintext, where `ssl''s are of ciphertext.
+-spec getstat(sslsocket(), [atom()]) -> {ok, [{atom(), non_neg_integer()}]} | error().
+getstat(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, getstat, [Names]);
+getstat(Socket, Names) -> ssl2:getstat(Socket, Names).
+
+-spec controlling_process(sslsocket(), pid()) -> ok | error().
+controlling_process(Listener, Pid) when ?is_cb_listener(Listener) ->
+    ssl2_cb_listener:controlling_process(Listener, Pid);
+controlling_process(Socket, Pid) ->
+    ssl2:controlling_process(Socket, Pid).
+
+-spec shutdown(sslsocket(), read | write | read_write) -> ok | error().
+shutdown(Socket, How) -> if_connection(Socket, fun() -> ssl2:shutdown(Socket, How) end).
+
+-spec close(sslsocket()) -> ok.
+close(Listener) when ?is_cb_listener(Listener) -> ssl2_cb_listener:close(Listener);
+close(Socket) -> ssl2:close(Socket).
+
+%% @doc Closes within the timeout; what was sent is still delivered. A downgrade, asked for with `{Pid, Timeout}', is
+%% refused with `notsup' and leaves the connection open.
+-spec close(sslsocket(), timeout() | {pid(), timeout()}) -> ok | {error, notsup}.
+close(_, {Pid, Timeout}) when is_pid(Pid), ?is_timeout(Timeout) -> {error, notsup};
+close(Socket, Timeout) when ?is_connection(Socket), is_integer(Timeout), Timeout >= 0 -> ssl2_socket:abort(Socket);
+close(Socket, Timeout) when ?is_timeout(Timeout) -> close(Socket).
+
+-spec peername(sslsocket()) -> {ok, term()} | error().
+peername(Socket) -> if_connection(Socket, fun() -> ssl2:peername(Socket) end).
+
+-spec sockname(sslsocket()) -> {ok, term()} | error().
+sockname(Listener) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, sockname, []);
+sockname(Socket) -> ssl2:sockname(Socket).
+
+-spec peercert(sslsocket()) -> {ok, binary()} | error().
+peercert(Socket) -> if_connection(Socket, fun() -> ssl2:peercert(Socket) end).
+
+-spec negotiated_protocol(sslsocket()) -> {ok, binary()} | error().
+negotiated_protocol(Socket) -> ssl2:negotiated_protocol(Socket).
+
+-spec connection_information(sslsocket()) -> {ok, [{atom(), term()}]} | error().
+connection_information(Socket) -> if_connection(Socket, fun() -> ssl2:connection_information(Socket) end).
+
+-spec connection_information(sslsocket(), [atom()]) -> {ok, [{atom(), term()}]} | error().
+connection_information(Socket, Items) ->
+    if_connection(Socket, fun() -> ssl2:connection_information(Socket, Items) end).
+
+%% @doc Always refused. On TLS 1.3, use {@link update_keys/2}.
+-spec renegotiate(sslsocket()) -> error().
+renegotiate(Socket) -> if_connection(Socket, fun() -> {error, notsup} end).
+
+-spec update_keys(sslsocket(), write | read_write) -> ok | error().
+update_keys(Socket, Which) when ?is_connection(Socket) -> ssl2:update_keys(Socket, Which);
+update_keys(_, _) -> {error, not_supported}.
+
+%% @equiv export_key_materials(Socket, Labels, Contexts, Lengths, true)
+-spec export_key_materials(sslsocket(), [binary()], [binary() | no_context], [non_neg_integer()]) ->
+    {ok, [binary()]} | error().
+export_key_materials(Socket, Labels, Contexts, Lengths) ->
+    export_key_materials(Socket, Labels, Contexts, Lengths, true).
+
+-spec export_key_materials(sslsocket(), [binary()], [binary() | no_context], [non_neg_integer()], boolean()) ->
+    {ok, [binary()]} | error().
+export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
+    if_connection(Socket, fun() -> ssl2:export_key_materials(Socket, Labels, Contexts, Lengths, Consume) end).
+
+%% @doc The two forms that {@link export_key_materials/4} stands for. Any other is refused with `notsup'.
+-spec prf(sslsocket(), term(), binary(), [term()], non_neg_integer()) -> {ok, binary()} | error().
+prf(Socket, master_secret, Label, [client_random, server_random | Context], Length) when length(Context) =< 1 ->
+    case export_key_materials(Socket, [Label], [hd(Context ++ [no_context])], [Length]) of
+        {ok, [Bytes]} -> {ok, Bytes};
+        {error, _} = Error -> Error
+    end;
+prf(Socket, _, _, _, _) ->
+    if_connection(Socket, fun() -> {error, notsup} end).
+
+if_connection(Socket, Fun) when ?is_connection(Socket) -> Fun();
+if_connection(Listener, _) when element(1, Listener) =:= sslsocket -> {error, enotconn}.
+
+-spec versions() -> [{atom(), term()}].
+versions() -> ssl2_algorithms:versions().
+
+-spec cipher_suites(atom(), atom()) -> [suite()].
+cipher_suites(Which, Version) -> ssl2_algorithms:suites(Which, Version).
+
+-spec cipher_suites(atom(), atom(), rfc | openssl) -> [string() | error()].
+cipher_suites(Which, Version, Style) -> ssl2_algorithms:suites(Which, Version, Style).
+
+-spec filter_cipher_suites([suite()], ssl2_algorithms:filters()) -> [suite()].
+filter_cipher_suites(Suites, Filters) -> ssl2_algorithms:filter(Suites, Filters).
+
+-spec prepend_cipher_suites([suite()] | ssl2_algorithms:filters(), [suite()]) -> [suite()].
+prepend_cipher_suites(Preferred, Suites) -> ssl2_algorithms:prepend(Preferred, Suites).
+
+-spec append_cipher_suites([suite()] | ssl2_algorithms:filters(), [suite()]) -> [suite()].
+append_cipher_suites(Deferred, Suites) -> ssl2_algorithms:append(Deferred, Suites).
+
+-spec suite_to_str(suite()) -> string() | error().
+suite_to_str(Suite) -> ssl2_algorithms:name(rfc, Suite).
+
+-spec suite_to_openssl_str(suite()) -> string() | error().
+suite_to_openssl_str(Suite) -> ssl2_algorithms:name(openssl, Suite).
+
+-spec str_to_suite(string()) -> suite() | error().
+str_to_suite(Name) -> ssl2_algorithms:from_name(Name).
+
+-spec signature_algs(default | all | exclusive, atom()) -> [atom() | {atom(), atom()}].
+signature_algs(Which, Version) -> ssl2_algorithms:signature_schemes(Which, Version).
+
+-spec eccs() -> [atom()].
+eccs() -> ssl2_algorithms:curves().
+
+-spec eccs(atom()) -> [atom()].
+eccs('tlsv1.2') -> eccs();
+eccs('tlsv1.3') -> error({badarg, not_sup_in, 'tlsv1.3'});
+eccs(Version) when Version =:= 'tlsv1.1'; Version =:= tlsv1; Version =:= 'dtlsv1.2'; Version =:= dtlsv1 -> [];
+eccs(Other) -> error({badarg, Other}).
+
+-spec groups() -> [atom()].
+groups() -> ssl2_algorithms:groups().
+
+-spec groups(default) -> [atom()].
+groups(default) -> groups().
+
+-spec format_error(term()) -> string().
+format_error(Reason) -> ssl2:format_error(Reason).
+
+%% @private
+%% This and the rest are exports that only OTP's own `ssl' application calls.
+-spec tls_version({3 | 254, byte()}) -> {3, byte()}.
+tls_version({3, _} = Version) -> Version;
+tls_version({254, 255}) -> {3, 2};
+tls_version({254, 253}) -> {3, 3}.
+
+%% @private
+-spec handle_options(term(), term()) -> {error, notsup}.
+handle_options(_Options, _Role) -> {error, notsup}.
+
+%% @private
+-spec handle_options(term(), term(), term()) -> {error, notsup}.
+handle_options(_Options, _Role, _Host) -> {error, notsup}.
+
+%% @private
+-spec handle_trace(term(), term(), Stack) -> {skip, Stack}.
+handle_trace(_Profile, _Event, Stack) -> {skip, Stack}.

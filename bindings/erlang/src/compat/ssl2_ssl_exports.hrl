@@ -1,0 +1,12 @@
+%% Every export of `ssl' from OTP 25 to OTP 29.
+-export([start/0, start/1, stop/0, clear_pem_cache/0]).
+-export([connect/2, connect/3, connect/4, listen/2, transport_accept/1, transport_accept/2]).
+-export([handshake/1, handshake/2, handshake/3, handshake_continue/2, handshake_continue/3, handshake_cancel/1]).
+-export([send/2, recv/2, recv/3, setopts/2, getopts/2, getstat/1, getstat/2, controlling_process/2]).
+-export([shutdown/2, close/1, close/2, peername/1, sockname/1]).
+-export([peercert/1, negotiated_protocol/1, connection_information/1, connection_information/2]).
+-export([renegotiate/1, update_keys/2, export_key_materials/4, export_key_materials/5, prf/5]).
+-export([versions/0, cipher_suites/2, cipher_suites/3, signature_algs/2, eccs/0, eccs/1, groups/0, groups/1]).
+-export([filter_cipher_suites/2, prepend_cipher_suites/2, append_cipher_suites/2]).
+-export([suite_to_str/1, suite_to_openssl_str/1, str_to_suite/1, format_error/1]).
+-export([tls_version/1, handle_options/2, handle_options/3, handle_trace/3]).

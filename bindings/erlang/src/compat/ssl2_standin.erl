@@ -1,0 +1,243 @@
+%% @private
+%% What `replace_ssl' loads under the name `ssl'. Each call goes to `ssl2_compat', with the running OTP's defaults, or
+%% to OTP's own module: that keeps the sockets that it opened, DTLS, and distribution over TLS.
+%% This module never calls itself by name, since it runs under another.
+-module(ssl2_standin).
+
+-include("ssl2_ssl_exports.hrl").
+
+-stand_in(true).
+
+-spec start() -> ok | {error, term()}.
+start() -> start(temporary).
+
+-spec start(permanent | transient | temporary) -> ok | {error, term()}.
+start(Type) ->
+    case ssl2_replace:otp_module() =/= undefined andalso application:ensure_all_started(ssl, Type) of
+        {error, _} = Error -> Error;
+        _ -> ok
+    end.
+
+-spec stop() -> ok | {error, term()}.
+stop() -> application:stop(ssl).
+
+-spec clear_pem_cache() -> ok.
+clear_pem_cache() ->
+    _ = whereis(ssl_pem_cache) =/= undefined andalso (otp()):clear_pem_cache(),
+    ssl2_compat:clear_pem_cache().
+
+%% New sockets
+
+-spec connect(term(), list()) -> term().
+connect(Socket, Options) -> connect(Socket, Options, infinity).
+
+-spec connect(term(), term(), term()) -> term().
+connect(Host, Port, Options) when is_integer(Port) ->
+    connect(Host, Port, Options, infinity);
+connect(Socket, Options, Timeout) ->
+    {Module, All} = opener(client, Options),
+    Module:connect(Socket, All, Timeout).
+
+-spec connect(term(), inet:port_number(), list(), timeout()) -> term().
+connect(Host, Port, Options, Timeout) ->
+    {Module, All} = opener(client, Options),
+    Module:connect(Host, Port, All, Timeout).
+
+-spec listen(inet:port_number(), list()) -> term().
+listen(_Port, []) ->
+    {error, nooptions};
+listen(Port, Options) ->
+    {Module, All} = opener(server, Options),
+    Module:listen(Port, All).
+
+-spec handshake(term()) -> term().
+handshake(Socket) -> handshake(Socket, infinity).
+
+-spec handshake(term(), list() | timeout()) -> term().
+handshake(Socket, Options) when is_list(Options) -> handshake(Socket, Options, infinity);
+handshake(Socket, Timeout) -> (keeper(Socket)):handshake(Socket, Timeout).
+
+-spec handshake(term(), list(), timeout()) -> term().
+handshake(Socket, Options, Timeout) ->
+    {Module, All} =
+        case ssl2_upgrade:is_upgrade(Socket, Options) of
+            true -> opener(server, Options);
+            false -> {keeper(Socket), Options}
+        end,
+    Module:handshake(Socket, All, Timeout).
+
+%% Open sockets
+
+-spec transport_accept(term()) -> term().
+transport_accept(Listener) -> (keeper(Listener)):transport_accept(Listener).
+
+-spec transport_accept(term(), term()) -> term().
+transport_accept(Listener, Timeout) -> (keeper(Listener)):transport_accept(Listener, Timeout).
+
+-spec handshake_continue(term(), term()) -> term().
+handshake_continue(Socket, Options) -> (keeper(Socket)):handshake_continue(Socket, Options).
+
+-spec handshake_continue(term(), term(), term()) -> term().
+handshake_continue(Socket, Options, Timeout) -> (keeper(Socket)):handshake_continue(Socket, Options, Timeout).
+
+-spec handshake_cancel(term()) -> term().
+handshake_cancel(Socket) -> (keeper(Socket)):handshake_cancel(Socket).
+
+-spec send(term(), term()) -> term().
+send(Socket, Data) -> (keeper(Socket)):send(Socket, Data).
+
+-spec recv(term(), term()) -> term().
+recv(Socket, Length) -> (keeper(Socket)):recv(Socket, Length).
+
+-spec recv(term(), term(), term()) -> term().
+recv(Socket, Length, Timeout) -> (keeper(Socket)):recv(Socket, Length, Timeout).
+
+-spec setopts(term(), term()) -> term().
+setopts(Socket, Options) -> (keeper(Socket)):setopts(Socket, Options).
+
+-spec getopts(term(), term()) -> term().
+getopts(Socket, Names) -> (keeper(Socket)):getopts(Socket, Names).
+
+-spec getstat(term()) -> term().
+getstat(Socket) -> (keeper(Socket)):getstat(Socket).
+
+-spec getstat(term(), term()) -> term().
+getstat(Socket, Names) -> (keeper(Socket)):getstat(Socket, Names).
+
+-spec controlling_process(term(), term()) -> term().
+controlling_process(Socket, Pid) -> (keeper(Socket)):controlling_process(Socket, Pid).
+
+-spec shutdown(term(), term()) -> term().
+shutdown(Socket, How) -> (keeper(Socket)):shutdown(Socket, How).
+
+-spec close(term()) -> term().
+close(Socket) -> (keeper(Socket)):close(Socket).
+
+-spec close(term(), term()) -> term().
+close(Socket, How) -> (keeper(Socket)):close(Socket, How).
+
+-spec peername(term()) -> term().
+peername(Socket) -> (keeper(Socket)):peername(Socket).
+
+-spec sockname(term()) -> term().
+sockname(Socket) -> (keeper(Socket)):sockname(Socket).
+
+-spec peercert(term()) -> term().
+peercert(Socket) -> (keeper(Socket)):peercert(Socket).
+
+-spec negotiated_protocol(term()) -> term().
+negotiated_protocol(Socket) -> (keeper(Socket)):negotiated_protocol(Socket).
+
+-spec connection_information(term()) -> term().
+connection_information(Socket) -> (keeper(Socket)):connection_information(Socket).
+
+-spec connection_information(term(), term()) -> term().
+connection_information(Socket, Items) -> (keeper(Socket)):connection_information(Socket, Items).
+
+-spec renegotiate(term()) -> term().
+renegotiate(Socket) -> (keeper(Socket)):renegotiate(Socket).
+
+-spec update_keys(term(), term()) -> term().
+update_keys(Socket, Type) -> (keeper(Socket)):update_keys(Socket, Type).
+
+-spec export_key_materials(term(), term(), term(), term()) -> term().
+export_key_materials(Socket, Labels, Contexts, Lengths) ->
+    (keeper(Socket)):export_key_materials(Socket, Labels, Contexts, Lengths).
+
+-spec export_key_materials(term(), term(), term(), term(), term()) -> term().
+export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
+    (keeper(Socket)):export_key_materials(Socket, Labels, Contexts, Lengths, Consume).
+
+-spec prf(term(), term(), term(), term(), term()) -> term().
+prf(Socket, Secret, Label, Seed, Length) -> (keeper(Socket)):prf(Socket, Secret, Label, Seed, Length).
+
+%% What the engine can do
+
+-spec versions() -> term().
+versions() -> ssl2_compat:versions().
+
+-spec cipher_suites(term(), term()) -> term().
+cipher_suites(Which, Version) -> ssl2_compat:cipher_suites(Which, Version).
+
+-spec cipher_suites(term(), term(), term()) -> term().
+cipher_suites(Which, Version, Format) -> ssl2_compat:cipher_suites(Which, Version, Format).
+
+-spec filter_cipher_suites(term(), term()) -> term().
+filter_cipher_suites(Suites, Filters) -> ssl2_compat:filter_cipher_suites(Suites, Filters).
+
+-spec prepend_cipher_suites(term(), term()) -> term().
+prepend_cipher_suites(Preferred, Suites) -> ssl2_compat:prepend_cipher_suites(Preferred, Suites).
+
+-spec append_cipher_suites(term(), term()) -> term().
+append_cipher_suites(Deferred, Suites) -> ssl2_compat:append_cipher_suites(Deferred, Suites).
+
+-spec signature_algs(term(), term()) -> term().
+signature_algs(Which, Version) -> ssl2_compat:signature_algs(Which, Version).
+
+-spec eccs() -> term().
+eccs() -> ssl2_compat:eccs().
+
+-spec eccs(term()) -> term().
+eccs(Version) -> ssl2_compat:eccs(Version).
+
+-spec groups() -> term().
+groups() -> ssl2_compat:groups().
+
+-spec groups(term()) -> term().
+groups(Which) -> ssl2_compat:groups(Which).
+
+-spec format_error(term()) -> term().
+format_error(Reason) -> ssl2_compat:format_error(Reason).
+
+%% OTP's module knows more names than the engine, and the rest of its application calls the last four.
+
+-spec suite_to_str(term()) -> term().
+suite_to_str(Suite) -> (otp()):suite_to_str(Suite).
+
+-spec suite_to_openssl_str(term()) -> term().
+suite_to_openssl_str(Suite) -> (otp()):suite_to_openssl_str(Suite).
+
+-spec str_to_suite(term()) -> term().
+str_to_suite(Name) -> (otp()):str_to_suite(Name).
+
+-spec tls_version(term()) -> term().
+tls_version(Version) -> (otp()):tls_version(Version).
+
+-spec handle_options(term(), term()) -> term().
+handle_options(Options, Role) -> (otp()):handle_options(Options, Role).
+
+-spec handle_options(term(), term(), term()) -> term().
+handle_options(Options, Role, Host) -> (otp()):handle_options(Options, Role, Host).
+
+-spec handle_trace(term(), term(), term()) -> term().
+handle_trace(Profile, Event, Stack) -> (otp()):handle_trace(Profile, Event, Stack).
+
+opener(Role, Options) ->
+    case ssl2_replace:is_installed() andalso not is_for_otp(Options) of
+        true -> {ssl2_compat, defaults(Role) ++ Options};
+        false -> {otp(), Options}
+    end.
+
+is_for_otp(Options) ->
+    lists:member({protocol, dtls}, Options) orelse lists:member({erl_dist, true}, Options).
+
+%% The caller's options come after these, and so win.
+defaults(Role) ->
+    release_defaults(Role, list_to_integer(erlang:system_info(otp_release))) ++
+        [{versions, lists:flatten([Versions])} || {ok, Versions} <- [application:get_env(ssl, protocol_version)]].
+
+release_defaults(client, Release) when Release < 26 -> [{verify, verify_none}];
+release_defaults(server, Release) when Release < 26 -> [{fail_if_no_peer_cert, false}];
+release_defaults(_, _) -> [].
+
+keeper(Socket) ->
+    case ssl2_transport:is_ours(Socket) of
+        true -> ssl2_compat;
+        false -> otp()
+    end.
+
+otp() ->
+    case ssl2_replace:otp_module() of
+        undefined -> ssl2_compat;
+        Module -> Module
+    end.

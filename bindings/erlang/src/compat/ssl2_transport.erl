@@ -1,0 +1,121 @@
+%% @private
+%% A connected socket that TLS is to run on, with the module that works it and the tags of its messages.
+%% A module named by `cb_info' need only export send/2, setopts/2, controlling_process/2 and close/1.
+-module(ssl2_transport).
+
+-export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, call/3, event/2, take_messages/1]).
+-export([inherited/1, addresses/1, ask/3]).
+
+-include("ssl2_sslsocket.hrl").
+
+-record(transport, {module :: module(), socket :: term(), tags :: tags()}).
+
+-type tags() :: {Data :: atom(), Closed :: atom(), Error :: atom()}.
+%% `native' stands for no `cb_info', or one that names OTP's own TCP modules.
+-type callbacks() :: native | {module(), tags()}.
+-opaque t() :: #transport{}.
+-export_type([t/0, callbacks/0]).
+
+-define(INHERITED, [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close, linger]).
+
+%% Whether it is a socket or a listener of this application, with either face.
+-spec is_ours(term()) -> boolean().
+is_ours({ssl2_socket, _}) -> true;
+is_ours(Socket) when ?is_our_sslsocket(Socket) -> true;
+is_ours(_) -> false.
+
+%% Takes `cb_info' out of the options.
+-spec callbacks(term()) -> {ok, callbacks(), [term()]} | {error, {options, term()}}.
+callbacks(Options) when length(Options) >= 0 ->
+    {Given, Rest} = lists:partition(fun({cb_info, _}) -> true; (_) -> false end, Options),
+    {cb_info, Info} = Option = lists:last([{cb_info, {gen_tcp, tcp, tcp_closed, tcp_error}} | Given]),
+    Fields = [Field || is_tuple(Info), Field <- tuple_to_list(Info)],
+    case lists:all(fun is_atom/1, Fields) andalso length(Fields) =< 5 andalso Fields of
+        [Module, _, _, _ | _] when Module =:= gen_tcp; Module =:= tls_socket_tcp -> {ok, native, Rest};
+        [Module, Data, Closed, Error | _] -> {ok, {Module, {Data, Closed, Error}}, Rest};
+        _ -> {error, {options, Option}}
+    end;
+callbacks(Options) ->
+    {error, {options, {not_a_list, Options}}}.
+
+-spec new(callbacks(), term()) -> {ok, t()} | {error, enotsock}.
+new({ssl, _}, Socket) when ?is_our_sslsocket(Socket) -> new(native, Socket);
+new({Module, Tags}, Socket) -> {ok, #transport{module = Module, socket = Socket, tags = Tags}};
+new(native, {ssl2_socket, _} = Socket) -> new({ssl2, {ssl2, ssl2_closed, ssl2_error}}, Socket);
+new(native, Socket) when ?is_our_sslsocket(Socket) -> new({ssl2_compat, {ssl, ssl_closed, ssl_error}}, Socket);
+new(native, Socket) when element(1, Socket) =:= sslsocket -> new({ssl, {ssl, ssl_closed, ssl_error}}, Socket);
+new(native, Socket) when is_port(Socket); element(1, Socket) =:= '$inet' ->
+    new({gen_tcp, {tcp, tcp_closed, tcp_error}}, Socket);
+new(native, {'$socket', _} = Socket) -> new({socket, {'$socket', '$socket', '$socket'}}, Socket);
+new(native, _) -> {error, enotsock}.
+
+-spec socket(t()) -> term().
+socket(#transport{socket = Socket}) -> Socket.
+
+%% Whether the bytes on its descriptor are the stream itself, and the descriptor can be had.
+-spec is_native(t()) -> boolean().
+is_native(#transport{module = Module, socket = Socket}) ->
+    Module =:= socket orelse (Module =:= gen_tcp andalso is_port(Socket)).
+
+%% Calls the transport's function on its socket. One that it lacks gives `enotsup'.
+-spec call(t(), atom(), [term()]) -> term().
+call(#transport{module = socket}, Function, _) when Function =/= close ->
+    {error, enotsup};
+call(#transport{module = Module, socket = Socket}, Function, Args) ->
+    Home = home(Module, Function),
+    _ = erlang:module_loaded(Home) orelse code:ensure_loaded(Home),
+    case erlang:function_exported(Home, Function, length(Args) + 1) of
+        true -> apply(Home, Function, [Socket | Args]);
+        false -> {error, enotsup}
+    end.
+
+home(gen_tcp, Function) when
+    Function =:= setopts; Function =:= getopts; Function =:= getstat; Function =:= peername; Function =:= sockname
+->
+    inet;
+home(Module, _) ->
+    Module.
+
+%% What a message to the socket's owner means.
+-spec event(term(), t()) -> {data, iodata()} | ended | other.
+event({Data, _, Bytes}, #transport{tags = {Data, _, _}}) -> {data, Bytes};
+event({Closed, _}, #transport{tags = {_, Closed, _}}) -> ended;
+event({Error, _, _}, #transport{tags = {_, _, Error}}) -> ended;
+event(_, _) -> other.
+
+%% The bytes that an active socket has put in the caller's mailbox.
+-spec take_messages(t()) -> iodata().
+take_messages(#transport{socket = Socket, tags = {Data, _, _}} = Transport) ->
+    receive
+        {Data, Socket, Bytes} -> [Bytes | take_messages(Transport)]
+    after 0 -> []
+    end.
+
+%% The options that the TLS socket takes over. The kernel's stay with the descriptor.
+-spec inherited(t()) -> [{atom(), term()}].
+inherited(Transport) ->
+    [Option || Name <- ?INHERITED, {ok, [Option]} <- [call(Transport, getopts, [[Name]])],
+               {ok, _} <- [ssl2_options:parse_changes([Option])]].
+
+%% For the TLS socket's row.
+-spec addresses(t()) -> #{local | peer => term()}.
+addresses(Transport) ->
+    maps:from_list([{End, Address} || {End, Function} <- [{local, sockname}, {peer, peername}],
+                                      {ok, Address} <- [call(Transport, Function, [])]]).
+
+%% Sets or reads kernel options in the engine's place, and answers as it would.
+-spec ask(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
+ask(_, set_options, []) ->
+    {ok, #{}};
+ask(Transport, set_options, Options) ->
+    case call(Transport, setopts, [lists:map(fun ssl2_inet:decode_option/1, Options)]) of
+        ok -> {ok, #{}};
+        {error, _} = Error -> Error
+    end;
+ask(Transport, get_options, Queries) ->
+    Answers = [Answer || Query <- Queries, {ok, [Option]} <- [call(Transport, getopts, [[ssl2_inet:name(Query)]])],
+                         {ok, #{socket := [Answer]}} <- [ssl2_options:parse_changes([Option])]],
+    case length(Answers) =:= length(Queries) of
+        true -> {ok, #{options => #{options => Answers}}};
+        false -> {error, einval}
+    end.

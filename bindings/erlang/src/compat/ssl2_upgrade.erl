@@ -1,0 +1,102 @@
+%% @private
+%% TLS on a socket that is already connected. The engine takes its descriptor if it can; otherwise ssl2_carrier moves
+%% the ciphertext.
+-module(ssl2_upgrade).
+
+-export([connect/4, handshake/4, is_upgrade/2, prepare/3]).
+
+-type result() :: {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
+
+-spec connect(ssl2_face:t(), term(), term(), timeout()) -> result().
+connect(Face, Socket, Options, Timeout) ->
+    upgrade(client, Face, Socket, Options, ssl2_deadline:new(Timeout)).
+
+%% Also takes a socket that a listener has accepted, whose options are then added to the listener's.
+-spec handshake(ssl2_face:t(), term(), term(), timeout()) -> result().
+handshake(Face, Socket, Options, Timeout) ->
+    Deadline = ssl2_deadline:new(Timeout),
+    case is_upgrade(Socket, Options) of
+        true -> upgrade(server, Face, Socket, Options, Deadline);
+        false -> accepted(Socket, Options, Deadline)
+    end.
+
+%% Whether handshake/3 would start a new layer of TLS. Only `cb_info' asks for one on an `sslsocket' of OTP's.
+-spec is_upgrade(term(), term()) -> boolean().
+is_upgrade(Socket, Options) ->
+    case ssl2_transport:is_ours(Socket) of
+        true -> Options =/= [] andalso is_established(Socket);
+        false when element(1, Socket) =:= sslsocket -> is_list(Options) andalso names_ssl(Options);
+        false -> true
+    end.
+
+is_established(Socket) ->
+    case ssl2_socket:info(Socket) of
+        {ok, Row} -> is_map_key(established, Row);
+        {error, closed} -> false
+    end.
+
+names_ssl(Options) ->
+    [Info || {cb_info, Info} <- Options, element(1, Info) =:= ssl] =/= [].
+
+%% Checks the options of a socket that the engine does not open itself, and so gives no defaults for the kernel.
+-spec prepare(client | server, ssl2_face:t(), term()) -> {ok, ssl2_options:t(), ssl2_tls:t()} | {error, term()}.
+prepare(Role, Face, Given) ->
+    case ssl2_options:parse(Face, Given) of
+        {ok, #{tls := TlsOptions} = Options} ->
+            {ok, #{socket := ForKernel}} = ssl2_options:sort(Given),
+            case ssl2_tls:prepare(Role, Face, TlsOptions) of
+                {ok, Tls} -> {ok, Options#{socket := ForKernel, tls := []}, Tls};
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+accepted(Socket, Given, Deadline) ->
+    case ssl2_transport:is_ours(Socket) andalso ssl2_options:sort(Given) of
+        {ok, #{tls := TlsOptions} = Changes} ->
+            case ssl2_socket:change(Socket, Changes) of
+                ok -> ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, TlsOptions, Deadline));
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error -> Error;
+        false -> {error, enotsock}
+    end.
+
+%% Nothing is done to the socket until the options have passed.
+upgrade(Role, Face, Socket, Given, Deadline) ->
+    case transport(Socket, Given) of
+        {ok, Transport, Own} ->
+            case prepare(Role, Face, ssl2_transport:inherited(Transport) ++ Own) of
+                {ok, Options, Tls} -> shake(Role, open(Transport, Options, Deadline), Tls, Deadline);
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+transport(Socket, Given) ->
+    case ssl2_transport:callbacks(Given) of
+        {ok, Callbacks, Own} ->
+            case ssl2_transport:new(Callbacks, Socket) of
+                {ok, Transport} -> {ok, Transport, Own};
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+open(Transport, Options, Deadline) ->
+    case ssl2_transport:is_native(Transport) of
+        true -> ssl2_handover:open(Transport, Options, Deadline);
+        false -> ssl2_carrier:open(Transport, <<>>, Options, Deadline)
+    end.
+
+shake(client, {ok, Socket}, Tls, Deadline) ->
+    Port = case ssl2_socket:address(Socket, peer) of {ok, {_, Number}} -> Number; _ -> 0 end,
+    ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, #{host => undefined, port => Port}, Deadline));
+shake(server, {ok, Socket}, Tls, Deadline) ->
+    _ = ssl2_socket:update(Socket, #{tls => Tls}),
+    ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, Deadline));
+shake(_, {error, _} = Error, _, _) ->
+    Error.
