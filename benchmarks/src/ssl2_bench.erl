@@ -7,6 +7,8 @@
 -spec main() -> no_return().
 main() ->
     ok = io:setopts([{encoding, unicode}]),
+    %% The loader would log each module of an absent peer that it refuses.
+    ok = logger:add_primary_filter(?MODULE, {fun drop_emulator_errors/2, []}),
     halt(
         try
             command(ssl2_bench_flags:parse(init:get_plain_arguments()))
@@ -19,6 +21,9 @@ main() ->
 -spec fail(io:format(), [term()]) -> no_return().
 fail(Format, Arguments) ->
     throw({failed, io_lib:format(Format, Arguments)}).
+
+drop_emulator_errors(#{meta := #{error_logger := #{emulator := true}}}, _) -> stop;
+drop_emulator_errors(Event, _) -> Event.
 
 complain(Text, Status) ->
     io:format(standard_error, "ssl2-bench: ~ts~n", [Text]),

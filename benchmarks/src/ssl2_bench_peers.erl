@@ -14,19 +14,38 @@ all() -> [ssl2, ssl, fast_tls, gen_tcp, cpp].
 %% Why a peer cannot run this kind of workload on this machine.
 -spec absence(t(), atom()) -> none | binary().
 absence(Peer, Kind) ->
-    case [Name || {Name, false} <- needs(Peer) ++ workload_needs(Peer, Kind)] of
+    case lists:flatmap(fun lack/1, [Peer | needs(Peer, Kind)]) of
         [] -> none;
-        [Name | _] -> iolist_to_binary([Name, " is not installed"])
+        [Reason | _] -> iolist_to_binary(Reason)
     end.
 
-needs(cpp) -> [{filename:basename(Path), filelib:is_regular(Path)} || Path <- [ssl2_bench_native:path()]];
-needs(Peer) -> [module(Peer)].
+needs(ssl2, http) -> needs(ssl, http) ++ [ssl2_cowboy];
+needs(_, http) -> [cowboy, ranch, cow_http2, h2load];
+needs(_, _) -> [].
 
-workload_needs(ssl2, http) -> [module(ssl2_cowboy) | workload_needs(ssl, http)];
-workload_needs(_, http) -> [module(cowboy), {"h2load", os:find_executable("h2load") =/= false}];
-workload_needs(_, _) -> [].
+lack(cpp) ->
+    ["ssl2-bench-native is not built" || not filelib:is_regular(ssl2_bench_native:path())];
+lack(h2load) ->
+    ["h2load is not installed" || os:find_executable("h2load") =:= false];
+lack(Module) ->
+    case code:which(Module) of
+        non_existing -> [[atom_to_list(Module), " is not installed"]];
+        Beam -> [[atom_to_list(Module), " was compiled for another OTP"] || not loads(filename:dirname(Beam))]
+    end.
 
-module(Module) -> {atom_to_list(Module), code:which(Module) =/= non_existing}.
+%% Whether this OTP takes every module in the folder. Nothing is loaded, and the answer is kept, as it takes a while.
+loads(Folder) ->
+    Key = {?MODULE, Folder},
+    persistent_term:get(Key, unknown) =:= unknown andalso
+        persistent_term:put(Key, lists:prefix(code:root_dir(), Folder) orelse try_loading(Folder)),
+    persistent_term:get(Key).
+
+try_loading(Folder) ->
+    Modules = [list_to_atom(filename:rootname(Beam)) || Beam <- filelib:wildcard("*.beam", Folder)],
+    case code:prepare_loading(Modules) of
+        {ok, _} -> true;
+        {error, Reasons} -> not lists:keymember(badfile, 2, Reasons)
+    end.
 
 %% Cowboy has no transport for fast_tls. The C++ client only blocks, so it takes a thread for each connection.
 -spec suits(t(), ssl2_bench_workloads:t()) -> boolean().
