@@ -16,7 +16,6 @@ namespace {
 constexpr std::size_t kMaxValueBytes = 512;
 
 // The engine may have privileges that its client lacks, so only options that need none are passed on.
-// SO_REUSEPORT is left out because every client's sockets belong to the engine's user: one could take another's port.
 constexpr auto kAllowed = std::to_array<std::pair<int, int>>({
     {SOL_SOCKET, SO_REUSEADDR},  {SOL_SOCKET, SO_KEEPALIVE},      {SOL_SOCKET, SO_RCVBUF},
     {SOL_SOCKET, SO_SNDBUF},     {SOL_SOCKET, SO_DONTROUTE},      {IPPROTO_IP, IP_TOS},
@@ -31,8 +30,9 @@ std::string describe(const proto::SocketOption& option) {
   return "socket option " + std::to_string(option.name()) + " at level " + std::to_string(option.level());
 }
 
-void check(const proto::SocketOption& option) {
-  if (std::ranges::count(kAllowed, std::pair(option.level(), option.name())) == 0) {
+void check(const proto::SocketOption& option, bool may_reuse_port) {
+  const std::pair key(option.level(), option.name());
+  if (key == std::pair(SOL_SOCKET, SO_REUSEPORT) ? !may_reuse_port : std::ranges::count(kAllowed, key) == 0) {
     throw Failure(posix_error(ENOPROTOOPT, describe(option)));
   }
   if (option.value().size() > kMaxValueBytes) throw Failure(posix_error(EINVAL, describe(option)));
@@ -45,8 +45,8 @@ void check(const proto::SocketOption& option) {
 
 }  // namespace
 
-void set_options(int socket, const SocketOptionList& options) {
-  std::ranges::for_each(options, check);
+void set_options(int socket, const SocketOptionList& options, Asker asker) {
+  for (const proto::SocketOption& option : options) check(option, asker == Asker::kEnginesUser);
   for (const proto::SocketOption& option : options) {
     const auto size = static_cast<socklen_t>(option.value().size());
     if (::setsockopt(socket, option.level(), option.name(), option.value().data(), size) != 0) throw_refused(option);
@@ -56,7 +56,7 @@ void set_options(int socket, const SocketOptionList& options) {
 proto::SocketOptions get_options(int socket, const SocketOptionList& options) {
   proto::SocketOptions result;
   for (const proto::SocketOption& option : options) {
-    check(option);
+    check(option, true);
     std::string& value = *(*result.add_options() = option).mutable_value();
     auto size = static_cast<socklen_t>(value.size());
     if (::getsockopt(socket, option.level(), option.name(), value.data(), &size) != 0) throw_refused(option);

@@ -1,12 +1,12 @@
 #include "service/supervisor/listeners.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "service/failure.h"
 #include "service/net/address.h"
-#include "service/net/socket_options.h"
 #include "service/supervisor/random.h"
 
 namespace ssl2::supervisor {
@@ -17,12 +17,12 @@ constexpr std::size_t kMaxClosingPerUser = 1024;
 
 }  // namespace
 
-ipc::Fd open_listening_socket(const proto::Listen& listen) {
+ipc::Fd open_listening_socket(const proto::Listen& listen, net::Asker asker) {
   const net::SocketAddress address(listen.address());
   const std::string what = "cannot listen on " + net::to_string(listen.address());
   ipc::Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) ipc::throw_errno(what.c_str());
-  net::set_options(socket.get(), listen.options());
+  net::set_options(socket.get(), listen.options(), asker);
   const int backlog = listen.backlog() == 0 ? SOMAXCONN : static_cast<int>(std::min(listen.backlog(), 1U << 30U));
   if (::bind(socket.get(), address.get(), address.size()) != 0 || ::listen(socket.get(), backlog) != 0) {
     ipc::throw_errno(what.c_str());
@@ -108,7 +108,7 @@ std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const prot
 
 std::uint64_t Listeners::create(uid_t uid, const proto::Listen& listen) {
   Listener listener;
-  listener.socket = open_listening_socket(listen);
+  listener.socket = open_listening_socket(listen, uid == ::geteuid() ? net::Asker::kEnginesUser : net::Asker::kAnyUser);
   listener.address = net::local_address(listener.socket.get());
   listener.uid = uid;
   if (listen.shared()) listener.given_back = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);

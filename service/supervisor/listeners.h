@@ -5,12 +5,13 @@
 #include <set>
 
 #include "schemas/control.pb.h"
+#include "service/net/socket_options.h"
 #include "service/supervisor/worker_pool.h"
 
 namespace ssl2::supervisor {
 
 // Bound, listening and non-blocking. Throws Failure or std::system_error.
-ipc::Fd open_listening_socket(const proto::Listen& listen);
+ipc::Fd open_listening_socket(const proto::Listen& listen, net::Asker asker = net::Asker::kAnyUser);
 
 // The listening sockets. The supervisor holds them, so they and their backlogs outlive any worker.
 class Listeners {

@@ -92,6 +92,8 @@ kernel_options() ->
         sndbuf => {?SOL_SOCKET, 7, integer},
         recbuf => {?SOL_SOCKET, 8, integer},
         keepalive => {?SOL_SOCKET, 9, boolean},
+        reuseport => {?SOL_SOCKET, 15, boolean},
+        reuseport_lb => {?SOL_SOCKET, 15, boolean},
         tos => {?IPPROTO_IP, 1, integer},
         ttl => {?IPPROTO_IP, 2, integer},
         nodelay => {?IPPROTO_TCP, 1, boolean},
