@@ -89,9 +89,13 @@ recv_step(Result, _, _, _, _) ->
     Result.
 
 %% The options have been checked.
--spec configure(ssl2_nif:stream(), [{atom(), term()}]) -> ok | {error, atom()}.
+-spec configure(ssl2_nif:stream(), [{atom(), term()}]) -> ok | {error, term()}.
 configure(Stream, Options) ->
-    finish_kick(Stream, ssl2_nif:configure(Stream, Options)).
+    case ssl2_nif:configure(Stream, Options) of
+        %% The counts have added up to too much.
+        {error, einval} -> {error, {options, lists:keyfind(active, 1, Options)}};
+        Result -> finish_kick(Stream, Result)
+    end.
 
 -spec finish_kick(ssl2_nif:stream(), ssl2_nif:kicked()) -> ok | {error, atom()}.
 finish_kick(Stream, more) -> drain(Stream);
