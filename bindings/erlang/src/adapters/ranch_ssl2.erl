@@ -42,7 +42,7 @@ messages() ->
 listen(TransportOptions) when is_map(TransportOptions) ->
     listen(maps:get(socket_opts, TransportOptions, []));
 listen(Options) ->
-    Sources = [cert, certfile, certs_keys, sni_fun, sni_hosts],
+    Sources = [cert, certfile, certs_keys, identity, sni_fun, sni_hosts],
     HasCertificate = lists:any(fun(Name) -> lists:keymember(Name, 1, Options) end, Sources),
     case HasCertificate andalso application:ensure_all_started(ssl2) of
         false -> {error, no_cert};
@@ -76,7 +76,7 @@ accept_ack(Socket, Timeout) ->
             give_up(Reason)
     end.
 
-%% @doc Reads a PROXY header, version 1 or 2, between `accept' and the handshake.
+%% @doc Reads a PROXY header, version 1 or 2, between `accept' and the handshake. A timeout closes the socket.
 -spec recv_proxy_header(socket(), timeout()) -> {ok, map()} | error() | {error, protocol_error, atom()}.
 recv_proxy_header(Socket, Timeout) -> ssl2_proxy_header:recv(Socket, ssl2_deadline:new(Timeout)).
 
@@ -84,11 +84,9 @@ recv_proxy_header(Socket, Timeout) -> ssl2_proxy_header:recv(Socket, ssl2_deadli
 handshake(Socket, Timeout) -> handshake(Socket, [], Timeout).
 
 %% @doc `Options' are added to the listener's. With `{handshake, hello}' the result holds the client's extensions,
-%% and {@link handshake_continue/3} or {@link handshake_cancel/1} must follow.
--spec handshake(socket(), list(), timeout()) -> handshake_result().
-handshake(Socket, [], Timeout) -> ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout)));
-handshake(Socket, Options, Timeout) ->
-    ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, Options, ssl2_deadline:new(Timeout))).
+%% and {@link handshake_continue/3} or {@link handshake_cancel/1} must follow. A `gen_tcp' socket is upgraded.
+-spec handshake(socket() | gen_tcp:socket(), list(), timeout()) -> handshake_result().
+handshake(Socket, Options, Timeout) -> ssl2_upgrade:handshake(ssl2, Socket, Options, Timeout).
 
 -spec handshake_continue(socket(), timeout()) -> handshake_result().
 handshake_continue(Socket, Timeout) -> handshake_continue(Socket, [], Timeout).
@@ -155,7 +153,7 @@ shutdown(Socket, How) -> ssl2:shutdown(Socket, How).
 close(Socket) -> ssl2:close(Socket).
 
 -spec format_error(term()) -> string().
-format_error(no_cert) -> "no certificate was given; see cert, certfile, certs_keys, sni_fun and sni_hosts";
+format_error(no_cert) -> "no certificate was given; see cert, certfile, certs_keys, identity, sni_fun and sni_hosts";
 format_error(Reason) -> ssl2:format_error(Reason).
 
 allowed(Option) ->

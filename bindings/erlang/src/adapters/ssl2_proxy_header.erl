@@ -30,11 +30,8 @@ split(Bytes) ->
 
 recv(Socket, Deadline, Seen) ->
     case ssl2_socket:read_plain(Socket, Deadline) of
-        {ok, Bytes} ->
-            examine(Socket, Deadline, <<Seen/binary, Bytes/binary>>);
-        {error, _} = Error ->
-            _ = ssl2_socket:unread(Socket, Seen),
-            Error
+        {ok, Bytes} -> examine(Socket, Deadline, <<Seen/binary, Bytes/binary>>);
+        {error, _} = Error -> Error
     end.
 
 examine(Socket, Deadline, Seen) ->
