@@ -42,7 +42,7 @@ download(Config) ->
 
 %% shutdown(write) delivers a large message to s_client, whose own close then ends the stream.
 half_close(Config) ->
-    {Socket, Program} = accept_s_client(Config, ["-quiet", "-verify_quiet"]),
+    {Socket, Program} = accept_s_client(Config, ["-quiet", "-verify_quiet", "-servername", "localhost"]),
     Data = test_stream:data(4 * ?MiB),
     ok = ssl2:send(Socket, Data),
     ok = ssl2:shutdown(Socket, write),

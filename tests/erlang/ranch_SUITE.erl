@@ -11,8 +11,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [every_callback, echo, defaults, listen_errors, suspend_and_resume, several_listen_sockets, bad_clients,
-     as_a_client, sendfile, proxy_header_with_the_hello, proxy_header_in_pieces, bad_proxy_headers,
-     no_proxy_header_and_the_owner_dies, paused_handshake, cancelled_handshake, handshake_options,
+     as_a_client, sendfile, proxy_header_with_the_hello, proxy_header_in_pieces, proxy_header_timeout,
+     bad_proxy_headers, no_proxy_header_and_the_owner_dies, paused_handshake, cancelled_handshake, handshake_options,
      version_1_listen_and_accept_ack, version_1_messages].
 
 init_per_suite(Config) ->
@@ -140,20 +140,25 @@ proxy_header_with_the_hello(Config) ->
          assert_echoes(Client, <<"abc">>)
      end || Header <- [?V1, version_2(10), version_2(60000)]].
 
-%% A header that comes a byte at a time is put together, and a timeout on the way loses none of it.
+%% A header that comes a byte at a time is put together.
 proxy_header_in_pieces(Config) ->
     [begin
          {Tcp, Socket} = accepted(Config),
-         [begin
-              ?assertEqual({error, timeout}, ranch_ssl2:recv_proxy_header(Socket, 2)),
-              ok = gen_tcp:send(Tcp, [Byte])
-          end || <<Byte>> <= Header],
-         ?assertMatch({ok, #{src_port := 1111}}, ranch_ssl2:recv_proxy_header(Socket, bound())),
+         Reader = async(fun() -> ranch_ssl2:recv_proxy_header(Socket, bound()) end),
+         [begin timer:sleep(1), ok = gen_tcp:send(Tcp, [Byte]) end || <<Byte>> <= Header],
+         ?assertMatch({ok, #{src_port := 1111}}, await(Reader)),
          Handshake = async(fun() -> ranch_ssl2:handshake(Socket, bound()) end),
          {ok, Client} = test_carrier:shake(Tcp),
          ?assertEqual({ok, Socket}, await(Handshake)),
          test_stream:ping({ssl, Client}, {ssl2, Socket})
      end || Header <- [?V1, version_2(3)]].
+
+%% A header that is not complete in time closes the connection.
+proxy_header_timeout(Config) ->
+    {Tcp, Socket} = accepted(Config),
+    ok = gen_tcp:send(Tcp, "PROXY TCP4"),
+    ?assertEqual({error, timeout}, ranch_ssl2:recv_proxy_header(Socket, 50)),
+    ?assertEqual({<<>>, closed}, test_stream:drain(gen_tcp, Tcp)).
 
 %% A missing, malformed or overlong header is refused without waiting for more, and one cut short is `closed'.
 bad_proxy_headers(Config) ->

@@ -207,7 +207,7 @@ active_n(Config) ->
 active_n_adds_up(Config) ->
     {Ours, _} = pair(Config, [{active, 2}]),
     ok = ssl2:setopts(Ours, [{active, 3}]),
-    ?assertMatch({error, {options, _}}, ssl2:setopts(Ours, [{active, 32767}])),
+    ?assertEqual({error, {options, {active, 32767}}}, ssl2:setopts(Ours, [{active, 32767}])),
     assert_options(Ours, [{active, 5}]),
     [begin
          ok = ssl2:setopts(Ours, [{active, N}]),
@@ -288,22 +288,23 @@ counters(Config) ->
     ?assertMatch([{recv_oct, In}, {send_oct, Out}] when In >= 20000 andalso In < 30000 andalso Out >= 50000,
                  lists:sort(Counters)).
 
-%% A new owner gets the messages that were waiting for the old one and all that follow, in order.
+%% As with ssl, a new owner gets the messages from then on, and those already sent stay where they are.
 new_owner(Config) ->
     {Ours, Peer} = pair(Config, [{active, true}, {packet, 1}]),
     ok = ssl:send(Peer, <<1, "a">>),
     test_wait:equal({message_queue_len, 1}, fun() -> process_info(self(), message_queue_len) end),
     Test = self(),
-    Heir = spawn_link(fun() -> Test ! {heir, [message(), message()]} end),
+    Heir = spawn_link(fun() -> Test ! {heir, message()} end),
     ok = ssl2:controlling_process(Ours, Heir),
     ok = ssl:send(Peer, <<1, "b">>),
-    ?assertEqual({heir, [{ssl2, Ours, <<"a">>}, {ssl2, Ours, <<"b">>}]}, message()).
+    ?assertEqual([{ssl2, Ours, <<"a">>}, {heir, {ssl2, Ours, <<"b">>}}], [message(), message()]).
 
-%% Only the owner may give a socket away, and anyone may use it.
+%% As with ssl, any process may use a socket or give it away.
 not_owner(Config) ->
     {Ours, Peer} = pair(Config, []),
-    ?assertEqual({error, not_owner}, await(async(fun() -> ssl2:controlling_process(Ours, self()) end))),
-    ok = await(async(fun() -> test_stream:ping({ssl2, Ours}, {ssl, Peer}) end)).
+    ok = await(async(fun() -> test_stream:ping({ssl2, Ours}, {ssl, Peer}) end)),
+    ?assertEqual(ok, await(async(fun() -> ssl2:controlling_process(Ours, self()) end))),
+    assert_rest(<<>>, ssl, Peer).
 
 %% When the owner is killed, what was sent is flushed and the connection closes.
 owner_exits(Config) ->

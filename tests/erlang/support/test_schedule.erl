@@ -26,6 +26,8 @@ longest(Fun) ->
     erlang:trace(all, true, [running, scheduler_id, timestamp, cpu_timestamp, {tracer, Tracer}]),
     erlang:trace(Tracer, false, [all]),
     try
+        %% A turn is measured only if its start and its end are both traced.
+        erlang:yield(),
         Fun(),
         erlang:yield()
     after
