@@ -11,6 +11,7 @@ all() ->
     [host_forms, next_address, sends_sni, source_address, refused, bad_host_or_port, connect_timeout, port_option,
      dual_stack, port_in_use, reuseaddr, backlog, bad_key_files, unknown_options, listener_options, accept_timeout,
      many_acceptors, acceptor_killed, closing_a_listener, listener_owner_exits, listener_changes_owner,
+     listen_again_at_once, reuseport,
      handshake_timeout, before_the_handshake, no_client_certificate, half_close, half_close_active,
      close_with_unread_input, errors_have_sentences, not_started].
 
@@ -199,6 +200,29 @@ closing_a_listener(Config) ->
 listener_owner_exits(Config) ->
     {Listener, _} = await(async(fun() -> test_pair:listen(Config, #{}) end)),
     ?assertEqual({error, closed}, ssl2:accept(Listener, bound())).
+
+%% Whoever sees a listener's owner die can have its port, however slow the listener's process is to hear of it.
+listen_again_at_once(Config) ->
+    Spec = #{ip => {127, 0, 0, 80}},
+    Owner = spawn(timer, sleep, [infinity]),
+    {{_, Process} = Listener, Port} = test_pair:listen(Config, Spec),
+    ok = ssl2:controlling_process(Listener, Owner),
+    true = erlang:suspend_process(Process),
+    test_wait:kill(Owner),
+    Next = async(fun() -> test_pair:listen(Config, Spec#{server_options => [{port, Port}]}) end),
+    test_wait:equal({message_queue_len, 2}, fun() -> process_info(Process, message_queue_len) end),
+    true = erlang:resume_process(Process),
+    ?assertMatch({_, Port}, await(Next)).
+
+%% Listeners that all ask for reuseport share a port, and keep out one that does not.
+reuseport(Config) ->
+    Options = [{ip, ?LOOPBACK}, {reuseport, true} | identity(Config)],
+    {ok, First} = ssl2:listen(0, Options),
+    {ok, Second} = ssl2:listen(Port = test_pair:port(First), Options),
+    ?assertEqual({ok, [{reuseport, true}]}, ssl2:getopts(Second, [reuseport])),
+    ?assertEqual({error, eaddrinuse}, ssl2:listen(Port, Options ++ [{reuseport, false}])),
+    ok = ssl2:close(First),
+    assert_serves(Second, #{}).
 
 %% A listener that was given away outlives the process that made it.
 listener_changes_owner(Config) ->

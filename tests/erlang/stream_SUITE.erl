@@ -292,7 +292,7 @@ counters(Config) ->
 new_owner(Config) ->
     {Ours, Peer} = pair(Config, [{active, true}, {packet, 1}]),
     ok = ssl:send(Peer, <<1, "a">>),
-    test_wait:equal({message_queue_len, 1}, fun() -> process_info(self(), message_queue_len) end),
+    self() ! message(),
     Test = self(),
     Heir = spawn_link(fun() -> Test ! {heir, message()} end),
     ok = ssl2:controlling_process(Ours, Heir),

@@ -51,9 +51,11 @@ request(#{close_listener := #{listener := Id}} = Request, From, Attachment) ->
 request(Request, From, Attachment) ->
     send(Request, {call, From}, Attachment).
 
+%% A dead listener may hold the port, with its 'DOWN' message still on the way.
 -spec listen(map(), gen_server:from(), ssl2_deadline:t(), t()) -> t().
-listen(Listen, From, Deadline, Attachment) ->
-    send(#{listen => Listen}, {listen, From, Deadline}, Attachment).
+listen(Listen, From, Deadline, #attachment{listeners = Listeners} = Attachment) ->
+    Dead = [Id || {Id, {Owner, _}} <- maps:to_list(Listeners), not is_process_alive(Owner)],
+    send(#{listen => Listen}, {listen, From, Deadline}, lists:foldl(fun close_listener/2, Attachment, Dead)).
 
 -spec owner_down(reference(), t()) -> t().
 owner_down(Monitor, #attachment{listeners = Listeners} = Attachment) ->

@@ -3,7 +3,7 @@
 -module(ssl2_sup).
 -behaviour(supervisor).
 
--export([start_link/1, start_channel/2, start_listener/1, channels/0, stop_channels/0]).
+-export([start_link/1, start_channel/2, start_listener/1, channels/0, listeners/0, stop_channels/0]).
 -export([init/1]).
 
 -spec start_link(ssl2_settings:t()) -> supervisor:startlink_ret().
@@ -21,8 +21,15 @@ start_listener(Args) ->
 %% Every channel, whether it takes new work or drains.
 -spec channels() -> [pid()].
 channels() ->
+    members(ssl2_channel_sup).
+
+-spec listeners() -> [pid()].
+listeners() ->
+    members(ssl2_listener_sup).
+
+members(Group) ->
     try
-        [Pid || {_, Pid, _, _} <- supervisor:which_children(ssl2_channel_sup), is_pid(Pid)]
+        [Pid || {_, Pid, _, _} <- supervisor:which_children(Group), is_pid(Pid)]
     catch
         exit:_ -> []
     end.

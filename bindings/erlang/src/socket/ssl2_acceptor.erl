@@ -7,7 +7,7 @@
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, format_status/1]).
 
 -record(state, {
-    owner :: reference(),
+    owner :: {pid(), reference()},
     id :: pos_integer() | undefined,
     address :: {inet:ip_address(), inet:port_number()} | undefined,
     options :: ssl2_options:t() | undefined,
@@ -27,10 +27,10 @@
 
 -spec init(pid()) -> {ok, #state{}}.
 init(Owner) ->
-    {ok, #state{owner = monitor(process, Owner)}}.
+    {ok, #state{owner = {Owner, monitor(process, Owner)}}}.
 
 -spec handle_call(term(), gen_server:from(), #state{}) ->
-    {reply, term(), #state{}} | {noreply, #state{}} | {stop, normal, term(), #state{}}.
+    {reply, term(), #state{}} | {noreply, #state{}} | {stop, normal, #state{}} | {stop, normal, term(), #state{}}.
 handle_call({close, _}, _From, #state{closing = true} = State) ->
     %% The caller sees this process end.
     {noreply, State};
@@ -44,20 +44,25 @@ handle_call({close, Deadline}, _From, #state{id = Id, waiters = Waiters} = State
     _ = spawn_opt(fun() -> ssl2_engine:close_listener(Id, Deadline) end, [{monitor, [{tag, closed}]}]),
     Refuse = fun(Key, Acc) -> answer(Key, {error, closed}, Acc) end,
     {noreply, lists:foldl(Refuse, State#state{closing = true}, gb_trees:keys(Waiters))};
+handle_call(stop_if_orphan, _From, #state{owner = {Owner, _}} = State) ->
+    case is_process_alive(Owner) of
+        true -> {reply, ok, State};
+        false -> {stop, normal, State}
+    end;
 handle_call(describe, _From, #state{id = Id, address = Address, options = Options} = State) ->
     {reply, {ok, #{id => Id, address => Address, options => Options}}, State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
     {reply, ok, State#state{options = ssl2_options:merge(Options, Changes)}};
-handle_call({owner, Owner}, _From, #state{owner = Old} = State) ->
+handle_call({owner, Owner}, _From, #state{owner = {_, Old}} = State) ->
     demonitor(Old, [flush]),
-    {reply, ok, State#state{owner = monitor(process, Owner)}}.
+    {reply, ok, State#state{owner = {Owner, monitor(process, Owner)}}}.
 
 -spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
 handle_cast(_, State) ->
     {noreply, State}.
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
-handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner, closing = false} = State) ->
+handle_info({'DOWN', Ref, process, _, _}, #state{owner = {_, Ref}, closing = false} = State) ->
     {stop, normal, State};
 handle_info({closed, _, process, _, _}, State) ->
     {stop, normal, State};

@@ -22,7 +22,7 @@ listen(_, Port, _) ->
 check({ok, Tls}, Port, Options) ->
     Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
     case ssl2_tls:check(Tls, Deadline) of
-        ok -> start(request(Port, Options), Options#{tls := []}, Tls, Deadline);
+        ok -> start_when_free(request(Port, Options), Options#{tls := []}, Tls, Deadline);
         {error, _} = Error -> Error
     end;
 check({error, _} = Error, _, _) ->
@@ -35,6 +35,17 @@ request(Port, #{bind := Bind, socket := SocketOptions}) ->
         options => SocketOptions,
         shared => maps:get(shared, Bind, false)
     }.
+
+%% A supervisor may learn that a listener's owner has died, and listen again, before that listener has heard of it.
+start_when_free(Request, Options, Tls, Deadline) ->
+    case start(Request, Options, Tls, Deadline) of
+        {error, eaddrinuse} ->
+            Settle = fun(Pid) -> catch gen_server:call(Pid, stop_if_orphan, ssl2_deadline:left(Deadline)) end,
+            lists:foreach(Settle, ssl2_sup:listeners()),
+            start(Request, Options, Tls, Deadline);
+        Result ->
+            Result
+    end.
 
 start(Request, #{face := Face} = Options, Tls, Deadline) ->
     try ssl2_sup:start_listener(self()) of
