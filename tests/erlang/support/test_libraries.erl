@@ -1,21 +1,30 @@
-%% Ranch, Cowboy and Gun, which scripts/test fetches and puts on ERL_LIBS. Parts of Cowboy load on OTP 25 alone.
+%% Ranch, Cowboy, Gun and PropEr, which scripts/test puts on ERL_LIBS. Debian 12 builds them for OTP 25, and a recent
+%% OTP refuses some of their beams. Those hold their abstract code, so they are compiled again, next to this module.
 %%
 %%   init_per_suite(Config) -> test_libraries:with([cowboy], fun() -> test_pair:start(Config) end).
 -module(test_libraries).
 
--export([with/2]).
+-export([with/2, load/1]).
 
-%% Starts the applications and runs Fun, or skips on an OTP that cannot load them. On OTP 25 nothing is skipped.
+%% Starts the applications and runs Fun.
 with(Applications, Fun) ->
-    case erlang:system_info(otp_release) == "25" orelse lists:all(fun loads/1, Applications) of
-        true ->
-            [{ok, _} = application:ensure_all_started(Application) || Application <- Applications],
-            Fun();
-        false ->
-            {skip, "this OTP cannot load Debian 12's build of these libraries; put another on ERL_LIBS"}
-    end.
+    Beams = [Beam || Library <- [ranch, cowlib | Applications],
+                     Beam <- filelib:wildcard("*.beam", filename:join(code:lib_dir(Library), "ebin"))],
+    load([list_to_atom(filename:rootname(Beam)) || Beam <- lists:usort(Beams)]),
+    [{ok, _} = application:ensure_all_started(Application) || Application <- Applications],
+    Fun().
 
-loads(Application) ->
-    _ = application:load(Application),
-    {ok, Modules} = application:get_key(Application, modules),
-    code:ensure_modules_loaded(Modules) == ok.
+load(Modules) ->
+    [recompile(Module) || Module <- Modules, code:ensure_loaded(Module) =:= {error, badfile}],
+    ok = code:ensure_modules_loaded(Modules).
+
+%% Other suites may be doing the same at the same time: hence the rename.
+recompile(Module) ->
+    {ok, {Module, [{abstract_code, {_, Forms}}]}} = beam_lib:chunks(code:which(Module), [abstract_code]),
+    {ok, Module, Beam} = compile:noenv_forms([Form || Form <- Forms, not is_option(Form)], []),
+    File = filename:join(filename:dirname(code:which(?MODULE)), atom_to_list(Module) ++ ".beam"),
+    ok = file:write_file(File ++ os:getpid(), Beam),
+    ok = file:rename(File ++ os:getpid(), File),
+    {module, Module} = code:load_binary(Module, File, Beam).
+
+is_option(Form) -> element(1, Form) =:= attribute andalso element(3, Form) =:= compile.

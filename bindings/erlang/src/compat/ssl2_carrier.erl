@@ -77,11 +77,14 @@ init(Opener, Transport, Carrier) ->
 watch({ok, #{channel := Channel}}) -> monitor(process, Channel, [{tag, channel_down}]), ok;
 watch({error, closed}) -> self() ! ssl2_socket_closed, ok.
 
+%% An outer TLS connection is not half-closed along with the inner one, since its peer might close it altogether.
 loop(#state{writer = done, progress = Progress} = State) when Progress =/= open ->
     finish(State);
 loop(#state{transport = Transport, carrier = Carrier} = State) ->
     receive
-        {?MODULE, written} -> loop(State#state{writer = done});
+        {?MODULE, written} ->
+            _ = ssl2_transport:is_tls(Transport) orelse ssl2_transport:call(Transport, shutdown, [write]),
+            loop(State#state{writer = done});
         {?MODULE, look} -> look(State);
         ssl2_socket_closed -> look(State#state{progress = open});
         {channel_down, _, process, _, _} -> look(State#state{progress = open});
@@ -116,8 +119,8 @@ look(#state{carrier = Carrier, progress = Before, transport = Transport} = State
     end.
 
 finish(#state{transport = Transport, reading = Reading} = State) ->
-    _ = Reading andalso ssl2_transport:call(Transport, shutdown, [write]) =:= ok andalso
-        await_end(Transport, ssl2_deadline:new(?LINGER_MS)),
+    _ = ssl2_transport:is_tls(Transport) andalso ssl2_transport:call(Transport, shutdown, [write]),
+    _ = Reading andalso await_end(Transport, ssl2_deadline:new(?LINGER_MS)),
     close(State).
 
 await_end(Transport, Deadline) ->

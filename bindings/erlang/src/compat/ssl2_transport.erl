@@ -3,7 +3,7 @@
 %% A module named by `cb_info' need only export send/2, setopts/2, controlling_process/2 and close/1.
 -module(ssl2_transport).
 
--export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, call/3, event/2, take_messages/1]).
+-export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, is_tls/1, call/3, event/2, take_messages/1]).
 -export([inherited/1, addresses/1, ask/3]).
 
 -include("ssl2_sslsocket.hrl").
@@ -56,6 +56,10 @@ socket(#transport{socket = Socket}) -> Socket.
 -spec is_native(t()) -> boolean().
 is_native(#transport{module = Module, socket = Socket}) ->
     Module =:= socket orelse (Module =:= gen_tcp andalso is_port(Socket)).
+
+-spec is_tls(t()) -> boolean().
+is_tls(#transport{module = Module}) ->
+    lists:member(Module, [ssl, ssl2, ssl2_compat]).
 
 %% Calls the transport's function on its socket. One that it lacks gives `enotsup'.
 -spec call(t(), atom(), [term()]) -> term().
