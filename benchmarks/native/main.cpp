@@ -1,4 +1,5 @@
 // ssl2-bench's peer with no VM. It takes one step for each line of input, and answers with an Erlang term.
+#include <malloc.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -49,6 +50,7 @@ class Driver {
     if (name == "probe") return '"' + suite_name(read_target(words).open(Service::sink, 0).negotiated().cipher) + '"';
     if (name == "open") return open(words);
     if (name == "run") return run(read_limit(words));
+    if (name == "trim") return std::to_string(::malloc_trim(0));
     if (name != "close") throw std::invalid_argument("unknown step " + name);
     clients_.reset();
     servers_.clear();

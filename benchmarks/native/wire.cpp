@@ -9,6 +9,7 @@ namespace {
 constexpr std::uint16_t kX25519 = 29;
 constexpr std::byte kEndMark{255};
 constexpr std::size_t kSinkBufferBytes = 256 * 1024;
+constexpr std::uint64_t kEchoStartBytes = 64;
 constexpr std::uint64_t kLargestEcho = 1'000'000'000;
 
 using Number = std::array<std::byte, 8>;
@@ -40,10 +41,16 @@ void sink(Connection& connection) {
   }
 }
 
+// It holds no message's worth of memory while it waits.
 void echo(Connection& connection, std::uint64_t size) {
   if (size == 0 || size > kLargestEcho) return;
-  Bytes message(size);
-  while (receive_all(connection, message)) connection.send(message);
+  Bytes start(std::min(size, kEchoStartBytes));
+  while (receive_all(connection, start)) {
+    Bytes message = start;
+    message.resize(size);
+    if (!receive_all(connection, std::span(message).subspan(start.size()))) return;
+    connection.send(message);
+  }
 }
 
 }  // namespace

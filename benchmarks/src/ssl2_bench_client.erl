@@ -70,7 +70,9 @@ open({Profile, Ip, Port}, Service, Size, Mode) ->
 
 work({stream, Payload, _}, Socket, Rest) ->
     Batch = max(1, ?BYTES_PER_CLOCK_READ div byte_size(Payload)),
+    ssl2_bench_socket:set_nagle(Socket, true),
     {Count, []} = repeat(fun(N) -> send(Socket, Payload, N) end, Batch, Rest),
+    ssl2_bench_socket:set_nagle(Socket, false),
     case {Count * byte_size(Payload), ssl2_bench_wire:end_stream(Socket)} of
         {Bytes, Bytes} -> tally({Count, []}, byte_size(Payload));
         {Sent, Received} -> exit({bytes_sent, Sent, received, Received})

@@ -10,7 +10,7 @@
 -type step() ::
     {serve, ssl2_bench_workloads:t(), inet:ip_address(), inet:port_number()}
     | {probe | open | run, ssl2_bench_workloads:t(), inet:ip_address(), [inet:port_number()]}
-    | collect_garbage
+    | {collect_garbage, own | all}
     | close.
 
 -record(state, {
@@ -58,7 +58,10 @@ handle_call({run, #{kind := http} = Workload, Ip, [Port]}, _, #state{peer = Peer
     {reply, ssl2_bench_http:load(Peer, Workload, Ip, Port), State};
 handle_call({run, #{limit := Limit}, _, _}, _, #state{clients = Clients} = State) ->
     {reply, run(Clients, Limit), State};
-handle_call(collect_garbage, _, #state{clients = Clients} = State) ->
+handle_call({collect_garbage, all}, _, State) ->
+    lists:foreach(fun garbage_collect/1, processes()),
+    {reply, ok, State};
+handle_call({collect_garbage, own}, _, #state{clients = Clients} = State) ->
     lists:foreach(fun garbage_collect/1, [self() | Clients ++ ssl2_bench_server:processes()]),
     {reply, ok, State};
 handle_call(close, _, #state{clients = Clients, stoppers = Stoppers} = State) ->

@@ -62,14 +62,15 @@ bound({error, Reason}) -> ssl2_bench:fail("cannot listen: ~0tp", [Reason]).
 
 %% Returns a function that says how far memory has grown since now, if the workload has the metric.
 scales(Rig, #{metrics := Metrics} = Workload) ->
-    Before = weighs_memory(Workload) andalso memory_kib(Rig, ?IDLE_MS),
+    Before = weighs_memory(Workload) andalso memory_kib(Rig, all, ?IDLE_MS),
     fun(Metric, Key, PauseMs) ->
-        maps:from_list([{Key, memory_kib(Rig, PauseMs) - Before} || lists:member(Metric, Metrics)])
+        maps:from_list([{Key, memory_kib(Rig, own, PauseMs) - Before} || lists:member(Metric, Metrics)])
     end.
 
-%% The benchmark's own processes let go of their messages; the peer's are left to themselves.
-memory_kib(Rig, PauseMs) ->
-    _ = ssl2_bench_rig:step(Rig, collect_garbage),
+%% At first all processes drop what the VM's start has left, which would hide growth if it went later. After that the
+%% benchmark's own let go of their messages, and the peer's are left to themselves.
+memory_kib(Rig, Whose, PauseMs) ->
+    _ = ssl2_bench_rig:step(Rig, {collect_garbage, Whose}),
     timer:sleep(PauseMs),
     ssl2_bench_proc:memory_kib(ssl2_bench_rig:vm_pids(Rig) ++ ssl2_bench_rig:engine_pids(Rig)).
 

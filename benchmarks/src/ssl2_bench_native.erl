@@ -26,6 +26,8 @@ line({open, #{kind := Kind, connections := Connections, size := Size}, Ip, [Port
     io_lib:format("open ~s ~b ~s ~b ~b", [inet:ntoa(Ip), Port, Kind, Connections, Size]);
 line({run, #{limit := {Unit, Amount}}, _, _}) ->
     io_lib:format("run ~s ~w", [Unit, Amount]);
+line({collect_garbage, _}) ->
+    "trim";
 line(close) ->
     "close".
 

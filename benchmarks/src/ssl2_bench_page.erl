@@ -38,10 +38,8 @@ builds(AllResults) ->
     ].
 
 latest(Rows) ->
-    Latest = maps:from_list([{key(Row), Row} || Row <- Rows]),
-    [maps:get(Key, Latest) || Key <- lists:uniq(lists:map(fun key/1, Rows))].
-
-key(#{workload := Workload, metric := Metric, mode := Mode}) -> {Workload, Metric, Mode}.
+    Latest = maps:from_list([{label(Row), Row} || Row <- Rows]),
+    [maps:get(Label, Latest) || Label <- lists:uniq(lists:map(fun label/1, Rows))].
 
 build(#{environment := #{otp := Otp, engine := Engine, vms := Vms}}) ->
     Library =

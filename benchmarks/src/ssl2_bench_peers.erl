@@ -50,7 +50,7 @@ try_loading(Folder) ->
 %% Cowboy has no transport for fast_tls. The C++ client only blocks, so it takes a thread for each connection.
 -spec suits(t(), ssl2_bench_workloads:t()) -> boolean().
 suits(Peer, #{kind := http}) -> Peer =/= fast_tls andalso Peer =/= cpp;
-suits(cpp, #{mode := Mode, tuning := Tuning}) -> Mode =:= passive andalso Tuning =:= throughput;
+suits(cpp, #{mode := Mode, tuning := Tuning}) -> Mode =:= passive andalso Tuning =/= many;
 suits(_, #{}) -> true.
 
 %% ssl2 runs as it comes. The others get a large buffer, unless it would count against their memory.

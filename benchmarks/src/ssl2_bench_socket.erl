@@ -3,7 +3,7 @@
 -module(ssl2_bench_socket).
 
 -export([profile/3, listen/3, port/2, close_listener/2, accept/2, handshake/2, connect/3]).
--export([set_mode/2, send/2, recv/1, recv/2, negotiated/1, close/1]).
+-export([set_mode/2, set_nagle/2, send/2, recv/1, recv/2, negotiated/1, close/1]).
 -export_type([t/0, mode/0, profile/0]).
 
 -record(socket, {peer :: module(), handle :: term(), mode = passive :: mode()}).
@@ -79,6 +79,11 @@ set_mode(Socket, Mode) ->
     Socket#socket{mode = Mode}.
 
 activate(#socket{peer = Peer, handle = Handle}, Mode) -> (inet_module(Peer)):setopts(Handle, [{active, Mode}]).
+
+%% For a stream, which the other peers send at less cost if the kernel may merge their writes. ssl2 runs as it comes.
+-spec set_nagle(t(), boolean()) -> ok.
+set_nagle(#socket{peer = ssl2}, _) -> ok;
+set_nagle(#socket{peer = Peer, handle = Handle}, On) -> ok = (inet_module(Peer)):setopts(Handle, [{nodelay, not On}]).
 
 inet_module(gen_tcp) -> inet;
 inet_module(Peer) -> Peer.

@@ -33,7 +33,7 @@ named(Text) -> [Workload || #{name := Name} = Workload <- named("all"), atom_to_
 %% Most run for a time, not for a count, since the peers' speeds are up to a hundred times apart.
 table() ->
     Http = #{peers => [ssl2, ssl, gen_tcp], limit => {seconds, 10}},
-    Idle = #{peers => [ssl2, ssl, fast_tls, gen_tcp], limit => {count, 1}, tuning => idle},
+    Idle = #{limit => {count, 1}, tuning => idle},
     [
         workload(reference, stream, 10, 100 * ?MB, [throughput, vm_cpu, engine_cpu], #{limit => {count, 10}}),
         workload(stream_1mb, stream, 10, ?MB, [throughput], #{}),
@@ -83,6 +83,7 @@ limit({seconds, Seconds}, #{scale := Scale}) -> {seconds, Seconds * Scale}.
 -spec describe(t()) -> binary().
 describe(#{kind := Kind, connections := Connections, size := Size, limit := Limit} = Workload) ->
     iolist_to_binary([
+        ["Scale: " || maps:get(tuning, Workload) =:= many],
         activity(Kind, [times(Limit), bytes(Size)], connections(Connections)),
         case maps:get(mode, Workload, passive) of
             passive -> "";
