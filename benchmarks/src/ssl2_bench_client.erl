@@ -46,7 +46,9 @@ tell(Pid, Message) ->
     Pid ! Message,
     ok.
 
+%% Collected only when all are open, the heaps would leave holes that the VM cannot give back.
 live(Parent, Connection, Task) ->
+    garbage_collect(),
     Parent ! {?MODULE, opened, ok},
     receive
         {run, Rest} -> Parent ! {?MODULE, ran, work(Task, Connection, Rest)}

@@ -5,7 +5,7 @@
 -export([run/3, weighs_memory/1, add_up/1]).
 -export_type([sample/0]).
 
--type sample() :: #{atom() => number() | [integer()]}.
+-type sample() :: #{atom() => number() | [integer()] | #{vm | engine := integer()}}.
 
 -define(LOOPBACK, {127, 0, 0, 1}).
 %% One port takes only as many connections from one address as there are ephemeral ports.
@@ -64,15 +64,20 @@ bound({error, Reason}) -> ssl2_bench:fail("cannot listen: ~0tp", [Reason]).
 scales(Rig, #{metrics := Metrics} = Workload) ->
     Before = weighs_memory(Workload) andalso memory_kib(Rig, all, ?IDLE_MS),
     fun(Metric, Key, PauseMs) ->
-        maps:from_list([{Key, memory_kib(Rig, own, PauseMs) - Before} || lists:member(Metric, Metrics)])
+        maps:from_list([{Key, growth(Before, memory_kib(Rig, own, PauseMs))} || lists:member(Metric, Metrics)])
     end.
+
+growth(Before, Now) -> maps:map(fun(Where, KiB) -> KiB - maps:get(Where, Before) end, Now).
 
 %% At first all processes drop what the VM's start has left, which would hide growth if it went later. After that the
 %% benchmark's own let go of their messages, and the peer's are left to themselves.
 memory_kib(Rig, Whose, PauseMs) ->
     _ = ssl2_bench_rig:step(Rig, {collect_garbage, Whose}),
     timer:sleep(PauseMs),
-    ssl2_bench_proc:memory_kib(ssl2_bench_rig:vm_pids(Rig) ++ ssl2_bench_rig:engine_pids(Rig)).
+    #{
+        vm => ssl2_bench_proc:memory_kib(ssl2_bench_rig:vm_pids(Rig)),
+        engine => ssl2_bench_proc:memory_kib(ssl2_bench_rig:engine_pids(Rig))
+    }.
 
 with_cpu(Rig, Run) ->
     Groups = [{vm_cpu_seconds, ssl2_bench_rig:vm_pids(Rig)}, {engine_cpu_seconds, ssl2_bench_rig:engine_pids(Rig)}],

@@ -37,8 +37,8 @@ value(median_latency, #{latencies_ns := Latencies}) -> percentile(50, Latencies)
 value(p99_latency, #{latencies_ns := Latencies}) -> percentile(99, Latencies) / 1000;
 value(vm_cpu, #{vm_cpu_seconds := Seconds, bytes := Bytes}) -> Seconds / Bytes * 1.0e9;
 value(engine_cpu, #{engine_cpu_seconds := Seconds, bytes := Bytes}) -> Seconds / Bytes * 1.0e9;
-value(idle_memory, #{idle_kib := KiB, endpoints := Endpoints}) -> KiB / Endpoints;
-value(later_memory, #{later_kib := KiB, endpoints := Endpoints}) -> KiB / Endpoints.
+value(idle_memory, #{idle_kib := #{vm := Vm, engine := Engine}, endpoints := Ends}) -> (Vm + Engine) / Ends;
+value(later_memory, #{later_kib := #{vm := Vm, engine := Engine}, endpoints := Ends}) -> (Vm + Engine) / Ends.
 
 percentile(Percent, Values) ->
     lists:nth((length(Values) * Percent + 99) div 100, lists:sort(Values)).

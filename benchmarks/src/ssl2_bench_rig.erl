@@ -31,7 +31,7 @@ start_member(Peer, Engine, #{scratch := Scratch} = Flags) ->
     {ok, Vm, _} = peer:start(#{
         connection => standard_io,
         exec => filename:join([code:root_dir(), "bin", "erl"]),
-        args => ["+P", "1048576", "+Q", "262144"],
+        args => ["+P", "1048576", "+Q", "262144" | maps:get(vm_flags, Flags, [])],
         env => ssl2_bench_tls:environment(Peer, Scratch),
         wait_boot => ?BOOT_TIMEOUT_MS
     }),

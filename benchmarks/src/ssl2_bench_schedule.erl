@@ -46,7 +46,7 @@ take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flag
     {Outcome, Kept} =
         case ssl2_bench_measure:weighs_memory(Workload) of
             true ->
-                {Result, Used} = measure(Workload, Peer, Server, #{}, Flags),
+                {Result, Used} = measure(Workload, Peer, Server, #{}, Flags#{vm_flags => vm_flags(Workload)}),
                 lists:foreach(fun ssl2_bench_rig:stop/1, maps:values(Used)),
                 {Result, Rigs};
             false ->
@@ -54,6 +54,10 @@ take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flag
         end,
     io:format(standard_error, "~ts~n", [progress(Workload, Outcome)]),
     {{Workload, Peer, Outcome}, Kept}.
+
+%% The VM would keep a cache of the segments that a burst's own messages were in, whichever peer carried them.
+vm_flags(#{tuning := idle}) -> ["+MMmcs", "0"];
+vm_flags(#{}) -> [].
 
 %% A rig is kept for its peer's next turn, unless it has failed.
 measure(Workload, Peer, Server, Rigs, Flags) when is_map_key(Peer, Rigs) ->

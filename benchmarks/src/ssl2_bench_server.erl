@@ -46,9 +46,14 @@ accept(Profile, Listener) ->
 %% A failure needs no report here: its client has one.
 serve({ok, Socket}) ->
     case ssl2_bench_wire:await_greeting(Socket) of
-        {sink, _, Mode} -> ssl2_bench_wire:sink(ssl2_bench_socket:set_mode(Socket, Mode));
-        {echo, Size, Mode} -> echo(ssl2_bench_socket:set_mode(Socket, Mode), Size);
-        error -> ok
+        {sink, _, Mode} ->
+            ssl2_bench_wire:sink(ssl2_bench_socket:set_mode(Socket, Mode));
+        {echo, Size, Mode} ->
+            %% Memory is weighed on these, so they drop the handshake's garbage at once, as their clients do.
+            garbage_collect(),
+            echo(ssl2_bench_socket:set_mode(Socket, Mode), Size);
+        error ->
+            ok
     end,
     ssl2_bench_socket:close(Socket);
 serve({error, _}) ->
