@@ -218,7 +218,8 @@ listen_again_at_once(Config) ->
 reuseport(Config) ->
     Options = [{ip, ?LOOPBACK}, {reuseport, true} | identity(Config)],
     {ok, First} = ssl2:listen(0, Options),
-    {ok, Second} = ssl2:listen(Port = test_pair:port(First), Options),
+    Port = test_pair:port(First),
+    {ok, Second} = ssl2:listen(Port, Options),
     ?assertEqual({ok, [{reuseport, true}]}, ssl2:getopts(Second, [reuseport])),
     ?assertEqual({error, eaddrinuse}, ssl2:listen(Port, Options ++ [{reuseport, false}])),
     ok = ssl2:close(First),

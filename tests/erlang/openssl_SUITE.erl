@@ -42,12 +42,15 @@ download(Config) ->
 
 %% shutdown(write) delivers a large message to s_client, whose own close then ends the stream.
 half_close(Config) ->
-    {Socket, Program} = accept_s_client(Config, ["-quiet", "-verify_quiet", "-servername", "localhost"]),
+    {Socket, Program} = accept_s_client(Config, ["-quiet", "-verify_quiet"]),
     Data = test_stream:data(4 * ?MiB),
     ok = ssl2:send(Socket, Data),
     ok = ssl2:shutdown(Socket, write),
     {0, Output} = test_os:wait(Program),
-    test_stream:same(Data, Output),
+    %% Some versions begin with a line about the connection.
+    Banner = byte_size(Output) - byte_size(Data),
+    ?assert(Banner >= 0 andalso Banner < 100, Banner),
+    test_stream:same(Data, binary:part(Output, Banner, byte_size(Data))),
     ?assertEqual({error, closed}, recv(ssl2, Socket, 0)).
 
 accept_s_client(Config, Args) ->

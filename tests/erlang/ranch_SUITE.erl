@@ -102,7 +102,8 @@ as_a_client(Config) ->
 
 %% sendfile sends a whole file or a range, by name or from an open file, whose position it keeps.
 sendfile(Config) ->
-    Data = test_stream:data(Size = 3 * ?MiB + 5),
+    Size = 3 * ?MiB + 5,
+    Data = test_stream:data(Size),
     Name = test_certs:write(?config(priv_dir, Config), Data),
     {ok, File} = file:open(Name, [read, raw, binary]),
     {ok, 7} = file:position(File, 7),
@@ -179,7 +180,8 @@ bad_proxy_headers(Config) ->
 no_proxy_header_and_the_owner_dies(Config) ->
     Test = self(),
     Tcp = test_carrier:dial(start(Config, [], fun(Name) -> Test ! self(), ranch:recv_proxy_header(Name, infinity) end)),
-    test_wait:blocked(Connection = message()),
+    Connection = message(),
+    test_wait:blocked(Connection),
     exit(Connection, shutdown),
     ?assertEqual({<<>>, closed}, test_stream:drain(gen_tcp, Tcp)).
 

@@ -170,7 +170,7 @@ packet_changed_midway(Config) ->
 partial_packet_at_close(Config) ->
     {Ours, Peer} = pair(Config, [{packet, 2}]),
     ok = ssl:send(Peer, <<1:16, "a", 5:16, "bc">>),
-    ok = ssl:close(Peer),
+    hang_up(Peer),
     ok = ssl2:setopts(Ours, [{active, true}]),
     ?assertEqual([{ssl2, Ours, <<"a">>}, {ssl2_closed, Ours}], [message(), message()]).
 
@@ -348,7 +348,7 @@ calls_after_close(Config) ->
 peer_closes(Config) ->
     {Ours, Peer} = pair(Config, []),
     ok = ssl:send(Peer, "abc"),
-    ok = ssl:close(Peer),
+    hang_up(Peer),
     assert_rest(<<"abc">>, ssl2, Ours),
     ?assertEqual({error, closed}, ssl2:send(Ours, "a")),
     ?assertEqual(ok, ssl2:close(Ours)).
@@ -405,6 +405,9 @@ pair(Config, Options, PeerOptions) ->
             {Peer, Ours} = test_pair:connect(Config, maps:merge(Spec, Ends)),
             {Ours, Peer}
     end.
+
+%% A recent ssl:close/1 waits up to five seconds for the other end to close.
+hang_up(Peer) -> async(fun() -> ssl:close(Peer) end).
 
 take(Module, Socket, Length) ->
     {ok, Data} = recv(Module, Socket, Length),

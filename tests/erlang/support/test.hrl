@@ -1,5 +1,5 @@
 %% What nearly every suite starts with.
--compile([export_all, nowarn_export_all]).
+-compile([export_all, nowarn_export_all, nowarn_deprecated_catch]).
 -include_lib("stdlib/include/assert.hrl").
 
 -define(config(Key, Config), proplists:get_value(Key, Config)).

@@ -40,8 +40,7 @@ request(Port, #{bind := Bind, socket := SocketOptions}) ->
 start_when_free(Request, Options, Tls, Deadline) ->
     case start(Request, Options, Tls, Deadline) of
         {error, eaddrinuse} ->
-            Settle = fun(Pid) -> catch gen_server:call(Pid, stop_if_orphan, ssl2_deadline:left(Deadline)) end,
-            lists:foreach(Settle, ssl2_sup:listeners()),
+            _ = [call(Pid, stop_if_orphan, ssl2_deadline:left(Deadline)) || Pid <- ssl2_sup:listeners()],
             start(Request, Options, Tls, Deadline);
         Result ->
             Result
@@ -115,8 +114,11 @@ with_description(Listener, Fun) ->
     end.
 
 call(Listener, Request) ->
+    call(element(2, Listener), Request, infinity).
+
+call(Pid, Request, Timeout) ->
     try
-        gen_server:call(element(2, Listener), Request, infinity)
+        gen_server:call(Pid, Request, Timeout)
     catch
         exit:_ -> {error, closed}
     end.
