@@ -48,6 +48,18 @@ std::uint64_t read_memory(const Value& value) {
   return *bytes;
 }
 
+// Messages quote paths, so a key that was pasted in place of one must not be taken for one.
+fs::path read_path(const Value& value, const fs::path& folder) {
+  constexpr std::size_t kTicketKeyDigits = 64;
+  const std::string text = value.text();
+  const bool is_key =
+      text.size() >= kTicketKeyDigits && text.find_first_not_of("0123456789abcdefABCDEF") == std::string::npos;
+  if (is_key || text.find('\n') != std::string::npos || text.starts_with("-----BEGIN")) {
+    value.refuse("must be the path of a file, not its content");
+  }
+  return folder / text;
+}
+
 log::Level read_log_level(const Value& value) {
   if (value.text() == "info") return log::Level::kInfo;
   if (value.text() == "warning") return log::Level::kWarning;
@@ -94,7 +106,7 @@ Identity read_identity(const Value& table, const fs::path& folder) {
   table.allow_only({"certfile", "keyfile", "users", "groups"});
   const auto certfile = table.find("certfile");
   if (!certfile) table.refuse("needs a 'certfile'");
-  return {table.key(), folder / certfile->text(), folder / table.find("keyfile").value_or(*certfile).text(),
+  return {table.key(), read_path(*certfile, folder), read_path(table.find("keyfile").value_or(*certfile), folder),
           read_list(table, "users", read_user), read_list(table, "groups", read_group)};
 }
 
@@ -109,7 +121,7 @@ proto::Address read_metrics(const Value& table) {
 
 void read_tickets(const Value& table, const fs::path& folder, Config& config) {
   table.allow_only({"key_file", "rotate_seconds"});
-  if (const auto file = table.find("key_file")) config.ticket_key_file = folder / file->text();
+  if (const auto file = table.find("key_file")) config.ticket_key_file = read_path(*file, folder);
   if (const auto seconds = table.find("rotate_seconds")) {
     if (config.ticket_key_file) seconds->refuse("cannot be used with 'key_file', whose writer rotates the keys");
     config.ticket_rotation = std::chrono::seconds(seconds->integer(1, kMaxSeconds));

@@ -159,6 +159,7 @@ void Supervisor::tune(Worker& worker) const {
   proto::Order order;
   proto::Tuning& tuning = *order.mutable_tuning();
   if (const auto spin = settings_.config.spin_microseconds) tuning.set_spin_microseconds(*spin);
+  tuning.set_log_errors_only(settings_.config.log_level == log::Level::kError);
   worker.tell(order);
 }
 

@@ -69,7 +69,7 @@ void Channel::send(const proto::Event& event) {
 }
 
 void Channel::remove(Handle handle) {
-  accepted_from_.erase(handle);
+  ways_back_.erase(handle);
   streams_.remove(handle);
 }
 

@@ -70,7 +70,7 @@ class Channel final : private StreamHost, private Acceptor {
   void remove(Handle handle) override;
 
   void check_admission() override;
-  void accepted(RequestId id, ListenerId listener, ipc::Fd socket) override;
+  void accepted(RequestId id, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) override;
   void accept_failed(RequestId id, const proto::Error& error) override;
 
   // channel.cpp
@@ -105,7 +105,7 @@ class Channel final : private StreamHost, private Acceptor {
   StreamTable streams_;
   ConfigTable configs_;
   std::list<std::optional<Connector>> connectors_;
-  std::unordered_map<Handle, ListenerId> accepted_from_;
+  std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> ways_back_;
   std::size_t waiting_accepts_ = 0;
   std::optional<io::Peer> peer_;  // Gone once the client has.
   io::Watch doorbell_watch_;

@@ -15,7 +15,7 @@ void ConfigTable::define(std::uint64_t id, const std::string& encoded) {
     proto::TlsConfig config;
     if (!config.ParseFromString(encoded))
       throw Failure(proto::Error::BAD_REQUEST, "the TLS configuration is malformed");
-    // The charge lasts as long as the context, which connections may keep after it is dropped here.
+    // The charge lasts as long as the context, which handshakes may keep after it is dropped here.
     const auto held = std::make_shared<Charged>(account_.charge_configuration(encoded), nullptr);
     held->second = tls::compile(config, account_.uid(), keyring_);
     configs_[id] = std::shared_ptr<const tls::Context>(held, held->second.get());

@@ -20,11 +20,27 @@ bool is_fatal_to_accept(int number) {
 
 }  // namespace
 
-Listener::Listener(io::Loop& loop, ListenerId id, std::vector<ipc::Fd> fds)
-    : id_(id), socket_(std::move(fds.at(0))), watch_(loop, socket_.get(), [this] { serve(); }) {
+bool ReturnQueue::put(int socket) {
+  ipc::Fd copy(::fcntl(socket, F_DUPFD_CLOEXEC, 0));
+  if (!copy) return false;
+  if (ipc::send_with_descriptors(writing_end_.get(), std::array{'c'}, {&copy, 1}) < 0) {
+    overflow_.push_back(std::move(copy));
+  }
+  return true;
+}
+
+ipc::Fd ReturnQueue::take_overflow() {
+  if (overflow_.empty()) return {};
+  ipc::Fd socket = std::move(overflow_.front());
+  overflow_.pop_front();
+  return socket;
+}
+
+Listener::Listener(io::Loop& loop, std::vector<ipc::Fd> fds)
+    : socket_(std::move(fds.at(0))), watch_(loop, socket_.get(), [this] { serve(); }) {
   if (fds.size() < 3) return;
   returns_out_ = std::move(fds[1]);
-  returns_in_ = std::move(fds[2]);
+  returns_in_ = std::make_shared<ReturnQueue>(std::move(fds[2]));
   returns_watch_.emplace(loop, returns_out_.get(), [this] { serve(); });
 }
 
@@ -48,17 +64,6 @@ void Listener::accept(ClientId client, Acceptor& acceptor, RequestId id) {
   if (waiters_.size() == 1) serve();
 }
 
-bool Listener::give_back(int socket) {
-  if (!returns_in_) return false;
-  ipc::Fd copy(::fcntl(socket, F_DUPFD_CLOEXEC, 0));
-  if (!copy) return false;
-  // If the shared queue is full, this worker keeps the connection for its own next accept.
-  if (ipc::send_with_descriptors(returns_in_.get(), std::array{'c'}, {&copy, 1}) < 0) {
-    unreturned_.push_back(std::move(copy));
-  }
-  return true;
-}
-
 void Listener::serve() {
   for (int count = 0; count < kAcceptsPerTurn && !waiters_.empty() && serve_first(); ++count) {
   }
@@ -74,7 +79,7 @@ bool Listener::serve_first() {
     waiter.acceptor->check_admission();
     ipc::Fd socket = next_connection();
     if (!socket) return false;
-    waiter.acceptor->accepted(waiter.id, id_, std::move(socket));
+    waiter.acceptor->accepted(waiter.id, std::move(socket), returns_in_);
   } catch (const std::exception& exception) {
     waiter.acceptor->accept_failed(waiter.id, error_from(exception));
   }
@@ -83,12 +88,8 @@ bool Listener::serve_first() {
 }
 
 ipc::Fd Listener::next_connection() {
-  if (!unreturned_.empty()) {
-    ipc::Fd socket = std::move(unreturned_.front());
-    unreturned_.pop_front();
-    return socket;
-  }
   if (returns_out_) {
+    if (ipc::Fd socket = returns_in_->take_overflow()) return socket;
     std::array<char, 1> byte{};
     std::vector<ipc::Fd> returned;
     ipc::receive_with_descriptors(returns_out_.get(), byte, returned);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <set>
 #include <vector>
@@ -14,12 +15,29 @@ namespace ssl2::worker {
 using ClientId = std::uint64_t;
 using ListenerId = std::uint64_t;
 
+// Where a shared listener's unused connections go back to all workers. It outlives this worker's copy of the listener,
+// since the client that takes them may be known only to newer workers.
+class ReturnQueue {
+ public:
+  explicit ReturnQueue(ipc::Fd writing_end) : writing_end_(std::move(writing_end)) {}
+
+  // Returns false if it could not be kept.
+  bool put(int socket);
+  // One that the shared queue had no room for, or none.
+  ipc::Fd take_overflow();
+
+ private:
+  ipc::Fd writing_end_;
+  std::deque<ipc::Fd> overflow_;
+};
+
 // Whoever waits in an accept.
 class Acceptor {
  public:
   // Throws Failure if it cannot take a connection now; the connection then stays in the kernel's backlog.
   virtual void check_admission() = 0;
-  virtual void accepted(RequestId id, ListenerId listener, ipc::Fd socket) = 0;
+  // `way_back` is null unless the listener is shared.
+  virtual void accepted(RequestId id, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) = 0;
   virtual void accept_failed(RequestId id, const proto::Error& error) = 0;
 
  protected:
@@ -30,7 +48,7 @@ class Acceptor {
 class Listener {
  public:
   // `fds` are those of GrantListener.
-  Listener(io::Loop& loop, ListenerId id, std::vector<ipc::Fd> fds);
+  Listener(io::Loop& loop, std::vector<ipc::Fd> fds);
 
   void grant(ClientId client) { grants_.insert(client); }
   void revoke(ClientId client, const proto::Error& error);
@@ -39,8 +57,6 @@ class Listener {
 
   // The acceptor's accepts must be failed before it is destroyed.
   void accept(ClientId client, Acceptor& acceptor, RequestId id);
-  // Offers a connection to every worker again. Returns false if the listener is not shared.
-  bool give_back(int socket);
 
  private:
   struct Waiter {
@@ -53,13 +69,11 @@ class Listener {
   bool serve_first();
   ipc::Fd next_connection();
 
-  ListenerId id_;
   ipc::Fd socket_;
   ipc::Fd returns_out_;
-  ipc::Fd returns_in_;
+  std::shared_ptr<ReturnQueue> returns_in_;
   io::Watch watch_;
   std::optional<io::Watch> returns_watch_;
-  std::deque<ipc::Fd> unreturned_;
   std::set<ClientId> grants_;
   std::deque<Waiter> waiters_;
 };

@@ -25,6 +25,7 @@ class Worker {
   void grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds);
   void revoke(const proto::RevokeListener& order);
   void drain();
+  void tune(const proto::Tuning& order);
 
   bool serve_round();
   bool serve_one(Weight weight, std::size_t& rotation);
@@ -130,10 +131,7 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
     case proto::Order::kDrain:
       return drain();
     case proto::Order::kTuning:
-      if (order.tuning().has_spin_microseconds()) {
-        spinner_.set_limit(std::chrono::microseconds(order.tuning().spin_microseconds()));
-      }
-      break;
+      return tune(order.tuning());
     default:
       break;
   }
@@ -152,8 +150,7 @@ void Worker::add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds)
 
 void Worker::grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds) {
   if (fds.empty()) throw Failure(posix_error(EMFILE, "taking a listener"));
-  const ListenerId id = order.listener();
-  shared_.listeners.try_emplace(id, shared_.loop, id, std::move(fds)).first->second.grant(order.client());
+  shared_.listeners.try_emplace(order.listener(), shared_.loop, std::move(fds)).first->second.grant(order.client());
 }
 
 void Worker::revoke(const proto::RevokeListener& order) {
@@ -163,7 +160,12 @@ void Worker::revoke(const proto::RevokeListener& order) {
   if (found->second.grants().empty()) shared_.listeners.erase(found);
 }
 
-// The listeners stay, so that connections can still be given back through them.
+void Worker::tune(const proto::Tuning& order) {
+  const std::chrono::microseconds spin(order.spin_microseconds());
+  spinner_.set_limit(order.has_spin_microseconds() ? spin : Spinner::kDefaultLimit);
+  log::set_level(order.log_errors_only() ? log::Level::kError : log::Level::kWarning);
+}
+
 void Worker::drain() {
   shared_.draining = true;
   std::ranges::for_each(channels_, &Channel::announce_drain);

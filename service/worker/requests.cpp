@@ -128,8 +128,9 @@ void Channel::accept(RequestId id, ListenerId listener) {
   shared_.listeners.at(listener).accept(client_, *this, id);
 }
 
-void Channel::accepted(RequestId id, ListenerId listener, ipc::Fd socket) {
-  accepted_from_[open(id, std::make_shared<SocketCarrier>(loop(), std::move(socket)))] = listener;
+void Channel::accepted(RequestId id, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) {
+  const Handle handle = open(id, std::make_shared<SocketCarrier>(loop(), std::move(socket)));
+  if (way_back) ways_back_[handle] = std::move(way_back);
   --waiting_accepts_;
 }
 
@@ -188,11 +189,10 @@ void Channel::close(RequestId id, const proto::Close& request) {
 
 // The caller still closes this channel's copy.
 bool Channel::give_back(Handle handle) {
-  const auto origin = accepted_from_.find(handle);
-  if (origin == accepted_from_.end()) return false;
-  const auto listener = shared_.listeners.find(origin->second);
+  const auto way_back = ways_back_.extract(handle);
+  if (!way_back) return false;
   const Connection& accepted = connection(number_of(handle));
-  return listener != shared_.listeners.end() && accepted.untouched() && listener->second.give_back(accepted.socket());
+  return accepted.untouched() && way_back.mapped()->put(accepted.socket());
 }
 
 Stream& Channel::stream(std::uint64_t handle) const {

@@ -6,6 +6,7 @@
 %%
 %% start/1 returns once ssl2d accepts on its socket. It takes test_os's options, `socket' and `args'; the log is
 %% test_os:output(P). pids/1 gives the supervisor and then its workers, for test_proc and test_os:signal/2.
+%% `program' replaces ssl2d, and `through' is a command, such as prlimit, that executes it.
 %% frozen(Engine, Fun) runs Fun while all of them are stopped.
 -module(test_engine).
 
@@ -15,7 +16,8 @@ start() -> start(#{}).
 start(Options) ->
     Socket = maps:get(socket, Options, filename:join(test_os:temp_dir(), "engine.sock")),
     Args = ["--socket", Socket | maps:get(args, Options, ["--workers", "2"])],
-    Process = test_os:start(test_os:build("bin/ssl2d"), Args, Options),
+    Command = maps:get(through, Options, []) ++ [maps:get(program, Options, test_os:build("bin/ssl2d")) | Args],
+    Process = test_os:start(hd(Command), tl(Command), Options),
     test_wait:until(fun() ->
         case gen_tcp:connect({local, Socket}, 0, [local]) of
             {ok, Probe} -> gen_tcp:close(Probe);

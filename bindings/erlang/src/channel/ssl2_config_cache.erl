@@ -2,7 +2,7 @@
 %% Which TLS configurations a channel's worker has compiled, and under which ids.
 -module(ssl2_config_cache).
 
--export([new/0, use/2, forget/2, expire/1, clear/1, is_empty/1]).
+-export([new/0, use/2, forget/2, expire/1, is_empty/1]).
 
 %% A tree, because comparing a binary with itself is free and hashing a trust store is not.
 -record(cache, {
@@ -42,10 +42,6 @@ forget(Id, Cache) ->
 -spec expire(t()) -> {[id()], t()}.
 expire(#cache{clock = Now, expired_at = Then} = Cache) ->
     drop(fun({_, LastUse}) -> LastUse < Then end, Cache#cache{expired_at = Now}).
-
--spec clear(t()) -> {[id()], t()}.
-clear(Cache) ->
-    drop(fun(_) -> true end, Cache).
 
 -spec is_empty(t()) -> boolean().
 is_empty(#cache{entries = Entries}) ->

@@ -62,12 +62,11 @@ name_config(#{config := Config}, #requests{configs = Configs} = Requests) ->
 name_config(_, Requests) ->
     {#{}, Requests}.
 
-%% A configuration that was refused may compile later. Cached ones must not use up the quota for those in use.
+%% A configuration that was refused may compile later. One past the quota displaces no other.
 review_config(_, none, Requests) ->
     Requests;
-review_config(#{error := #{kind := quota}}, _, #requests{configs = Configs} = Requests) ->
-    drop_configs(ssl2_config_cache:clear(Configs), Requests);
-review_config(#{error := #{kind := Kind}}, Id, Requests) when Kind =:= option; Kind =:= denied; Kind =:= internal ->
+review_config(#{error := #{kind := Kind}}, Id, Requests)
+  when Kind =:= option; Kind =:= quota; Kind =:= denied; Kind =:= internal ->
     forget_config(Id, Requests);
 review_config(_, _, Requests) ->
     Requests.

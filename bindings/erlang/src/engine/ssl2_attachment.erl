@@ -96,8 +96,8 @@ attach_result(#{attached := #{protocol := Protocol, release := Release}}) ->
     Text = io_lib:format("the client (ssl2 ~s) speaks protocol ~b, but the engine (ssl2 ~s) chose protocol ~b",
                          [release(), ?NEWEST_PROTOCOL, Release, Protocol]),
     {refused, {version, lists:flatten(Text)}};
-attach_result(#{error := #{kind := Kind, text := Text}}) ->
-    {refused, {Kind, binary_to_list(Text)}};
+attach_result(#{error := Error}) ->
+    {refused, ssl2_error:from_engine(Error)};
 attach_result(_) ->
     {refused, eproto}.
 

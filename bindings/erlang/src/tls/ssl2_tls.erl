@@ -128,6 +128,8 @@ compile({ok, Tls}, Deadline) ->
             case ssl2_channel:call(Channel, #{config => config(Tls), check_config => #{}}, Deadline) of
                 {ok, _} -> ok;
                 {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
+                %% That worker has left, and the rotation may not have heard yet.
+                {error, closed} -> timer:sleep(1), compile_again(Tls, Deadline);
                 {error, _} = Error -> Error
             end;
         {error, _} = Error ->
@@ -135,6 +137,12 @@ compile({ok, Tls}, Deadline) ->
     end;
 compile({error, _} = Error, _) ->
     Error.
+
+compile_again(Tls, Deadline) ->
+    case ssl2_deadline:left(Deadline) of
+        0 -> {error, timeout};
+        _ -> compile({ok, Tls}, Deadline)
+    end.
 
 renew(#tls{files = Files} = Renewed, Tls) ->
     case check(Renewed, ssl2_deadline:new(?RENEWAL_TIMEOUT)) of

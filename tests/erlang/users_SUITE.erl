@@ -1,0 +1,129 @@
+%% VMs and commands of other Unix users. The suite needs root, or sudo without a password.
+-module(users_SUITE).
+
+-include("test.hrl").
+
+-define(NOBODY, {65534, []}).
+-define(GROUP, 54321).
+-define(MEMBER, {54322, [?GROUP]}).
+
+suite() -> [{timetrap, {minutes, 2}}].
+
+all() ->
+    [refused_by_default, admitted_by_name, admitted_by_group, identities_are_for_some, listeners_stay_with_their_user,
+     commands_are_for_the_operator, workers_change_user].
+
+init_per_suite(Config) ->
+    {ok, _} = application:ensure_all_started(ssl),
+    case test_user:available() of
+        true -> test_certs:standard(Config);
+        false -> {skip, "needs root, or sudo without a password"}
+    end.
+end_per_suite(_) -> ok.
+
+%% The socket's mode keeps others out. If that is widened, the engine still does.
+refused_by_default(_) ->
+    #{socket := Path} = test_host:start(),
+    Vm = test_user:vm(?NOBODY, [{engine, Path}, {attach_timeout, 200}]),
+    ?assertMatch({error, {{engine_unavailable, Path, eacces}, _}}, start(Vm)),
+    ok = file:change_mode(Path, 8#666),
+    ok = test_vm:call(Vm, application, set_env, [ssl2, attach_timeout, test_wait:bound()]),
+    {error, {{engine_unavailable, Path, {denied, Text}}, _}} = start(Vm),
+    ?assertEqual("the engine's configuration does not admit user nobody", Text).
+
+%% A user gets its own ports and quotas, and loses its connections when a reload no longer admits it.
+admitted_by_name(Config) ->
+    Port = free_port(),
+    Engine = test_host:start(["[[allow]]\nuser = 'nobody'\nlisteners = 1\nports = [0, ", integer_to_list(Port), "]"]),
+    Vm = attached(?NOBODY, Engine),
+    {error, {denied, Text}} = test_service:start(Vm, Port - 1, in_memory(Config)),
+    ?assertNotEqual(nomatch, string:find(Text, "user nobody listen on port " ++ integer_to_list(Port - 1))),
+    {_, Port} = test_service:start(Vm, Port, in_memory(Config)),
+    ?assertMatch({error, {quota, {listeners, _}}}, test_service:start(Vm, 0, in_memory(Config))),
+    Own = test_host:vm(Engine),
+    [{_, _}, {_, OwnPort}] = [{_, _} = test_service:start(Own, 0, in_memory(Config)) || _ <- [1, 2]],
+    [Theirs, Ours] = [test_service:connect(Each) || Each <- [Port, OwnPort]],
+    ok = test_service:echo(Theirs),
+    ?assertEqual(1, test_host:metric(Engine, "ssl2_connections{user=\"nobody\"")),
+    {0, _} = test_host:reload(Engine, ""),
+    ?assertEqual({error, closed}, test_stream:recv(ssl, Theirs, 0)),
+    ?assertEqual({error, econnrefused}, gen_tcp:connect(?LOOPBACK, Port, [])),
+    ok = test_service:echo(Ours).
+
+%% A rule for a group admits its members only. Without `ports' they may connect, but not listen.
+admitted_by_group(Config) ->
+    #{socket := Path} = Engine = test_host:start(["[[allow]]\ngroup = ", integer_to_list(?GROUP)]),
+    {_, Port} = test_service:start(test_host:vm(Engine), 0, in_memory(Config)),
+    Vm = attached(?MEMBER, Engine),
+    ?assertMatch({ok, _}, test_vm:call(Vm, test_pair, dial, [Port, #{}])),
+    ?assertMatch({error, {denied, _}}, test_service:start(Vm, 0, in_memory(Config))),
+    ?assertMatch({error, {{engine_unavailable, _, {denied, _}}, _}}, start(test_user:vm(?NOBODY, [{engine, Path}]))).
+
+%% A user serves with a key that it cannot read, if the identity names it or one of its groups.
+identities_are_for_some(Config) ->
+    #{keyfile := Keyfile, der := Der} = Cert = ?config(server, Config),
+    ok = file:change_mode(Keyfile, 8#600),
+    Engine = test_host:start(["[[allow]]\nuser = 54322\nports = [0]\n",
+                              test_host:identity("named", Cert, "users = [54322]"),
+                              test_host:identity("grouped", Cert, ["groups = [", integer_to_list(?GROUP), "]"]),
+                              test_host:identity("others", Cert, "users = ['nobody']"),
+                              test_host:identity("own", Cert, "")]),
+    Vm = attached(?MEMBER, Engine),
+    ?assertEqual({error, eacces}, test_vm:call(Vm, file, read_file, [Keyfile])),
+    [begin
+         {_, Port} = test_service:start(Vm, 0, [{identity, Name}]),
+         ?assertEqual({ok, Der}, ssl:peercert(test_service:connect(Port)))
+     end || Name <- [named, grouped]],
+    [?assertMatch({error, {options, {identity, _}}}, test_service:start(Vm, 0, [{identity, Name}]))
+     || Name <- [others, own]].
+
+%% A shared listener is not shared with another user.
+listeners_stay_with_their_user(Config) ->
+    Engine = test_host:start("[[allow]]\nuser = 'nobody'\nports = ['0-65535']"),
+    Options = [{shared, true} | in_memory(Config)],
+    {_, Port} = test_service:start(test_host:vm(Engine), 0, Options),
+    ?assertEqual({error, eaddrinuse}, test_service:start(attached(?NOBODY, Engine), Port, Options)).
+
+%% A user who may attach still may not see or command the engine.
+commands_are_for_the_operator(_) ->
+    #{socket := Path} = test_host:start("[[allow]]\nuser = 'nobody'"),
+    Ctl = test_user:public(test_os:build("bin/ssl2ctl")),
+    [?assertEqual({1, <<"ssl2ctl: only the engine's own user and root may do this\n">>},
+                  test_user:run(?NOBODY, [Ctl, "--socket", Path, Command]))
+     || Command <- ["status", "connections", "metrics", "reload", "upgrade"]].
+
+%% An engine started by root runs its workers as `worker_user', with no group or capability, and they serve.
+workers_change_user(Config) ->
+    Dir = test_os:temp_dir(),
+    [Path, File] = [filename:join(Dir, Name) || Name <- ["engine.sock", "ssl2d.toml"]],
+    test_host:configure(#{config => File}, ["workers = 1\nworker_user = 'nobody'\n", test_host:own_rule("")]),
+    %% The shell stops the engine when its input ends, as a user without root could not.
+    {Program, Args} = test_user:command(root, ["sh", "-c", "\"$@\" & read -r _; kill -KILL $!", "sh",
+                                               test_os:build("bin/ssl2d"), "--socket", Path, "--config", File]),
+    Process = test_os:start("sh", ["-c", "\"$@\"; exit", "sh", Program | Args]),
+    [Worker] = test_os:expect(Process, "worker (\\d+) is serving"),
+    {ok, Status} = file:read_file(["/proc/", Worker, "/status"]),
+    [?assertMatch({Line, {match, _}}, {Line, re:run(Status, Line, [multiline])})
+     || Line <- ["^Uid:(\t65534){4}$", "^Gid:(\t65534){4}$", "^Groups:\\s*$", "^CapPrm:\t0+$", "^NoNewPrivs:\t1$"]],
+    ?assertMatch({1, _}, test_user:run(?NOBODY, ["cat", "/proc/" ++ Worker ++ "/environ"])),
+    {_, Port} = test_service:start(test_host:vm(#{socket => Path}), 0, in_memory(Config)),
+    ok = test_service:request(Port),
+    test_os:write(Process, "\n"),
+    test_wait:until(fun() -> not test_proc:alive(list_to_integer(Worker)) end).
+
+attached(User, #{socket := Path}) ->
+    Vm = test_user:vm(User, [{engine, Path}]),
+    ok = start(Vm),
+    Vm.
+
+start(Vm) -> test_vm:call(Vm, application, start, [ssl2]).
+
+in_memory(Config) ->
+    #{der := Der, key := Key} = ?config(server, Config),
+    [{cert, Der}, {key, Key}].
+
+free_port() ->
+    {ok, Socket} = gen_tcp:listen(0, [{ip, ?LOOPBACK}]),
+    {ok, Port} = inet:port(Socket),
+    ok = gen_tcp:close(Socket),
+    Port.
