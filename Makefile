@@ -1,4 +1,5 @@
 # A thin front for CMake. `make` builds, optimised, and installs nothing.
+# `make package` also puts a .deb and a tarball into BUILD/packages.
 #   BUILD=DIR           the build folder
 #   BORINGSSL_ROOT=DIR  an installed BoringSSL, with include/ and lib/; or "packaged" for Debian's
 #   TARGETS=...         only these CMake targets
@@ -6,10 +7,13 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-.PHONY: all clean
+.PHONY: all package clean
 all:
 	@scripts/configure "$(BUILD)" -DBORINGSSL_ROOT="$(BORINGSSL_ROOT)" $(OPTIONS)
 	@cmake --build "$(BUILD)" -j$(JOBS) $(if $(TARGETS),--target $(TARGETS))
+
+package: all
+	@cpack --config "$(BUILD)/CPackConfig.cmake"
 
 clean:
 	rm -rf "$(BUILD)"

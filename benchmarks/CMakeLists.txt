@@ -13,9 +13,6 @@ add_custom_command(
   COMMAND_EXPAND_LISTS)
 add_custom_target(ssl2-bench ALL DEPENDS beams.stamp)
 
-install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/ssl2-bench DESTINATION bin)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ssl2_bench DESTINATION lib USE_SOURCE_PERMISSIONS)
-
 add_subdirectory(native)
 if(SSL2_TESTS)
   add_subdirectory(micro)

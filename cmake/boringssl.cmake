@@ -29,5 +29,6 @@ endif()
 
 find_package(Threads REQUIRED)
 add_library(boringssl INTERFACE)
+set_target_properties(boringssl PROPERTIES ssl2_root "${root}")
 target_include_directories(boringssl SYSTEM INTERFACE "${headers}")
 target_link_libraries(boringssl INTERFACE "${boringssl_ssl}" "${boringssl_crypto}" Threads::Threads)

@@ -11,6 +11,7 @@ add_custom_command(
   COMMAND ${ESCRIPT} tools/make_schema.escript src/channel/ssl2_protobuf.erl ${descriptors} ${schema}
   DEPENDS ssl2_generated ${descriptors} tools/make_schema.escript src/channel/ssl2_protobuf.erl
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+add_custom_target(ssl2_schema DEPENDS ${schema})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.erl)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS src/*.hrl)
@@ -35,5 +36,6 @@ add_custom_command(
   COMMENT "Compiling the Erlang modules"
   COMMAND_EXPAND_LISTS)
 add_custom_target(ssl2_beams ALL DEPENDS beams.stamp)
+add_dependencies(ssl2_beams ssl2_schema)
 
 add_subdirectory(nif)

@@ -1,0 +1,11 @@
+# Runs at install time. A tarball has no prefix, and its unit is written for /usr/local.
+set(prefix "${CMAKE_INSTALL_PREFIX}")
+if(prefix MATCHES "/_CPack_Packages/.*/usr$")
+  set(prefix /usr)
+elseif(prefix MATCHES "/_CPack_Packages/")
+  set(prefix /usr/local)
+endif()
+file(READ "${source}/ssl2d.service" unit)
+string(REPLACE "/usr/bin/ssl2" "${prefix}/bin/ssl2" unit "${unit}")
+file(WRITE "${scratch}/ssl2d.service" "${unit}")
+file(INSTALL "${scratch}/ssl2d.service" DESTINATION "${CMAKE_INSTALL_PREFIX}/lib/systemd/system")
