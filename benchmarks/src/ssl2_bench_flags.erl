@@ -20,7 +20,7 @@ flags() ->
         {count, "N", count, "messages per connection"},
         {seconds, "S", number, "send for this long, in place of a count"},
         {runs, "N", count, "interleaved runs of each measurement (default: 3)"},
-        {scale, "F", number, "multiplies the workloads' counts and durations, and the runs that weigh memory (default: 1)"},
+        {scale, "F", number, "multiplies counts and durations, and the runs that weigh memory (default: 1)"},
         {quick, "", switch, "short for --workloads table --scale 0.1"},
         {vms, "N", count, "run the workload in N VMs at once, on one engine"},
         {workers, "N", count, "the engine's workers (default: its own choice)"},

@@ -72,7 +72,8 @@ review_config(_, _, Requests) ->
     Requests.
 
 forget_config(none, Requests) -> Requests;
-forget_config(Id, #requests{configs = Configs} = Requests) -> drop_configs(ssl2_config_cache:forget(Id, Configs), Requests).
+forget_config(Id, #requests{configs = Configs} = Requests) ->
+    drop_configs(ssl2_config_cache:forget(Id, Configs), Requests).
 
 drop_configs({Ids, Configs}, Requests) ->
     lists:foreach(fun(Id) -> notify(#{drop_config => #{config_id => Id}}, Requests) end, Ids),

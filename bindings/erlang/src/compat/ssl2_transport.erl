@@ -16,7 +16,8 @@
 -opaque t() :: #transport{}.
 -export_type([t/0, callbacks/0]).
 
--define(INHERITED, [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close, linger]).
+-define(INHERITED, [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close,
+                    linger]).
 
 %% Whether it is a socket or a listener of this application, with either face.
 -spec is_ours(term()) -> boolean().

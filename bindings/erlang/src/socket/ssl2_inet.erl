@@ -36,7 +36,9 @@ ip(inet6, loopback) -> {0, 0, 0, 0, 0, 0, 0, 1};
 ip(_, Ip) -> Ip.
 
 -spec encode_option(atom(), term()) -> {ok, option()} | invalid | unknown.
-encode_option(raw, {Level, Name, Value}) when Level band 16#ffff =:= Level, Name band 16#ffff =:= Name, is_binary(Value) ->
+encode_option(raw, {Level, Name, Value}) when
+    Level band 16#ffff =:= Level, Name band 16#ffff =:= Name, is_binary(Value)
+->
     {ok, #{level => Level, name => Name, value => Value}};
 encode_option(raw, _) ->
     invalid;
