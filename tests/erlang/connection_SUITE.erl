@@ -11,9 +11,9 @@ all() ->
     [host_forms, next_address, sends_sni, source_address, refused, bad_host_or_port, connect_timeout, port_option,
      dual_stack, port_in_use, reuseaddr, backlog, bad_key_files, unknown_options, listener_options, accept_timeout,
      many_acceptors, acceptor_killed, closing_a_listener, listener_owner_exits, listener_changes_owner,
-     listen_again_at_once, reuseport,
-     handshake_timeout, before_the_handshake, no_client_certificate, half_close, half_close_active,
-     close_with_unread_input, errors_have_sentences, not_started].
+     listen_again_at_once, reuseport, handshake_timeout, before_the_handshake, no_client_certificate, half_close,
+     half_close_active, close_with_unread_input, errors_have_sentences, not_started, listener_is_no_connection,
+     raw_options].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -55,7 +55,7 @@ source_address(Config) ->
 %% A port where nothing listens gives econnrefused.
 refused(_) ->
     {Holder, Port} = unused_port(),
-    ?assertEqual({error, econnrefused}, test_pair:dial(Port, #{})),
+    ?assertEqual({error, econnrefused}, ssl2:connect(?LOOPBACK, Port, [])),
     socket:close(Holder).
 
 %% An unknown name is nxdomain, and a malformed host or port is an error rather than a connection to somewhere else.
@@ -319,6 +319,22 @@ not_started(Config) ->
          ?assertNotEqual(nomatch, string:find(ssl2:format_error(Reason), "start"), Reason)
      end || {Function, Args} <- [{listen, [0, identity(Config)]}, {connect, [?LOOPBACK, Port, [], bound()]}]],
     test_vm:stop(Vm).
+
+%% Calls that need a connection say so when given a listener.
+listener_is_no_connection(Config) ->
+    {Listener, _} = test_pair:listen(Config, #{}),
+    [?assertEqual({Function, {error, enotconn}}, {Function, apply(ssl2, Function, [Listener | Args])})
+     || {Function, Args} <- [{send, ["a"]}, {recv, [0]}, {shutdown, [write]}, {peername, []}, {peercert, []},
+                             {certificate_chain, []}, {connection_information, []}, {negotiated_protocol, []},
+                             {handshake, []}]].
+
+%% A raw option reaches the kernel, unless it is one that could use the engine's privileges, such as SO_MARK.
+raw_options(Config) ->
+    {Client, _} = test_pair:connect(Config, #{client_options => [{raw, 6, 4, <<77:32/native>>}]}),
+    ?assertEqual({ok, [{keepidle, 77}, {raw, 6, 4, <<77:32/native>>}]},
+                 ssl2:getopts(Client, [keepidle, {raw, 6, 4, 4}])),
+    ?assertEqual({error, enoprotoopt}, ssl2:setopts(Client, [{keepidle, 88}, {raw, 1, 36, <<1:32/native>>}])),
+    ?assertEqual({ok, [{keepidle, 77}]}, ssl2:getopts(Client, [keepidle])).
 
 identity(Config) -> test_certs:identity(?config(server, Config)).
 

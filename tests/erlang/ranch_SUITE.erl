@@ -13,7 +13,7 @@ all() ->
     [every_callback, echo, defaults, listen_errors, suspend_and_resume, several_listen_sockets, bad_clients,
      as_a_client, sendfile, proxy_header_with_the_hello, proxy_header_in_pieces, proxy_header_timeout,
      bad_proxy_headers, no_proxy_header_and_the_owner_dies, paused_handshake, cancelled_handshake, handshake_options,
-     version_1_listen_and_accept_ack, version_1_messages].
+     starttls, engine_killed, version_1_listen_and_accept_ack, version_1_messages].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ranch),
@@ -219,6 +219,32 @@ handshake_options(Config) ->
     {ok, Client} = test_pair:dial(Port, #{client => ssl, client_options => test_certs:identity(Cert)}),
     ok = ssl:send(Client, <<1, "a">>),
     ?assertEqual({{ok, Der}, {ok, <<"a">>}}, message()).
+
+%% A ranch_tcp connection is upgraded by this transport's handshake.
+starttls(Config) ->
+    Protocol = fun(Name) ->
+        {ok, Plain} = ranch:handshake(Name),
+        ok = ranch_tcp:send(Plain, "go"),
+        {ok, Socket} = ranch_ssl2:handshake(Plain, identity(Config), bound()),
+        echo_protocol:echo(ranch_ssl2, Socket)
+    end,
+    {ok, _} = ranch:start_listener(?MODULE, ranch_tcp, [{ip, ?LOOPBACK}], echo_protocol, Protocol),
+    Tcp = test_carrier:dial(ranch:get_port(?MODULE)),
+    {ok, <<"go">>} = recv(gen_tcp, Tcp, 2),
+    {ok, Client} = test_carrier:shake(Tcp),
+    assert_echoes(Client, <<"abc">>).
+
+%% When the whole engine is killed, connections end and Ranch's supervisor opens the listener again.
+engine_killed(Config) ->
+    Spec = #{client => ssl, ip => {127, 0, 0, 81}},
+    Port = start(Config, [{ip, {127, 0, 0, 81}}], []),
+    ok = ranch:stop_listener(?MODULE),
+    Port = start(Config, [{ip, {127, 0, 0, 81}}, {port, Port}], []),
+    [begin
+         Client = test_wait:until(fun() -> {ok, New} = test_pair:dial(Port, Spec), assert_echoes(New, <<"abc">>) end),
+         [test_os:signal(Pid, "KILL") || Kill, Pid <- test_engine:pids(embedded)],
+         [?assertEqual({error, closed}, recv(ssl, Client, 0)) || Kill]
+     end || Kill <- [true, false]].
 
 %% listen takes a list, and accept_ack shakes hands or, for a bad or silent client, exits normally.
 version_1_listen_and_accept_ack(Config) ->

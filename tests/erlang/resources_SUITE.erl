@@ -9,7 +9,7 @@ suite() -> [{timetrap, {minutes, 4}}].
 
 all() ->
     [failed_handshakes, abandoned_sockets, idle_after_a_burst, accepts_read_no_files, stall_is_seen, huge_binary,
-     huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets].
+     huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets, huge_string, beside_crypto].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -94,6 +94,23 @@ flood_of_tiny_packets(Config) ->
         [{ssl2, Server, <<"x">>} = test_wait:message() || <<_:16>> <= Packets],
         ok
     end).
+
+%% Nor does a long string, sent as one and received as one.
+huge_string(Config) ->
+    assert_smooth(Config, [list, {packet, 4}], binary_to_list(data(4 * ?MiB)), fun(Socket) ->
+        {ok, Got} = recv(ssl2, Socket, 0),
+        iolist_to_binary(Got)
+    end).
+
+%% crypto, ssl and ssl2 work in one VM, because the NIF neither brings nor exports any TLS symbol.
+beside_crypto(Config) ->
+    {Client, Server} = test_pair:connect(Config, #{client => ssl}),
+    test_stream:ping({ssl, Client}, {ssl2, Server}),
+    ?assertMatch(<<16#ba7816bf:32, _/binary>>, crypto:hash(sha256, "abc")),
+    Nif = filename:join(code:priv_dir(ssl2), "ssl2_nif.so"),
+    ?assertEqual({0, <<"nif_init\n">>}, test_os:run("nm", ["--dynamic", "--defined-only", "--just-symbols", Nif])),
+    {0, Headers} = test_os:run("objdump", ["--private-headers", Nif]),
+    ?assertMatch([{match, _}, nomatch], [re:run(Headers, ["NEEDED +lib", Name]) || Name <- ["c", "(ssl|crypto)"]]).
 
 assert_smooth(Config, Options, Data, Receive) ->
     {Client, Server} = test_pair:connect(Config, #{client_options => Options, server_options => Options}),

@@ -17,7 +17,7 @@ groups() ->
              active_from_the_start, active_to_passive, options_read_back, bad_options, socket_options, addresses,
              certificates, counters, new_owner, not_owner, owner_exits, close_flushes, close_wakes_a_reader,
              calls_after_close, peer_closes, shutdown_write, shutdown_read, shutdown_both, send_timeout,
-             send_timeout_close],
+             send_timeout_close, reply_after_half_close, linger_zero, lines, header],
     [{Name, [], Cases} || {Name, _} <- settings()].
 
 settings() ->
@@ -392,6 +392,36 @@ send_timeout_close(Config) ->
     Block = data(?MiB),
     Results = [ssl2:send(Ours, Block) || _ <- lists:seq(1, 64)],
     ?assertMatch([{error, timeout}, {error, closed} | _], lists:dropwhile(fun(R) -> R == ok end, Results)).
+
+%% With {exit_on_close, false}, the end of the peer's stream leaves the other direction open for a long reply.
+reply_after_half_close(Config) ->
+    {Ours, Peer} = pair(Config, [{exit_on_close, false}]),
+    ok = ssl:send(Peer, "request"),
+    ok = ssl:shutdown(Peer, write),
+    assert_rest(<<"request">>, ssl2, Ours),
+    Reply = data(?MiB),
+    ok = ssl2:send(Ours, Reply),
+    same(Reply, take(ssl, Peer, ?MiB)).
+
+%% With {linger, {true, 0}}, close drops what a peer that does not read has left queued.
+linger_zero(Config) ->
+    {Ours, Peer} = pair(Config, [{linger, {true, 0}}]),
+    ok = ssl2:send(Ours, binary:copy(data(1024), 32 * 1024)),
+    {Micros, ok} = timer:tc(ssl2, close, [Ours]),
+    ?assert(Micros < 4000000),
+    ?assert(byte_size(element(1, test_stream:drain(ssl, Peer))) < 32 * ?MiB).
+
+%% Lines are split wherever the records end, and one longer than packet_size ends the stream.
+lines(Config) ->
+    {Ours, Peer} = pair(Config, [{packet, line}, {packet_size, 10}]),
+    [ok = ssl:send(Peer, Part) || Part <- ["one\ntw", "o\n", "far too long a line\n"]],
+    ?assertEqual([{ok, <<"one\n">>}, {ok, <<"two\n">>}, {error, emsgsize}], [recv(ssl2, Ours, 0) || _ <- [1, 2, 3]]).
+
+%% `header' gives a packet's first bytes as list elements.
+header(Config) ->
+    {Ours, Peer} = pair(Config, [{packet, 1}, {header, 2}]),
+    ok = ssl:send(Peer, <<4, "abcd">>),
+    ?assertEqual({ok, [$a, $b | <<"cd">>]}, recv(ssl2, Ours, 0)).
 
 pair(Config, Options) -> pair(Config, Options, []).
 pair(Config, Options, PeerOptions) ->

@@ -38,8 +38,8 @@ connect(Connected, Options) ->
     ssl2_upgrade:connect(ssl2, Connected, Options, infinity).
 
 %% @doc With a host, a port and options, {@link connect/4} with no timeout. With a connected socket that the caller
-%% owns, options and a timeout, starts TLS on it as a client. The new socket takes over its options, and the old one must
-%% not be used again.
+%% owns, options and a timeout, starts TLS on it as a client. The new socket takes over its options, and the old one
+%% must not be used again.
 -spec connect(host() | connected(), inet:port_number() | [option()], [option()] | timeout()) ->
     {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
 connect(Connected, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
@@ -78,7 +78,9 @@ handshake(Socket) ->
 %% @doc Does the server's handshake on an accepted socket. If it fails, the socket is closed.
 -spec handshake(socket(), timeout()) -> ok | {paused, hello()} | {error, reason()}.
 handshake(Socket, Timeout) when ?is_socket(Socket), ?is_timeout(Timeout) ->
-    ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout)).
+    ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout));
+handshake(Listener, _) when ?is_listener(Listener) ->
+    {error, enotconn}.
 
 %% @doc Starts TLS as a server on a connected socket, as {@link connect/3} does as a client. On an accepted socket,
 %% adds the options to its listener's.
@@ -186,7 +188,8 @@ certificate_chain(Listener) when ?is_listener(Listener) -> {error, enotconn}.
 
 %% @doc The protocol that ALPN chose.
 -spec negotiated_protocol(socket()) -> {ok, binary()} | {error, reason()}.
-negotiated_protocol(Socket) when ?is_socket(Socket) -> ssl2_session:negotiated_protocol(Socket).
+negotiated_protocol(Socket) when ?is_socket(Socket) -> ssl2_session:negotiated_protocol(Socket);
+negotiated_protocol(Listener) when ?is_listener(Listener) -> {error, enotconn}.
 
 %% @doc What the handshake settled, without secrets.
 -spec connection_information(socket()) -> {ok, [{atom(), term()}]} | {error, reason()}.
