@@ -18,8 +18,8 @@ using Cell = std::atomic<std::uint64_t>;
 
 struct alignas(64) Totals {
   Cell connections;
-  Cell memory_bytes;
-  Cell ring_bytes;        // The part of memory_bytes that is reserved for rings.
+  Cell memory_bytes;      // Apart from rings.
+  Cell ring_bytes;        // Reserved, whether or not they have pages.
   Cell fingerprints_end;  // Those of the row's fingerprints that lie further on are all 0, which means free.
 };
 
@@ -75,8 +75,17 @@ Cell* record_fingerprint(Page& page, std::uint32_t row, std::uint64_t fingerprin
   return &cell;
 }
 
-void check(const char* quota, const Page& page, Cell Totals::*column, std::uint64_t limit) {
-  if (limit != kUnlimited && sum(page, column) > limit) throw_quota_reached(quota, limit);
+void check_connections(const Page& page) {
+  const std::uint64_t limit = page.max_connections;
+  if (limit != kUnlimited && sum(page, &Totals::connections) > limit) throw_quota_reached("connections", limit);
+}
+
+// Rings cannot shrink. Those reserved before a reload lowered the quota must not lock the user out.
+void check_memory(const Page& page) {
+  const std::uint64_t limit = page.max_memory_bytes;
+  if (limit == kUnlimited) return;
+  const std::uint64_t rings = std::min(sum(page, &Totals::ring_bytes), limit / 2);
+  if (sum(page, &Totals::memory_bytes) + rings > limit) throw_quota_reached("memory", limit);
 }
 
 class Entry {
@@ -131,7 +140,9 @@ void Ledger::clear_row(std::uint32_t row) {
   totals.fingerprints_end = 0;
 }
 
-std::uint64_t Ledger::memory_bytes() const { return sum(*page_, &Totals::memory_bytes); }
+std::uint64_t Ledger::memory_bytes() const {
+  return sum(*page_, &Totals::memory_bytes) + sum(*page_, &Totals::ring_bytes);
+}
 
 Row::Row(const ipc::Fd& ledger, std::uint32_t row) : page_(map(ledger)), row_(row) {
   if (row >= kRows) throw Failure(proto::Error::INTERNAL, "the ledger has no such row");
@@ -142,8 +153,8 @@ Row::Row(const ipc::Fd& ledger, std::uint32_t row) : page_(map(ledger)), row_(ro
 
 Charge Row::charge_connection() const {
   auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.connections = 1, .memory_bytes = kConnectionBytes});
-  check("connections", *page_, &Totals::connections, page_->max_connections);
-  check("memory", *page_, &Totals::memory_bytes, page_->max_memory_bytes);
+  check_connections(*page_);
+  check_memory(*page_);
   return entry;
 }
 
@@ -154,19 +165,18 @@ Charge Row::charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes)
   if (limit != kUnlimited && (cell == nullptr || distinct_fingerprints(*page_) > limit)) {
     throw_quota_reached("tls_configurations", limit);
   }
-  check("memory", *page_, &Totals::memory_bytes, page_->max_memory_bytes);
+  check_memory(*page_);
   return entry;
 }
 
 // A VM takes about a quarter of what is left, over all its channels, so that later ones find something too.
 std::pair<Charge, std::uint64_t> Row::reserve_rings(std::uint64_t wanted_bytes) const {
   const std::uint64_t limit = page_->max_memory_bytes;
-  const auto left = [&](std::uint64_t most, Cell Totals::*column) {
-    return most - std::min(most, sum(*page_, column));
-  };
-  const std::uint64_t available = std::min(left(limit / 2, &Totals::ring_bytes), left(limit, &Totals::memory_bytes));
+  const auto left = [](std::uint64_t most, std::uint64_t used) { return most - std::min(most, used); };
+  const std::uint64_t for_rings = std::min(limit / 2, left(limit, sum(*page_, &Totals::memory_bytes)));
+  const std::uint64_t available = left(for_rings, sum(*page_, &Totals::ring_bytes));
   const std::uint64_t bytes = std::min(wanted_bytes, available / (4 * page_->workers));
-  return {std::make_shared<Entry>(page_, row_, Entry::Amounts{.memory_bytes = bytes, .ring_bytes = bytes}), bytes};
+  return {std::make_shared<Entry>(page_, row_, Entry::Amounts{.ring_bytes = bytes}), bytes};
 }
 
 void throw_quota_reached(const std::string& quota, std::uint64_t limit) {

@@ -119,7 +119,8 @@ new_session(Port, Version) ->
 resumes(Port, Session) -> visit(Port, Session) == "Reused".
 
 visit(Port, Args) ->
-    Client = test_os:start("openssl", ["s_client", "-ign_eof", "-connect", "127.0.0.1:" ++ integer_to_list(Port) | Args]),
+    Address = "127.0.0.1:" ++ integer_to_list(Port),
+    Client = test_os:start("openssl", ["s_client", "-ign_eof", "-connect", Address | Args]),
     test_os:write(Client, "bye\n"),
     {0, _} = test_os:wait(Client),
     hd(test_os:expect(Client, "(New|Reused), TLSv1")).

@@ -82,7 +82,8 @@ failures_by_cause(Config) ->
      || _ <- [1, 2]],
     {ok, Tcp} = gen_tcp:connect(?LOOPBACK, Port, []),
     ok = gen_tcp:close(Tcp),
-    test_wait:equal(#{<<"unknown_ca">> => 2, <<"closed">> => 1}, fun() -> maps:get(handshake_failures, ssl2:stats()) end),
+    test_wait:equal(#{<<"unknown_ca">> => 2, <<"closed">> => 1},
+                    fun() -> maps:get(handshake_failures, ssl2:stats()) end),
     assert_line(element(2, ctl(Engine, ["metrics"])), "^ssl2_handshake_failures_total{.*,cause=\"unknown_ca\"} 2$"),
     assert_line(element(2, ctl(Engine, ["status"])), "^unknown_ca +2$").
 

@@ -27,7 +27,8 @@ worker_dies(Config) ->
     [Victim, Survivor] = test_engine:workers(Engine),
     Filter = io_lib:format(".[] | select(.worker == ~b) | .peer | split(\":\")[1]", [Victim]),
     Ports = [binary_to_integer(Each) || Each <- test_host:query(Engine, "connections", lists:flatten(Filter))],
-    {[_ | _] = Lost, [_ | _] = Kept} = lists:partition(fun(S) -> lists:member(test_pair:port(ssl, S), Ports) end, Sockets),
+    IsLost = fun(Socket) -> lists:member(test_pair:port(ssl, Socket), Ports) end,
+    {[_ | _] = Lost, [_ | _] = Kept} = lists:partition(IsLost, Sockets),
     test_os:signal(Victim, "KILL"),
     [?assertEqual({error, closed}, test_stream:recv(ssl, Socket, 0)) || Socket <- Lost],
     [ok = test_service:echo(Socket) || Socket <- Kept],
@@ -111,7 +112,8 @@ client_is_too_new(_) ->
     ok = gen_tcp:send(Socket, ssl2_protobuf:encode(request, #{id => 1, attach => Attach})),
     {ok, Reply} = gen_tcp:recv(Socket, 0, bound()),
     #{error := #{kind := version, text := Text}} = ssl2_protobuf:decode(event, Reply),
-    Expected = ["the client (ssl2 70.1) speaks protocol 70 to 72, but the engine (ssl2 ", release(), ") speaks protocol"],
+    Expected = ["the client (ssl2 70.1) speaks protocol 70 to 72, but the engine (ssl2 ", release(),
+                ") speaks protocol"],
     ?assertNotEqual(nomatch, string:prefix(Text, Expected)).
 
 %% A VM gives up at once on an engine that refuses its protocol or picks an unknown one, and says why.

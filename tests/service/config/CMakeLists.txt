@@ -1,0 +1,1 @@
+ssl2_test(config_test ssl2_config)

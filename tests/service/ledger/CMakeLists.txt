@@ -1,0 +1,1 @@
+ssl2_test(ledger_test ssl2_ledger)
