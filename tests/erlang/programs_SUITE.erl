@@ -22,7 +22,7 @@
 
 suite() -> [{timetrap, {minutes, 3}}].
 
-all() -> [server_and_client, ranch].
+all() -> [server_and_client, ranch, halt_after_a_large_send].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -56,6 +56,17 @@ ranch(Config) ->
     ?assertEqual({ok, <<"foo">>}, test_stream:recv(ssl, Client, 3)),
     test_os:write(Server, "\n"),
     ?assertEqual({0, <<>>}, test_os:wait(Server)).
+
+%% A very large message also arrives whole when its VM halts straight after send, and the reader is late.
+halt_after_a_large_send(Config) ->
+    {Listener, Port} = test_pair:listen([{server, ?config(cert, Config)}], #{server => ssl}),
+    Code = "application:start(ssl2), {ok, S} = ssl2:connect({127,0,0,1}, ~b, []), ssl2:send(S, binary:copy(~p, ~b)).",
+    Client = test_vm:eval(lists:flatten(io_lib:format(Code, [Port, <<"0123456">>, 4 * ?MiB]))),
+    {ok, Socket} = test_pair:accept(ssl, Listener),
+    timer:sleep(1500),
+    {Got, closed} = test_stream:drain(ssl, Socket),
+    test_stream:same(binary:copy(<<"0123456">>, 4 * ?MiB), Got),
+    ?assertMatch({0, _}, test_os:wait(Client)).
 
 %% Holds the lock until the case ends, and makes sure that no other program would get the client's connection.
 reserve(Port) ->

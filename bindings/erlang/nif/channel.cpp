@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <set>
 #include <thread>
+#include <utility>
 
 namespace ssl2::nif {
 namespace {
@@ -11,6 +12,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kSocketsPerSweepStep = 1024;
+// Without these, a peer that reads nothing, or very little, could keep a halting VM from ending.
+constexpr auto kExitPatience = 5s;
+constexpr auto kExitLimit = 60s;
 
 struct Registry {
   std::mutex mutex;
@@ -105,27 +109,34 @@ void Channel::set_exit_policy(bool wait_for_engine) {
 
 // erlang:halt/0 stops no application, so this is the only chance.
 void Channel::flush_all_at_exit() {
-  const auto deadline = std::chrono::steady_clock::now() + 1s;
+  using Clock = std::chrono::steady_clock;
+  const auto started = Clock::now();
+  auto progressed = started;
   const std::scoped_lock lock(registry().mutex);
-  for (bool done = false; !done && std::chrono::steady_clock::now() < deadline;) {
-    done = true;
-    for (Channel* channel : registry().channels) done = channel->flush_some(registry().wait_for_engine) && done;
-    if (!done) std::this_thread::sleep_for(100us);
+  for (std::size_t before = 0; Clock::now() < std::min(progressed + kExitPatience, started + kExitLimit);) {
+    std::size_t left = 0;
+    for (Channel* channel : registry().channels) left += channel->flush_some(registry().wait_for_engine);
+    if (left == 0) return;
+    if (std::exchange(before, left) != left) {
+      progressed = Clock::now();
+    } else {
+      std::this_thread::sleep_for(100us);
+    }
   }
 }
 
-// Returns true if nothing is left.
-bool Channel::flush_some(bool wait_for_engine) try {
+// Returns a measure of what is left, which is 0 if nothing is.
+std::size_t Channel::flush_some(bool wait_for_engine) try {
   const std::scoped_lock lock(mutex_);
-  bool done = true;
+  std::size_t left = 0;
   for (const auto& [slot, socket] : sockets_) {
     Budget budget(nullptr);
     socket->outbox.pump(nullptr, budget);
-    done = done && (wait_for_engine ? socket->outbox.consumed_by_engine() : socket->outbox.queued_bytes() == 0);
+    left += socket->outbox.queued_bytes() + (wait_for_engine && !socket->outbox.consumed_by_engine() ? 1 : 0);
   }
-  return done;
+  return left;
 } catch (const std::exception&) {
-  return true;
+  return 0;
 }
 
 }  // namespace ssl2::nif

@@ -35,7 +35,7 @@ class Channel {
 
  private:
   static void flush_all_at_exit();
-  bool flush_some(bool wait_for_engine);
+  std::size_t flush_some(bool wait_for_engine);
   Socket* find(shm::Slot slot);
 
   std::mutex mutex_;
