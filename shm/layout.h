@@ -33,7 +33,7 @@ class Violation : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-struct BlockId {
+struct alignas(std::uint64_t) BlockId {
   std::uint32_t size_class;
   std::uint32_t index;
 };
