@@ -13,6 +13,8 @@ namespace ssl2::ipc {
 
 // The most that a frame's 24-bit length can say. It bounds what a peer can make the other side buffer.
 inline constexpr std::size_t kMaxFrameBytes = (1U << 24U) - 1;
+// The largest event that a VM takes on a link. Without it one NIF call could copy for milliseconds.
+inline constexpr std::size_t kMaxEventBytes = std::size_t{2} << 20U;
 
 struct Frame {
   std::string payload;

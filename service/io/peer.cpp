@@ -16,8 +16,10 @@ Peer::Peer(Loop& loop, ipc::Fd socket, std::function<void(ipc::Frame)> on_frame,
 
 void Peer::send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds) {
   if (dropped_) return;
-  if (link_.unsent_bytes() > kMaxUnsentBytes) return drop();
-  link_.queue(message.SerializeAsString(), std::move(fds));
+  const std::string payload = message.SerializeAsString();
+  // A reply may quote its request, and so outgrow a frame.
+  if (link_.unsent_bytes() > kMaxUnsentBytes || payload.size() > ipc::kMaxFrameBytes) return drop();
+  link_.queue(payload, std::move(fds));
   if (!blocked_) flush();
 }
 

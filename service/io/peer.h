@@ -26,6 +26,8 @@ class Peer {
   [[nodiscard]] int fd() const { return link_.fd(); }
 
   void send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds = {});
+  // The peer is far behind in its reading. Whatever can wait should, or the peer will be dropped.
+  [[nodiscard]] bool congested() const { return link_.unsent_bytes() > kMaxUnsentBytes / 8; }
   // Handles every frame that has already been sent, without waiting for the loop.
   void receive_now();
   // Handles no more frames; `on_end` follows from the loop.

@@ -8,6 +8,9 @@
 namespace ssl2::tls {
 namespace {
 
+// For each connection. A server can send a ticket in 18 bytes, and each is passed on with a copy of the whole chain.
+constexpr std::uint8_t kMaxTickets = 32;
+
 // "NO_SHARED_CIPHER" becomes "no shared cipher".
 std::string describe_library_error(std::uint32_t code) {
   const char* name = code == 0 ? nullptr : ERR_reason_error_string(code);
@@ -25,7 +28,8 @@ void Wire::install_callbacks(SSL_CTX* context, bool log_keys) {
     of(ssl).alert_received_ = event == SSL_CB_READ_ALERT;
   });
   SSL_CTX_sess_set_new_cb(context, [](SSL* ssl, SSL_SESSION* session) {
-    if (SSL_is_server(ssl) || SSL_version(ssl) < TLS1_3_VERSION) return 0;
+    if (SSL_is_server(ssl) || SSL_version(ssl) < TLS1_3_VERSION || of(ssl).tickets_ == kMaxTickets) return 0;
+    ++of(ssl).tickets_;
     proto::TlsNotice notice;
     notice.set_ticket(encode_session(session));
     of(ssl).host_.notify(std::move(notice));

@@ -40,6 +40,7 @@ class Wire {
   bssl::UniquePtr<SSL> ssl_;
   std::string reason_;
   std::optional<std::uint8_t> alert_;
+  std::uint8_t tickets_ = 0;
   bool alert_received_ = false;
   bool failed_ = false;
 };

@@ -64,7 +64,11 @@ void Channel::guarded(const Work& work) {
   }
 }
 
+// A remote peer decides how large a ticket or a handshake's result is, and must not be able to end the channel with
+// them. So tickets are dropped, and handshakes wait, while the client is behind.
 void Channel::send(const proto::Event& event) {
+  const bool is_ticket = event.notice().notice().has_ticket();
+  if (is_ticket && (congested() || event.ByteSizeLong() > ipc::kMaxEventBytes)) return;
   if (peer_) peer_->send(event);
 }
 
@@ -79,6 +83,7 @@ void Channel::on_doorbell() {
 }
 
 bool Channel::serve(Weight weight) {
+  if (weight == Weight::handshake && congested()) return false;
   std::size_t turns = 0;
   guarded([&] {
     if (weight == Weight::light) collect_ready();

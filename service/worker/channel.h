@@ -76,6 +76,7 @@ class Channel final : private StreamHost, private Acceptor {
   // channel.cpp
   template <typename Work>
   void guarded(const Work& work);
+  [[nodiscard]] bool congested() const { return peer_ && peer_->congested(); }
   void on_doorbell();
   void collect_ready();
   void sweep();

@@ -1,5 +1,6 @@
 #include "service/worker/connection.h"
 
+#include "ipc/link.h"
 #include "service/failure.h"
 
 namespace ssl2::worker {
@@ -10,6 +11,7 @@ using namespace std::chrono_literals;
 // A connection that moves more than this in a turn waits behind those that move less.
 constexpr std::size_t kLightBytes = std::size_t{16} * 1024;
 constexpr std::size_t kHandshakeReadBytes = std::size_t{16} * 1024;
+constexpr std::size_t kIdBytes = 11;  // The most that a request's id adds to its reply.
 
 // Ends a wire's turn however the scope is left: the next connection must find the shared buffers empty.
 class WireTurn {
@@ -149,6 +151,8 @@ bool Connection::handshake_turn() {
   wire_.flush();
   if (step == tls::Session::Step::failed) {
     fail_request(session_->error());
+  } else if (event.ByteSizeLong() + kIdBytes > ipc::kMaxEventBytes) {
+    fail_request(posix_error(EMSGSIZE, "the peer's certificates are too large to pass on"));
   } else if (step != tls::Session::Step::needs_input) {
     phase_ = step == tls::Session::Step::paused ? Phase::paused : Phase::established;
     timer_.reset();

@@ -27,10 +27,7 @@ class Descriptor {
 // call service(). The frames' content is Erlang's business.
 class Link {
  public:
-  // Without this limit a faulty engine could make one call copy for milliseconds.
-  static constexpr std::size_t kMaxEventBytes = std::size_t{2} << 20U;
-
-  explicit Link(ipc::Fd socket) : link_(std::in_place, std::move(socket), kMaxEventBytes) {}
+  explicit Link(ipc::Fd socket) : link_(std::in_place, std::move(socket), ipc::kMaxEventBytes) {}
 
   void start(Env env);
   void send(Env env, Bytes payload, std::vector<ipc::Fd> fds);
