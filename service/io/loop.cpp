@@ -9,12 +9,23 @@
 
 #include <list>
 
+#include "service/io/interrupter.h"
+
 namespace ssl2::io {
 
 namespace asio = boost::asio;
 using Executor = asio::io_context::executor_type;
 using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
 using ErrorCode = boost::system::error_code;
+
+namespace {
+
+void call(const Callback& callback) {
+  interrupter::loop_wakes();
+  callback();
+}
+
+}  // namespace
 
 struct Loop::State {
   struct Signal {
@@ -28,7 +39,7 @@ struct Loop::State {
       set.async_wait([this](const ErrorCode& error, int) {
         if (error) return;
         await();
-        callback();
+        call(callback);
       });
     }
   };
@@ -42,7 +53,9 @@ struct Loop::State {
 Loop::Loop() : state_(std::make_unique<State>()) {}
 Loop::~Loop() = default;
 
-void Loop::run() { state_->context.run(); }
+void Loop::run() {
+  while (!stopped()) wait_one();
+}
 
 // Asio's own poll() goes on while callbacks keep coming, so one busy peer could keep it from returning.
 bool Loop::poll() {
@@ -54,10 +67,17 @@ bool Loop::poll() {
   return true;
 }
 
-void Loop::wait_one() { state_->context.run_one(); }
+void Loop::wait_one() {
+  interrupter::loop_sleeps();
+  state_->context.run_one();
+  interrupter::loop_wakes();
+}
+
 void Loop::stop() { state_->context.stop(); }
 bool Loop::stopped() const { return state_->context.stopped(); }
-void Loop::post(Callback callback) { asio::post(state_->context, std::move(callback)); }
+void Loop::post(Callback callback) {
+  asio::post(state_->context, [callback = std::move(callback)] { call(callback); });
+}
 
 void Loop::on_signal(int signal, Callback callback) {
   state_->signals.emplace_back(state_->context, signal, std::move(callback)).await();
@@ -75,7 +95,7 @@ struct Watch::State {
     if (std::exchange(direction.awaited, true)) return;
     self->descriptor.async_wait(type, [self, &direction](const ErrorCode&) {
       direction.awaited = false;
-      if (self->descriptor.is_open()) direction.callback();
+      if (self->descriptor.is_open()) call(direction.callback);
     });
   }
 
@@ -110,7 +130,7 @@ void Timer::start(std::chrono::milliseconds delay, Callback callback) {
   state_->callback = std::move(callback);
   state_->timer.expires_after(delay);
   state_->timer.async_wait([state = state_, round = ++state_->round](const ErrorCode&) {
-    if (state->round == round) std::exchange(state->callback, nullptr)();
+    if (state->round == round) call(std::exchange(state->callback, nullptr));
   });
 }
 

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "ipc/fd.h"
+#include "service/io/interrupter.h"
 
 namespace ssl2::ssl2d {
 namespace {
@@ -62,6 +63,7 @@ void prepare_supervisor(bool shared) {
   ignore(SIGPIPE);
   ignore(SIGHUP);
   unblock_signals();
+  io::interrupter::start();
   raise_descriptor_limit();
   keep_memory_private(shared);
 }
@@ -71,6 +73,7 @@ void prepare_worker(bool shared, const std::optional<config::User>& user) {
   // These often reach a whole process group. The supervisor decides what follows from them.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) ignore(signal);
   unblock_signals();
+  io::interrupter::start();
   if (user) become(*user);
   if (shared) drop_capabilities();
   check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot give up new privileges");
