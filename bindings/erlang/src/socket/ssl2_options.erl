@@ -92,7 +92,13 @@ answer(Names, Values, {ok, #{options := #{options := Answers}}}) ->
         (Name, Rest) when is_map_key(Name, Values) -> {{Name, map_get(Name, Values)}, Rest};
         (Name, [Answer | Rest]) -> {ssl2_inet:decode_option(Name, Answer), Rest}
     end,
-    {ok, element(1, lists:mapfoldl(Pick, Answers, Names))};
+    try
+        {ok, element(1, lists:mapfoldl(Pick, Answers, Names))}
+    catch
+        error:function_clause -> {error, eproto}
+    end;
+answer(_, _, {ok, _}) ->
+    {error, eproto};
 answer(_, _, {error, _} = Error) ->
     Error.
 

@@ -128,6 +128,8 @@ read_plain(Socket, Deadline) ->
             case result(call(Socket, {read_plain, #{}}, #{}, Deadline)) of
                 {ok, #{plain := Bytes}} ->
                     {ok, Bytes};
+                {ok, _} ->
+                    {error, eproto};
                 {error, Reason} ->
                     Reason =:= timeout andalso abort(Socket),
                     {error, Reason}

@@ -26,9 +26,10 @@ suites() ->
      || {Number, Exchange, Cipher, Prf, Rfc, OpenSsl} <- suite_table()
     ].
 
--spec suite(pos_integer()) -> suite().
+%% A newer engine may know more suites.
+-spec suite(non_neg_integer()) -> suite() | non_neg_integer().
 suite(Number) ->
-    element(2, lists:keyfind(Number, 1, suites())).
+    hd([Suite || {Known, Suite, _, _} <- suites(), Known =:= Number] ++ [Number]).
 
 %% Takes every form that `ssl' takes, and leaves out the suites that the engine lacks. Fails on anything else.
 -spec suite_numbers(term()) -> [pos_integer()].
