@@ -15,11 +15,8 @@ all() ->
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
 
-%% Two pairs, so that every worker of a small engine has one end.
-init_per_testcase(_, Config) -> [{bystanders, [test_pair:connect(Config) || _ <- [1, 2]]} | Config].
-
-end_per_testcase(_, Config) ->
-    try assert_unharmed(Config) catch error:Reason -> {fail, {bystander, Reason}} end.
+init_per_testcase(_, Config) -> test_pair:add_bystanders(Config).
+end_per_testcase(_, Config) -> test_pair:check_bystanders(Config).
 
 %% Plaintext or garbage sent to a TLS port is an alert for the server, and the sender is disconnected.
 plaintext_to_a_server(Config) ->
@@ -157,6 +154,3 @@ reader_killed(Config) ->
     test_wait:kill(Reader),
     ok = ssl2:send(Peer, "def"),
     ?assertEqual({ok, <<"abcdef">>}, recv(ssl2, Ours, 6)).
-
-assert_unharmed(Config) ->
-    [test_stream:ping({ssl2, Client}, {ssl2, Server}) || {Client, Server} <- ?config(bystanders, Config)].

@@ -6,14 +6,15 @@
 %% dial/1 makes a plain connection to a port, and shake/1,2 runs ssl's client handshake on one.
 -module(test_carrier).
 
--export([connect/2, dial/1, shake/1, shake/2, reset/1]).
+-export([connect/2, connect/3, dial/1, shake/1, shake/2, reset/1]).
 
-connect(Config, Options) ->
+connect(Config, Options) -> connect(Config, Options, []).
+connect(Config, Options, PeerOptions) ->
     {Listener, Port} = test_pair:listen(Config, #{server_options => Options}),
     Tcp = dial(Port),
     {ok, Ours} = ssl2:accept(Listener, test_wait:bound()),
     Handshake = test_wait:async(fun() -> ssl2:handshake(Ours, test_wait:bound()) end),
-    {ok, Peer} = shake(Tcp),
+    {ok, Peer} = shake(Tcp, PeerOptions),
     ok = test_wait:await(Handshake),
     ok = ssl2:close(Listener),
     {Ours, Peer, Tcp}.

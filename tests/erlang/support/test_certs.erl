@@ -26,7 +26,7 @@
 %%   extensions => [{OidTuple, Critical, Der}]          more extensions; see test_der
 -module(test_certs).
 
--export([root/2, intermediate/2, leaf/2, client/2, self_signed/2, crl/2, crl/3]).
+-export([root/2, intermediate/2, leaf/2, client/2, padded/2, self_signed/2, crl/2, crl/3]).
 -export([standard/1, identity/1, trust/1, pem/2, write/2]).
 
 -include_lib("public_key/include/public_key.hrl").
@@ -42,6 +42,7 @@ root(Dir, Options) -> issue({self, Dir}, maps:merge(?CA, Options)).
 intermediate(Issuer, Options) -> issue(Issuer, maps:merge(?CA, Options)).
 leaf(Issuer, Options) -> issue(Issuer, maps:merge(?LEAF, Options)).
 client(Issuer, Options) -> leaf(Issuer, maps:merge(#{names => [], purposes => [client]}, Options)).
+padded(Issuer, Bytes) -> leaf(Issuer, #{extensions => [{{1, 2, 3, 4}, false, <<0:Bytes/unit:8>>}]}).
 self_signed(Dir, Options) -> issue({self, Dir}, maps:merge(?LEAF, Options)).
 
 %% Issuer's list of the Revoked certificates, as #{der, pem, file}. Takes the options `valid' and `digest'.

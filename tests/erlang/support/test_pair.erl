@@ -13,6 +13,7 @@
 -module(test_pair).
 
 -export([start/1, stop/0, connect/1, connect/2, attempt/2, listen/2, accept/2, dial/2, port/1, port/2]).
+-export([add_bystanders/1, check_bystanders/1]).
 
 start(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -69,6 +70,18 @@ dial(Port, Spec) ->
     Defaults = [{verify, verify_none} || Module /= ssl2] ++ defaults(Module, Spec),
     Options = override(Defaults, maps:get(client_options, Spec, [])),
     Module:connect(maps:get(host, Spec, ip(Spec)), Port, Options, test_wait:bound()).
+
+%% For init_per_testcase: two pairs, so that every worker of a small engine has one end.
+add_bystanders(Config) -> [{bystanders, [connect(Config) || _ <- [1, 2]]} | Config].
+
+%% For end_per_testcase.
+check_bystanders(Config) ->
+    Ping = fun({Client, Server}) -> test_stream:ping({ssl2, Client}, {ssl2, Server}) end,
+    try
+        lists:foreach(Ping, proplists:get_value(bystanders, Config))
+    catch
+        error:Reason -> {fail, {bystander, Reason}}
+    end.
 
 port(Socket) -> port(ssl2, Socket).
 port(Module, Socket) ->

@@ -2,6 +2,7 @@
 %%
 %%   data(Size)                      random bytes, quickly
 %%   recv(Module, S, Length)         with the default bound
+%%   next(S, Active)                 what an ssl2 socket gives next, as recv would return it
 %%   drain(Module, S)                everything up to the end: {Bytes, Reason}
 %%   collect(S, Size)                Size bytes from ssl2's active messages
 %%   ping({Module, A}, {Module, B})  asserts that data crosses both ways
@@ -9,7 +10,7 @@
 %%   same(Expected, Got)             compares binaries too large to print
 -module(test_stream).
 
--export([data/1, recv/3, drain/2, collect/2, ping/2, fill/1, same/2]).
+-export([data/1, recv/3, next/2, drain/2, collect/2, ping/2, fill/1, same/2]).
 
 %% Repeats with a prime period, so that no misplaced block or record goes unseen.
 data(Size) ->
@@ -17,6 +18,15 @@ data(Size) ->
     binary:part(binary:copy(crypto:strong_rand_bytes(min(Size, Period)), Size div Period + 1), 0, Size).
 
 recv(Module, Socket, Length) -> Module:recv(Socket, Length, test_wait:bound()).
+
+next(Socket, false) ->
+    recv(ssl2, Socket, 0);
+next(Socket, true) ->
+    case test_wait:message() of
+        {ssl2, Socket, Data} -> {ok, Data};
+        {ssl2_error, Socket, Reason} -> {error, Reason};
+        {ssl2_closed, Socket} -> {error, closed}
+    end.
 
 drain(Module, Socket) -> drain(Module, Socket, []).
 drain(Module, Socket, Parts) ->
