@@ -9,7 +9,7 @@
 -type handle() :: tuple().
 -export_type([t/0, handle/0]).
 
--spec wrap(t(), ssl2_nif:stream() | pid()) -> handle().
+-spec wrap(t(), ssl2_nif:stream() | pid() | tuple()) -> handle().
 wrap(ssl2, Identity) -> {ssl2_socket, Identity};
 wrap(ssl, Identity) -> erlang:make_tuple(sslsocket_arity(), undefined, [{1, sslsocket}, {2, Identity}]).
 

@@ -4,8 +4,11 @@
 
 -export([hide_status/1, without_data/2]).
 
+-type status() :: #{state => term(), message => term(), reason => term(), log => list()}.
+-export_type([status/0]).
+
 %% For the format_status/1 of a server whose state or messages hold TLS configurations.
--spec hide_status(map()) -> map().
+-spec hide_status(status()) -> status().
 hide_status(Status) ->
     maps:merge(Status, maps:with(maps:keys(Status), #{state => hidden, message => hidden, log => []})).
 

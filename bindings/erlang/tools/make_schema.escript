@@ -40,7 +40,6 @@ field(Field) ->
     Rule = maps:get(one(4, Field), #{1 => one, 3 => repeated}),
     {binary_to_atom(one(1, Field)), one(3, Field), Rule, type(one(5, Field), Field), all(9, Field) =/= []}.
 
-type(1, _) -> double;
 type(Type, _) when Type =:= 3; Type =:= 5 -> int;
 type(Type, _) when Type =:= 4; Type =:= 13 -> uint;
 type(8, _) -> bool;
@@ -58,7 +57,7 @@ defaults(Fields, Enums) ->
 default(repeated, _, _) -> [[]];
 default(one, {message, _}, _) -> [];
 default(one, {enum, Name}, Enums) -> [Atom || {Atom, 0} <- proplists:get_value(Name, Enums)];
-default(one, Type, _) -> [maps:get(Type, #{uint => 0, int => 0, double => 0.0, bool => false, bytes => <<>>})].
+default(one, Type, _) -> [maps:get(Type, #{uint => 0, int => 0, bool => false, bytes => <<>>})].
 
 snake(Name) ->
     list_to_atom(string:lowercase(re:replace(Name, "([a-z0-9])([A-Z])", "\\1_\\2", [global, {return, list}]))).

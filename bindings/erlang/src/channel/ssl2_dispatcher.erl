@@ -59,7 +59,7 @@ terminate(Reason, #state{channel = Channel, sockets = Sockets, requests = Reques
     end,
     maps:foreach(End, Sockets).
 
--spec format_status(map()) -> map().
+-spec format_status(ssl2_secrets:status()) -> ssl2_secrets:status().
 format_status(Status) ->
     ssl2_secrets:hide_status(Status).
 

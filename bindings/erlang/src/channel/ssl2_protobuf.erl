@@ -7,7 +7,7 @@
 
 -export([encode/2, decode/2, fields/1]).
 
--type type() :: uint | int | bool | bytes | double | {message, atom()} | {enum, atom()}.
+-type type() :: uint | int | bool | bytes | {message, atom()} | {enum, atom()}.
 -type rule() :: one | repeated.
 -export_type([type/0, rule/0]).
 
@@ -46,7 +46,6 @@ field(Number, uint, Value) when Value >= 0 -> [varint(Number bsl 3 bor ?VARINT),
 field(Number, int, Value) -> field(Number, uint, Value band (1 bsl 64 - 1));
 field(Number, bool, true) -> field(Number, uint, 1);
 field(Number, bool, false) -> field(Number, uint, 0);
-field(Number, double, Value) -> [varint(Number bsl 3 bor ?FIXED64), <<Value:64/little-float>>];
 field(Number, {enum, Name}, Value) -> field(Number, int, ssl2_schema:enum(Name, Value));
 field(Number, {message, Name}, Value) -> field(Number, bytes, message(Name, Value));
 field(Number, bytes, Value) -> [varint(Number bsl 3 bor ?DELIMITED), varint(iolist_size(Value)), Value].
@@ -74,7 +73,6 @@ store(Name, {Number, Raw}, Message) ->
 
 values(bytes, Raw) -> [value(bytes, Raw)];
 values({message, _} = Type, Raw) -> [value(Type, Raw)];
-values(double, Packed) -> [Value || <<Value:64/little-float>> <= Packed];
 values(Type, Raw) when is_integer(Raw) -> [value(Type, Raw)];
 values(_, <<>>) -> [];
 values(Type, Packed) ->
@@ -85,7 +83,6 @@ value(uint, Raw) when is_integer(Raw) -> Raw;
 value(int, Raw) when Raw >= 1 bsl 63 -> Raw - (1 bsl 64);
 value(int, Raw) when is_integer(Raw) -> Raw;
 value(bool, Raw) -> Raw =/= 0;
-value(double, <<Value:64/little-float>>) -> Value;
 value({enum, Name}, Raw) when is_integer(Raw) -> ssl2_schema:enum(Name, Raw);
 value({message, Name}, Raw) -> decode(Name, Raw);
 %% A copy, so that a field which is kept does not keep the whole frame.

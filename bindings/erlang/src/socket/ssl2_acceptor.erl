@@ -71,7 +71,7 @@ handle_info({ssl2_engine, lost}, State) ->
 handle_info(Message, State) ->
     {noreply, advance(info(Message, State))}.
 
--spec format_status(map()) -> map().
+-spec format_status(ssl2_secrets:status()) -> ssl2_secrets:status().
 format_status(Status) ->
     ssl2_secrets:hide_status(Status).
 
