@@ -8,7 +8,7 @@
 -type t() :: #{atom() => term()}.
 
 -define(DEFAULTS, #{runs => 3, scale => 1, mode => [passive], vms => 1, timeout => 600}).
--define(QUICK, #{workloads => ssl2_bench_workloads:named("table"), scale => 0.1}).
+-define(QUICK, #{workloads => ssl2_bench_workloads:named("all"), scale => 0.1}).
 
 flags() ->
     [
@@ -20,8 +20,8 @@ flags() ->
         {count, "N", count, "messages per connection"},
         {seconds, "S", number, "send for this long, in place of a count"},
         {runs, "N", count, "interleaved runs of each measurement (default: 3)"},
-        {scale, "F", number, "multiplies counts and durations, and the runs that weigh memory (default: 1)"},
-        {quick, "", switch, "short for --workloads table --scale 0.1"},
+        {scale, "F", number, "multiplies the workloads' counts and durations (default: 1)"},
+        {quick, "", switch, "short for --workloads all --scale 0.1"},
         {vms, "N", count, "run the workload in N VMs at once, on one engine"},
         {workers, "N", count, "the engine's workers (default: its own choice)"},
         {engine, "PATH", text, "use the running engine at this socket"},

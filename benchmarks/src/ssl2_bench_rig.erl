@@ -64,7 +64,14 @@ step(#rig{members = Members} = Rig, Step) -> steps(Rig, [Step || _ <- Members]).
 -spec steps(t(), [ssl2_bench_driver:step()]) -> [term()].
 steps(#rig{members = Members, timeout_ms = Timeout}, Steps) ->
     Requests = [request(Member, Step, Timeout) || {Member, Step} <- lists:zip(Members, Steps)],
-    [reply(Request, Timeout) || Request <- Requests].
+    try
+        [reply(Request, Timeout) || Request <- Requests]
+    catch
+        exit:timeout -> ssl2_bench:fail("the step '~s' took more than ~b s", [name(hd(Steps)), Timeout div 1000])
+    end.
+
+name(Step) when is_tuple(Step) -> element(1, Step);
+name(Step) -> Step.
 
 request({native, Port, _}, Step, _) ->
     ssl2_bench_native:request(Port, Step),

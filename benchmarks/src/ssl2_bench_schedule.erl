@@ -60,9 +60,9 @@ vm_flags(#{tuning := idle}) -> ["+MMmcs", "0"];
 vm_flags(#{}) -> [].
 
 %% A rig is kept for its peer's next turn, unless it has failed.
-measure(Workload, Peer, Server, Rigs, Flags) when is_map_key(Peer, Rigs) ->
+measure(Workload, Peer, Server, Rigs, _) when is_map_key(Peer, Rigs) ->
     Rig = maps:get(Peer, Rigs),
-    case attempt(fun() -> ssl2_bench_measure:run(Rig, Workload, Server) end, Flags) of
+    case attempt(fun() -> ssl2_bench_measure:run(Rig, Workload, Server) end) of
         {ok, _} = Outcome ->
             {Outcome, Rigs};
         Failure ->
@@ -70,17 +70,16 @@ measure(Workload, Peer, Server, Rigs, Flags) when is_map_key(Peer, Rigs) ->
             {Failure, maps:remove(Peer, Rigs)}
     end;
 measure(Workload, Peer, Server, Rigs, Flags) ->
-    case attempt(fun() -> ssl2_bench_rig:start(Peer, Flags) end, Flags) of
+    case attempt(fun() -> ssl2_bench_rig:start(Peer, Flags) end) of
         {ok, Rig} -> measure(Workload, Peer, Server, Rigs#{Peer => Rig}, Flags);
         Failure -> {Failure, Rigs}
     end.
 
-attempt(Fun, #{timeout := Seconds}) ->
+attempt(Fun) ->
     try
         {ok, Fun()}
     catch
         throw:{failed, Text} -> {failed, Text};
-        exit:timeout -> {failed, io_lib:format("a step took more than ~b s", [Seconds])};
         _:Reason -> {failed, io_lib:format("~0tP", [Reason, 30])}
     end.
 

@@ -14,7 +14,7 @@ text(#{environment := Environment, rows := Rows} = Results) ->
     [
         ["\n", machine(Environment), "\nOTP ", Otp, "; ", Engine, "\n", parameters(Environment), "\n"],
         io_lib:format("Runs: ~b, as median and half the range. VMs per peer: ~b.~n~n", [Runs, Vms]),
-        align([Header | Lines]),
+        [align([Header | Lines]) || Lines =/= []],
         [[Note, "\n"] || Note <- notes(Results)]
     ].
 
