@@ -13,9 +13,11 @@ all() ->
         drives_one_engine_from_several_vms,
         runs_one_end_only,
         reports_absent_peers_when_moved,
+        reports_a_peer_that_cannot_load,
         reports_a_failed_measurement,
         joins_results_into_a_page,
         refuses_bad_flags,
+        documents_every_flag_and_workload,
         draws_figures_from_samples,
         reads_the_json_that_it_writes
     ].
@@ -74,11 +76,22 @@ runs_one_end_only(_) ->
 %% A copy in another folder runs from there, and says which peers it lacks.
 reports_absent_peers_when_moved(_) ->
     Root = test_os:temp_dir(),
-    Script = "cp -r --parents bin/ssl2-bench lib/ssl2_bench/ebin \"$0\"",
+    Script = "cp -rL --parents bin/ssl2-bench lib/ssl2_bench/ebin \"$0\"",
     {0, _} = test_os:run("sh", ["-c", Script, Root], #{cd => test_os:build(".")}),
     Flags = words("--peers ssl2,gen_tcp,cpp --count 1 --size 10 --runs 1"),
     {0, Output} = test_os:run(filename:join(Root, "bin/ssl2-bench"), Flags, #{env => [{"ERL_LIBS", false}]}),
     ?assertMatch({match, _}, re:run(Output, "(?s)reference, gen_tcp: \\d.*Absent: cpp .*Absent: ssl2 ")).
+
+%% A library with a module that this OTP refuses is absent, and the others are measured.
+reports_a_peer_that_cannot_load(_) ->
+    Libraries = test_os:temp_dir(),
+    Beam = filename:join(Libraries, "p1_tls/ebin/fast_tls.beam"),
+    ok = filelib:ensure_dir(Beam),
+    ok = file:write_file(Beam, "FOR1"),
+    Flags = words("--peers fast_tls,gen_tcp --count 1 --size 10 --runs 1"),
+    {0, Output} = test_os:run(program(), Flags, #{env => [{"ERL_LIBS", Libraries}]}),
+    Expected = "(?s)^\\[1/1] reference, gen_tcp: \\d.*Absent: fast_tls \\(fast_tls was compiled for another OTP",
+    ?assertMatch({match, _}, re:run(Output, Expected), Output).
 
 %% A peer that cannot be measured is named, the others go on, and the status says so.
 reports_a_failed_measurement(_) ->
@@ -122,6 +135,13 @@ refuses_bad_flags(_) ->
         ]
     ].
 
+%% All that --help lists is in the manual page.
+documents_every_flag_and_workload(_) ->
+    {0, Help} = run("--help"),
+    {match, Terms} = re:run(Help, "^  (\\S+)", [global, multiline, {capture, all_but_first, binary}]),
+    {ok, Page} = file:read_file(filename:join(os:getenv("SSL2_TEST_ROOT"), "docs/man/ssl2-bench.1")),
+    ?assertEqual([], [Term || [Term] <- Terms, string:find(Page, string:replace(Term, "-", "\\-", all)) =:= nomatch]).
+
 %% Rates, percentiles and medians are what arithmetic says.
 draws_figures_from_samples(_) ->
     Latencies = lists:seq(200000, 1000, -1000),
@@ -137,7 +157,10 @@ reads_the_json_that_it_writes(_) ->
     ?assertEqual({ok, Term}, ssl2_bench_json:decode(ssl2_bench_json:encode(Term))),
     [?assertEqual(error, ssl2_bench_json:decode(Text)) || Text <- [<<>>, <<"[1,">>, <<"{\"a\" 1}">>, <<"1 2">>]].
 
-peers() -> [ssl2, ssl, fast_tls, gen_tcp, cpp].
+peers() -> [ssl2, ssl] ++ [fast_tls || expects_fast_tls()] ++ [gen_tcp, cpp].
+
+%% Debian's fast_tls is part of Debian's OTP alone.
+expects_fast_tls() -> erlang:system_info(otp_release) =:= "25" orelse code:which(fast_tls) =/= non_existing.
 
 program() -> test_os:build("bin/ssl2-bench").
 
