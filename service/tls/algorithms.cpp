@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
+#include <utility>
 
 #include "service/failure.h"
 
@@ -53,7 +55,9 @@ constexpr auto kGroups = std::to_array<Group>({
     {SSL_CURVE_SECP521R1, NID_secp521r1, true},
 });
 
-bool contains(const auto& ids, std::uint32_t id) { return std::find(ids.begin(), ids.end(), id) != ids.end(); }
+bool contains(const auto& ids, auto id) {
+  return std::any_of(ids.begin(), ids.end(), [&](auto each) { return std::cmp_equal(each, id); });
+}
 
 bool is_tls13_cipher(std::uint16_t id) { return id >= kAes128 && id <= kChaCha; }
 
@@ -84,7 +88,8 @@ std::vector<int> choose_groups(const Ids& wanted) {
 Algorithms::Algorithms(const proto::TlsConfig& config)
     : ciphers_(choose(config.ciphers(), kCiphers, "ciphers")),
       group_nids_(choose_groups(config.groups())),
-      signature_schemes_(choose(config.signature_schemes(), kSignatureSchemes, "signature_algs")) {
+      signature_schemes_(choose(config.signature_schemes(), kSignatureSchemes, "signature_algs")),
+      follows_client_order_(config.server() && !config.honor_cipher_order()) {
   for (const std::uint16_t id : ciphers_) {
     if (is_tls13_cipher(id)) continue;
     if (!tls12_cipher_names_.empty()) tls12_cipher_names_ += ':';
@@ -108,7 +113,9 @@ void Algorithms::apply(SSL_CTX* context) const {
 }
 
 void Algorithms::apply(SSL* ssl) const {
-  narrow_tls13_ciphers(ssl);
+  set_tls13_ciphers(ssl);
+  SSL_clear_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
+  if (!follows_client_order_) SSL_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
   must(SSL_set_min_proto_version(ssl, min_version_));
   must(SSL_set_max_proto_version(ssl, max_version_));
   must(SSL_set1_curves(ssl, group_nids_.data(), group_nids_.size()));
@@ -116,24 +123,35 @@ void Algorithms::apply(SSL* ssl) const {
   must(SSL_set_signing_algorithm_prefs(ssl, signature_schemes_.data(), signature_schemes_.size()));
 }
 
-// A compliance policy is the only handle on TLS 1.3 suites. Everything else that it sets is set again afterwards.
-void Algorithms::narrow_tls13_ciphers([[maybe_unused]] SSL* ssl) const {
-#if BORINGSSL_API_VERSION >= 30
-  if (allows_cipher(kChaCha) || max_version_ < TLS1_3_VERSION) return;
-  must(SSL_set_compliance_policy(
-      ssl, allows_cipher(kAes128) ? ssl_compliance_policy_fips_202205 : ssl_compliance_policy_wpa3_192_202304));
-  if (!tls12_cipher_names_.empty()) must(SSL_set_strict_cipher_list(ssl, tls12_cipher_names_.c_str()));
+void Algorithms::set_tls13_ciphers([[maybe_unused]] SSL* ssl) const {
+#ifdef SSL_CIPHER_FLAG_EQUAL_PREFERENCE_WITH_NEXT
+  std::vector<std::uint16_t> ids;
+  std::ranges::copy_if(ciphers_, std::back_inserter(ids), is_tls13_cipher);
+  if (ids.empty()) return;
+  std::vector<std::uint32_t> flags(ids.size(), follows_client_order_ ? SSL_CIPHER_FLAG_EQUAL_PREFERENCE_WITH_NEXT : 0);
+  flags.back() = 0;
+  must(SSL_set1_tls13_ciphers(ssl, ids.data(), flags.data(), ids.size()));
 #endif
 }
 
 std::optional<std::string> Algorithms::objection(const SSL* ssl) const {
+  const auto left_out = [](const std::string& what, const std::string& option) {
+    return what + " was negotiated, which the option " + option + " leaves out";
+  };
   const SSL_CIPHER* cipher = SSL_get_current_cipher(ssl);
   if (SSL_version(ssl) < min_version_ || SSL_version(ssl) > max_version_) {
-    return std::string(SSL_get_version(ssl)) + " was negotiated, which the option versions leaves out";
+    return left_out(SSL_get_version(ssl), "versions");
   }
-  if (allows_cipher(SSL_CIPHER_get_protocol_id(cipher))) return std::nullopt;
-  return std::string(SSL_CIPHER_standard_name(cipher)) +
-         " was negotiated, which the option ciphers leaves out; BoringSSL chooses among TLS 1.3 suites by itself";
+  if (!allows_cipher(SSL_CIPHER_get_protocol_id(cipher))) {
+    return left_out(SSL_CIPHER_standard_name(cipher), "ciphers") + "; an old BoringSSL picks TLS 1.3 suites by itself";
+  }
+  const auto* group = std::ranges::find(kGroups, SSL_get_curve_id(ssl), &Group::id);
+  if (group != kGroups.end() && !contains(group_nids_, group->nid)) {
+    return left_out(SSL_get_curve_name(group->id), "supported_groups");
+  }
+  const std::uint16_t scheme = SSL_get_peer_signature_algorithm(ssl);
+  if (scheme != 0 && !contains(signature_schemes_, scheme)) return left_out("a signature scheme", "signature_algs");
+  return std::nullopt;
 }
 
 bool Algorithms::allows_cipher(std::uint16_t id) const { return contains(ciphers_, id); }

@@ -20,7 +20,8 @@ class Algorithms {
   void apply(SSL_CTX* context) const;
   void apply(SSL* ssl) const;
 
-  // TLS 1.3 suites cannot all be configured, so the outcome is checked. Returns what is wrong with it.
+  // What is wrong with a finished handshake's algorithms. An old BoringSSL cannot be told which TLS 1.3 suites to use,
+  // and a client that paused may have been given new lists after it sent its hello.
   [[nodiscard]] std::optional<std::string> objection(const SSL* ssl) const;
 
   [[nodiscard]] bool allows_cipher(std::uint16_t id) const;
@@ -28,12 +29,13 @@ class Algorithms {
 
  private:
   void choose_versions(const proto::TlsConfig& config);
-  void narrow_tls13_ciphers(SSL* ssl) const;
+  void set_tls13_ciphers(SSL* ssl) const;
 
   std::vector<std::uint16_t> ciphers_;
   std::string tls12_cipher_names_;
   std::vector<int> group_nids_;
   std::vector<std::uint16_t> signature_schemes_;
+  bool follows_client_order_;
   std::uint16_t min_version_ = 0;
   std::uint16_t max_version_ = 0;
 };

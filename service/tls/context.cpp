@@ -109,8 +109,6 @@ void Context::configure(SSL* ssl) const {
   algorithms_.apply(ssl);
   const std::uint32_t limit = settings_.max_handshake_bytes();
   SSL_set_max_cert_list(ssl, limit == 0 ? kDefaultMaxHandshakeBytes : limit);
-  SSL_clear_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
-  if (settings_.honor_cipher_order()) SSL_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
   if (settings_.fallback()) SSL_set_mode(ssl, SSL_MODE_SEND_FALLBACK_SCSV);
 }
 

@@ -63,6 +63,9 @@ void read_certificates(const Block& block, std::vector<Certificate>& into) {
 
 void read_crl(const Block& block, std::vector<Crl>& into) {
   if (Crl crl = parse_crl(block.der)) {
+    if (X509_CRL_get_ext_by_NID(crl.get(), NID_delta_crl, -1) >= 0) {
+      throw DamagedBlock(block.place + " is a delta CRL, and only complete ones are supported");
+    }
     into.push_back(std::move(crl));
   } else if (block.label.ends_with("CRL") || block.label.empty()) {
     throw DamagedBlock(block.place + " is damaged: it is not a CRL");

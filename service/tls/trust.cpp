@@ -81,6 +81,7 @@ bool lacks_anchor(const Flaw& flaw) { return flaw.kind() == Flaw::UNKNOWN_CA || 
 
 struct Trust::Examination {
   const Trust& trust;
+  bool wants_every_flaw;
   std::vector<std::pair<int, std::size_t>> errors;
 };
 
@@ -96,11 +97,12 @@ Trust::Trust(const proto::TlsConfig& config)
   for (const Certificate& root : roots_) X509_STORE_add_cert(store_.get(), root.parsed.get());
   for (const Crl& crl : crls_) X509_STORE_add_crl(store_.get(), crl.get());
   ERR_clear_error();
-  unsigned long flags = X509_V_FLAG_TRUSTED_FIRST;
+  unsigned long flags = X509_V_FLAG_TRUSTED_FIRST | X509_V_FLAG_POLICY_CHECK;
   if (!crls_.empty() || crl_check_ != proto::TlsConfig::WHERE_GIVEN) {
     flags |= X509_V_FLAG_CRL_CHECK | (crl_check_ == proto::TlsConfig::PEER_ONLY ? 0 : X509_V_FLAG_CRL_CHECK_ALL);
   }
   must(X509_STORE_set_flags(store_.get(), flags));
+  must(X509_VERIFY_PARAM_add0_policy(X509_STORE_get0_param(store_.get()), OBJ_dup(OBJ_nid2obj(NID_any_policy))));
 }
 
 proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
@@ -108,13 +110,15 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
   const auto chain = parse_chain(presented);
   X509* leaf = sk_X509_value(chain.get(), 0);
   const auto state = own(X509_STORE_CTX_new());
-  Examination examination{*this, {}};
+  Examination examination{*this, parameters.pause_to_verify(), {}};
   must(X509_STORE_CTX_init(state.get(), store_.get(), leaf, chain.get()));
   must(X509_STORE_CTX_set_default(state.get(), server_ ? "ssl_client" : "ssl_server"));
   must(X509_STORE_CTX_set_ex_data(state.get(), 0, &examination));
   X509_STORE_CTX_set_verify_cb(state.get(), on_x509_result);
-  // The callback waves every flaw through, so a failure here means that some checks were never made.
-  if (X509_verify_cert(state.get()) != 1) {
+  // BoringSSL takes a certificate for self-signed only if its key usage lets it sign others, which many do not.
+  if (is_self_issued(leaf) && is_root(leaf)) X509_STORE_CTX_set_flags(state.get(), X509_V_FLAG_PARTIAL_CHAIN);
+  const bool finished = X509_verify_cert(state.get()) == 1;
+  if (!finished && (examination.wants_every_flaw || examination.errors.empty())) {
     throw Failure(proto::Error::TLS_ALERT, std::string("the peer's certificates cannot be verified: ") +
                                                X509_verify_cert_error_string(X509_STORE_CTX_get_error(state.get())));
   }
@@ -122,6 +126,7 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
 
   proto::Verification verification;
   for (const auto& [error, index] : examination.errors) *verification.add_flaws() = flaw_from_x509_error(error, index);
+  if (!finished) return verification;
   verification.set_anchored(std::ranges::none_of(verification.flaws(), lacks_anchor));
   STACK_OF(X509)* path = X509_STORE_CTX_get0_chain(state.get());
   check_path(path, verification);
@@ -136,22 +141,33 @@ int Trust::on_x509_result(int ok, X509_STORE_CTX* state) {
   if (ok != 0) return 1;
   auto& examination = *static_cast<Examination*>(X509_STORE_CTX_get_ex_data(state, 0));
   int error = X509_STORE_CTX_get_error(state);
-  if (error == X509_V_ERR_UNABLE_TO_GET_CRL) {
-    error = examination.trust.judge_missing_crl(X509_STORE_CTX_get_current_cert(state));
+  if (error == X509_V_ERR_UNABLE_TO_GET_CRL && (examination.trust.crl_check_ == proto::TlsConfig::WHERE_GIVEN ||
+                                                is_self_issued(X509_STORE_CTX_get_current_cert(state)))) {
+    return 1;
   }
-  if (error != X509_V_OK) examination.errors.emplace_back(error, std::max(0, X509_STORE_CTX_get_error_depth(state)));
-  return 1;
+  const int index = std::max(0, X509_STORE_CTX_get_error_depth(state));
+  const bool lacks_issuer =
+      error == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY || error == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE;
+  if (lacks_issuer && index == 0 && is_self_issued(X509_STORE_CTX_get0_cert(state))) {
+    error = X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT;
+  }
+  // In an old BoringSSL the policy check can take exponential time, so it is kept from chains that anyone could make.
+  X509_VERIFY_PARAM_clear_flags(X509_STORE_CTX_get0_param(state), X509_V_FLAG_POLICY_CHECK);
+  examination.errors.emplace_back(error, index);
+  return examination.wants_every_flaw ? 1 : 0;
 }
 
-// BoringSSL also reports a CRL as missing if it is of a kind that it cannot use, such as a delta CRL.
-int Trust::judge_missing_crl(X509* certificate) const {
-  const bool listed = std::ranges::any_of(crls_, [&](const Crl& crl) {
+bool Trust::is_root(const X509* certificate) const {
+  return std::ranges::any_of(roots_,
+                             [&](const Certificate& root) { return X509_cmp(root.parsed.get(), certificate) == 0; });
+}
+
+// BoringSSL consults one CRL for each issuer, and none of a kind that it cannot use, such as an indirect one.
+bool Trust::is_listed(X509* certificate) const {
+  return std::ranges::any_of(crls_, [&](const Crl& crl) {
     X509_REVOKED* entry = nullptr;
     return X509_CRL_get0_by_cert(crl.get(), &entry, certificate) == 1;
   });
-  if (listed) return X509_V_ERR_CERT_REVOKED;
-  const bool excused = crl_check_ == proto::TlsConfig::WHERE_GIVEN || is_self_issued(certificate);
-  return excused ? X509_V_OK : X509_V_ERR_UNABLE_TO_GET_CRL;
 }
 
 // Depth is counted here because the two supported BoringSSLs count it differently.
@@ -160,9 +176,12 @@ void Trust::check_path(STACK_OF(X509) * path, proto::Verification& verification)
   for (std::size_t index = 0; index < sk_X509_num(path); ++index) {
     X509* certificate = sk_X509_value(path, index);
     const bool self_issued = is_self_issued(certificate);
-    const bool is_root = index + 1 == sk_X509_num(path) && (verification.anchored() || self_issued);
-    check_strength(certificate, index, is_root, verification);
-    if (index > 0 && !is_root && !self_issued && intermediates++ == depth_) {
+    const bool is_anchor = index + 1 == sk_X509_num(path) && (verification.anchored() || self_issued);
+    check_strength(certificate, index, is_anchor, verification);
+    if ((index == 0 || crl_check_ != proto::TlsConfig::PEER_ONLY) && is_listed(certificate)) {
+      *verification.add_flaws() = flaw_from_x509_error(X509_V_ERR_CERT_REVOKED, index);
+    }
+    if (index > 0 && !is_anchor && !self_issued && intermediates++ == depth_) {
       *verification.add_flaws() = make_flaw(Flaw::MAX_PATH_LENGTH_REACHED, index,
                                             "the option depth allows " + std::to_string(depth_) + " intermediates");
     }
@@ -170,7 +189,7 @@ void Trust::check_path(STACK_OF(X509) * path, proto::Verification& verification)
 }
 
 // A root is trusted for its key, so its own signature does not matter.
-void Trust::check_strength(X509* certificate, std::size_t index, bool is_root,
+void Trust::check_strength(X509* certificate, std::size_t index, bool is_anchor,
                            proto::Verification& verification) const {
   const Key key(X509_get_pubkey(certificate));
   if (const auto weakness = key ? weakness_of(key.get()) : "the key is of an unsupported type") {
@@ -179,7 +198,7 @@ void Trust::check_strength(X509* certificate, std::size_t index, bool is_root,
   const auto is_used = [&](std::uint32_t scheme) { return is_signed_under(certificate, scheme); };
   const bool allowed =
       signature_schemes_.empty() ? !has_weak_digest(certificate) : std::ranges::any_of(signature_schemes_, is_used);
-  if (is_root || allowed) return;
+  if (is_anchor || allowed) return;
   const char* name = OBJ_nid2ln(X509_get_signature_nid(certificate));
   *verification.add_flaws() =
       make_flaw(Flaw::UNSUPPORTED_SIGNATURE, index,

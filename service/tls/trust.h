@@ -16,8 +16,8 @@ class Trust {
   // Throws Failure.
   explicit Trust(const proto::TlsConfig& config);
 
-  // Lists every flaw, not only the first. The path is filled in only if the parameters ask for a pause.
-  // Throws Failure if the chain cannot be examined at all.
+  // If the parameters ask for a pause, gives the path and every flaw. Otherwise it may stop at the first flaw, so that
+  // a stranger's chain costs no signature checks. Throws Failure if the chain cannot be examined at all.
   [[nodiscard]] proto::Verification examine(const STACK_OF(CRYPTO_BUFFER) * presented,
                                             const proto::HandshakeParameters& parameters) const;
 
@@ -29,8 +29,9 @@ class Trust {
   struct Examination;
 
   static int on_x509_result(int ok, X509_STORE_CTX* state);
-  [[nodiscard]] int judge_missing_crl(X509* certificate) const;
-  void check_strength(X509* certificate, std::size_t index, bool is_root, proto::Verification& verification) const;
+  [[nodiscard]] bool is_root(const X509* certificate) const;
+  [[nodiscard]] bool is_listed(X509* certificate) const;
+  void check_strength(X509* certificate, std::size_t index, bool is_anchor, proto::Verification& verification) const;
   void check_path(STACK_OF(X509) * path, proto::Verification& verification) const;
 
   bool server_;

@@ -1,7 +1,8 @@
 #include "service/tls/wire.h"
 
+#include <algorithm>
+#include <array>
 #include <cctype>
-#include <span>
 
 #include "service/failure.h"
 
@@ -65,13 +66,26 @@ const BIO_METHOD* Wire::bio_method() {
       return -1;
     });
     BIO_meth_set_write(made, [](BIO* bio, const char* bytes, int size) {
-      static_cast<Wire*>(BIO_get_data(bio))->host_.push_ciphertext(std::as_bytes(std::span(bytes, size)));
+      static_cast<Wire*>(BIO_get_data(bio))->push(std::as_bytes(std::span(bytes, size)));
       return size;
     });
     BIO_meth_set_ctrl(made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
     return made;
   }();
   return method;
+}
+
+// Until a version is settled BoringSSL labels an alert's record as TLS 1.0. A client of OTP's ssl that speaks only
+// TLS 1.3 then reports a bad record in place of the alert.
+void Wire::push(std::span<const std::byte> records) {
+  constexpr std::size_t kPlainAlertBytes = SSL3_RT_HEADER_LENGTH + 2;
+  if (!peer_knows_tls12_ || records.size() != kPlainAlertBytes || records[0] != std::byte{SSL3_RT_ALERT}) {
+    return host_.push_ciphertext(records);
+  }
+  std::array<std::byte, kPlainAlertBytes> alert{};
+  std::ranges::copy(records, alert.begin());
+  alert[2] = std::byte{TLS1_2_VERSION & 0xff};
+  host_.push_ciphertext(alert);
 }
 
 void Wire::explain(std::string reason) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "schemas/error.pb.h"
@@ -22,6 +23,8 @@ class Wire {
 
   [[nodiscard]] SSL* ssl() const { return ssl_.get(); }
 
+  void note_hello_version(std::uint16_t version) { peer_knows_tls12_ = version >= TLS1_2_VERSION; }
+
   // Gives the reason for a failure that we are about to cause. The first one given stands.
   void explain(std::string reason);
   // Sends a fatal alert, outside any call into BoringSSL.
@@ -35,6 +38,7 @@ class Wire {
  private:
   static Wire& of(const SSL* ssl);
   static const BIO_METHOD* bio_method();
+  void push(std::span<const std::byte> records);
 
   SessionHost& host_;
   bssl::UniquePtr<SSL> ssl_;
@@ -43,6 +47,7 @@ class Wire {
   std::uint8_t tickets_ = 0;
   bool alert_received_ = false;
   bool failed_ = false;
+  bool peer_knows_tls12_ = false;
 };
 
 // Empty if it cannot be resumed.
