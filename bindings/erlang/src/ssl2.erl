@@ -51,7 +51,10 @@ connect(Host, Port, Options) ->
 -spec connect(host(), inet:port_number(), [option()], timeout()) ->
     {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
 connect(Host, Port, Options, Timeout) when ?is_timeout(Timeout) ->
-    ssl2_connect:connect(ssl2, Host, Port, Options, Timeout).
+    ssl2_connect:connect(ssl2, Host, Port, Options, Timeout);
+connect(_, _, _, _) ->
+    %% A function_clause would put the options, with any key or password, in the stack trace.
+    error(badarg).
 
 %% @doc Listens on a port, or on any free one if it is 0. The certificate and key are checked here.
 %% The listener closes when its owner, the caller, exits.
@@ -96,7 +99,9 @@ handshake_continue(Socket, Options) ->
 %% @doc Finishes a handshake that `{handshake, hello}' paused, with more TLS options.
 -spec handshake_continue(socket(), [option()], timeout()) -> ok | {paused, hello()} | {error, reason()}.
 handshake_continue(Socket, Options, Timeout) when ?is_socket(Socket), ?is_timeout(Timeout) ->
-    ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout)).
+    ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout));
+handshake_continue(_, _, _) ->
+    error(badarg).
 
 %% @doc Refuses a paused handshake, and closes the socket.
 -spec handshake_cancel(socket()) -> ok | {error, reason()}.

@@ -37,7 +37,7 @@ callbacks(Options) when length(Options) >= 0 ->
         _ -> {error, {options, Option}}
     end;
 callbacks(Options) ->
-    {error, {options, {not_a_list, Options}}}.
+    {error, {options, {not_a_list, ssl2_tls_options:shown(not_a_list, Options)}}}.
 
 -spec new(callbacks(), term()) -> {ok, t()} | {error, enotsock}.
 new({ssl, _}, Socket) when ?is_our_sslsocket(Socket) -> new(native, Socket);

@@ -44,7 +44,7 @@ parse(Face, Options) when length(Options) >= 0 ->
         {error, _} = Error -> Error
     end;
 parse(_, Options) ->
-    {error, {options, {not_a_list, Options}}}.
+    {error, {options, {not_a_list, ssl2_tls_options:shown(not_a_list, Options)}}}.
 
 %% For setopts.
 -spec parse_changes(term()) -> {ok, t()} | error().

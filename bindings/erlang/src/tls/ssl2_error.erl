@@ -60,6 +60,8 @@ option(Name, {invalid, Text}) ->
     ["The option ", term(Name), " cannot be used: ", shown(Text)];
 option(Name, {Path, Posix}) when Name =:= certfile orelse Name =:= keyfile orelse Name =:= cacertfile, is_atom(Posix) ->
     ["The ", term(Name), " ", shown(Path), " cannot be read: ", clause(Posix)];
+option(Name, hidden) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile ->
+    ["The option ", term(Name), " takes a file's name, and was given a key"];
 option(cacerts, undefined) ->
     "The option verify_peer needs trust roots: give cacerts or cacertfile";
 option(Name, _) when Name =:= crls; Name =:= rfc2818_verification_hostname; Name =:= fail_if_no_peer_cert ->

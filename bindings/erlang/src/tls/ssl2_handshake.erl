@@ -139,6 +139,8 @@ step(Request, Extra, #handshake{socket = Socket, deadline = Deadline} = Handshak
         {ok, _} -> failed({error, eproto}, Handshake);
         %% Another process is shaking hands on this socket, and must be left to it.
         {engine_error, #{kind := bad_request} = Error} -> {error, ssl2_error:from_engine(Error)};
+        {engine_error, #{kind := option} = Error} when element(1, Request) =:= continue_handshake ->
+            give_up({error, ssl2_error:from_engine(Error)}, Handshake);
         {engine_error, Error} -> failed({error, ssl2_error:from_engine(Error)}, Handshake);
         {error, _} = Error -> failed(Error, Handshake)
     end.

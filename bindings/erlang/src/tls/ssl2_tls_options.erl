@@ -3,7 +3,7 @@
 %% Errors are thrown, as `{options, {Name, Value}}' or `{wrong_role, Only, {Name, Value}}'.
 -module(ssl2_tls_options).
 
--export([parse/2, merge/2, why_refused/1]).
+-export([parse/2, merge/2, why_refused/1, shown/2]).
 
 -type t() :: #{atom() => term()}.
 -export_type([t/0]).
@@ -13,8 +13,8 @@
 
 -spec parse(client | server, [term()]) -> t().
 parse(Role, Options) ->
-    Last = maps:from_list(lists:map(fun pair/1, Options)),
-    maps:filtermap(fun(Name, Value) -> parse_option(Role, Name, Value) end, Last).
+    Last = maps:from_list([{canonical(Name), Option} || {Name, _} = Option <- lists:map(fun pair/1, Options)]),
+    maps:filtermap(fun(Name, Option) -> parse_option(Role, Name, Option) end, Last).
 
 %% Adds options, as those for one host or one handshake are added to a listener's.
 -spec merge(t(), t()) -> t().
@@ -38,18 +38,31 @@ why_refused(allow_any_ca_purpose) -> "an issuer's extended key usage is always c
 why_refused(Name) when Name =:= erl_dist; Name =:= ktls -> "Erlang distribution and kernel TLS are not supported";
 why_refused(_) -> undefined.
 
-pair({verify_type, Value}) -> {verify, Value};
+%% A value as an error may repeat it: `hidden' if it may hold a key or a password.
+-spec shown(atom(), term()) -> term().
+shown(Name, Value) ->
+    Secret = [cert, chain, key, password, certs_keys, sni_hosts, stateless_tickets_seed, srp_identity,
+              user_lookup_fun, use_ticket, reuse_session],
+    IsCompound = not is_atom(Value) andalso not is_number(Value),
+    case IsCompound andalso (lists:member(Name, Secret) orelse holds_secret(Value, Secret)) of
+        true -> hidden;
+        false -> Value
+    end.
+
+canonical(verify_type) -> verify;
+canonical(Name) -> Name.
+
 pair({Name, _} = Option) when is_atom(Name) -> Option;
 pair(Name) when is_atom(Name) -> throw({options, {Name, true}});
 pair(Option) when tuple_size(Option) > 2 -> throw({options, {element(1, Option), shown(element(1, Option), Option)}});
-pair(Other) -> throw({options, {Other, true}}).
+pair(Other) -> throw({options, {not_an_option, shown(not_an_option, Other)}}).
 
-parse_option(Role, Name, Value) ->
+parse_option(Role, Name, {Spelling, Value}) ->
     try check(Role, Name, Value) of
         ignore -> false;
         {ok, Checked} -> only_for(Role, Name, Value) andalso {true, Checked}
     catch
-        error:_ -> throw({options, {Name, shown(Name, Value)}})
+        error:_ -> throw({options, {Spelling, shown(Name, Value)}})
     end.
 
 only_for(Role, Name, Value) ->
@@ -65,14 +78,13 @@ role_of(Name) ->
         _ -> both
     end.
 
-%% No error repeats a value that may hold a key or a password.
-shown(Name, Value) ->
-    Secret = [cert, chain, key, password, certs_keys, sni_hosts, stateless_tickets_seed, srp_identity,
-              user_lookup_fun, use_ticket, reuse_session],
-    case lists:member(Name, Secret) andalso not is_atom(Value) andalso not is_number(Value) of
-        true -> hidden;
-        false -> Value
-    end.
+%% Such as a key in an option for a file's name, or a list of options inside another.
+holds_secret(Bytes, _) when is_binary(Bytes) -> binary:match(Bytes, <<"PRIVATE KEY-----">>) =/= nomatch;
+holds_secret("PRIVATE KEY-----" ++ _, _) -> true;
+holds_secret([Head | Tail], Names) -> holds_secret(Head, Names) orelse holds_secret(Tail, Names);
+holds_secret({Name, Value}, Names) -> lists:member(Name, Names) orelse holds_secret([Name, Value], Names);
+holds_secret(Map, Names) when is_map(Map) -> holds_secret(maps:to_list(Map), Names);
+holds_secret(_, _) -> false.
 
 %% Fails on a value that is bad or refused.
 check(_, Name, undefined) ->
@@ -85,7 +97,9 @@ check(_, Name, undefined) ->
     ]),
     ignore;
 %% Certificates and keys
-check(_, Name, Path) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile -> {ok, path(Path)};
+check(_, Name, Path) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile ->
+    false = holds_secret(Path, []),
+    {ok, path(Path)};
 check(_, cert, Der) when is_binary(Der) -> {ok, ssl2_secret:hide([Der])};
 check(_, cert, [_ | _] = Ders) -> {ok, ssl2_secret:hide(parts(Ders))};
 check(_, Name, []) when Name =:= chain; Name =:= crls -> ignore;
