@@ -87,7 +87,7 @@ Tally Clients::exchange(Client& client, const Limit& limit) {
     const Clock::time_point start = Clock::now();
     client.connection->send(client.payload);
     if (!receive_all(*client.connection, answer)) throw std::runtime_error("the server closed without answering");
-    if (client.task != Task::echo) tally.latencies_ns.push_back(std::chrono::nanoseconds(Clock::now() - start).count());
+    if (client.task != Task::echo) tally.latencies_ns.push_back((Clock::now() - start) / std::chrono::nanoseconds(1));
   });
   tally.bytes = 2 * tally.messages * answer.size();
   return tally;

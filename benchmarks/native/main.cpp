@@ -36,7 +36,7 @@ Limit read_limit(std::istream& words) {
 }
 
 std::int64_t system_time_ns() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
 class Driver {

@@ -89,7 +89,7 @@ TEST_F(ClientStream, ASendTimeoutSaysWhereToResume) {
     sent = error.sent();
   }
   ASSERT_LT(sent, message.size());
-  auto rest = in_thread([&] { pair.client.send(std::string_view(message).substr(sent), kPatience); });
+  auto rest = in_thread([&] { pair.client.send(message.substr(sent), kPatience); });
   EXPECT_TRUE(receive(pair.server, message.size()) == message);
 }
 
