@@ -31,7 +31,8 @@ both_http_versions(Config) ->
 large_bodies(Config) ->
     Url = test_http:url(start(Config, []), "/echo"),
     {File, Body} = random_file(),
-    [?assert({0, Body} =:= test_http:curl(Config, Url, [Http, "--data-binary", "@" ++ File])) || Http <- ?HTTP_VERSIONS].
+    [?assert({0, Body} =:= test_http:curl(Config, Url, [Http, "--data-binary", "@" ++ File]))
+     || Http <- ?HTTP_VERSIONS].
 
 %% cowboy_static sends a file.
 static_file(Config) ->

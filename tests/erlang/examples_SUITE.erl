@@ -30,7 +30,8 @@ https_server_and_client(Config) ->
     Url = test_http:url(start("https_server", Config), "/"),
     ?assertEqual({0, <<"Hello over HTTP/2\n">>}, test_http:curl(Config, Url, [])),
     {0, Response} = test_os:run(example("https_client"), [Url, maps:get(rootfile, proplists:get_value(root, Config))]),
-    ?assertMatch([<<"HTTP/1.1 200 OK", _/binary>>, <<"Hello over HTTP/1.1\n">>], binary:split(Response, <<"\r\n\r\n">>)),
+    ?assertMatch([<<"HTTP/1.1 200 OK", _/binary>>, <<"Hello over HTTP/1.1\n">>],
+                 binary:split(Response, <<"\r\n\r\n">>)),
     ?assertMatch({1, _}, test_os:run(example("https_client"), [Url])).
 
 example(Name) -> test_os:root("examples/" ++ Name ++ ".escript").

@@ -60,7 +60,8 @@ scribbling(Config) ->
     [begin
          {_, [#{link := Link, mapping := Mapping} = Channel, _]} = attach(Config),
          Peers = [element(2, establish(Config, Channel)) || _ <- [1, 2]],
-         Talkers = [async(fun() -> _ = ssl:send(Peer, <<0:800000>>), test_stream:drain(ssl, Peer) end) || Peer <- Peers],
+         Talkers = [async(fun() -> _ = ssl:send(Peer, <<0:800000>>), test_stream:drain(ssl, Peer) end)
+                    || Peer <- Peers],
          test_wait:until(fun() ->
              test_segment:scribble(Mapping, 2, Seed * 1000 + rand:uniform(1000), 20000),
              call(Link, #{}) == closed
@@ -78,7 +79,8 @@ forged_handles(Config) ->
     {Live, Peer} = establish(Config, Channel),
     ?assertEqual(Stale band 16#ffffffff, Live band 16#ffffffff),
     Forged = [{Other, Live} | [{Link, Handle} || Handle <- [0, Stale, Live + 1, Live + (1 bsl 17), 1 bsl 64 - 1]]],
-    [?assertMatch(#{error := #{kind := closed}}, call(On, #{Kind => #{handle => Handle}, config_id => 1, config => <<>>}))
+    [?assertMatch(#{error := #{kind := closed}},
+                  call(On, #{Kind => #{handle => Handle}, config_id => 1, config => <<>>}))
      || {On, Handle} <- Forged,
         Kind <- [read_plain, handshake, continue_handshake, set_options, get_options, command, shutdown, close]],
     4 = test_segment:write(Mapping, Live, <<"live">>),
@@ -111,7 +113,8 @@ forged_positions(Config) ->
 broken_framing(Config) ->
     [begin
          {Supervisor, [#{link := Link}, _]} = attach(Config),
-         [begin ok = test_link:send_bytes(On, Bytes, []), test_link:await_close(On, event) end || On <- [Link, Supervisor]]
+         [begin ok = test_link:send_bytes(On, Bytes, []), test_link:await_close(On, event) end
+          || On <- [Link, Supervisor]]
      end || Bytes <- [<<"GET / HTTP/1.1\r\n\r\n">>, test_link:frame(<<255, 255, 255>>, 0), test_link:frame(<<>>, 5)]].
 
 %% A request whose error would quote more than fits a frame is refused, or its sender is dropped.
@@ -141,7 +144,8 @@ connection_flood(Config) ->
 %% A client that rings without end, or that never takes the engine's rings, holds up nobody.
 doorbell_flood(Config) ->
     {_, Channels} = attach(Config),
-    while_flooding(Config, [fun() -> ok = socket:send(Bell, <<0:80000>>, bound()) end || #{doorbell := Bell} <- Channels]).
+    while_flooding(Config,
+                   [fun() -> ok = socket:send(Bell, <<0:80000>>, bound()) end || #{doorbell := Bell} <- Channels]).
 
 %% A client that never reads is dropped when its replies reach the limit.
 unread_replies(Config) ->

@@ -39,7 +39,8 @@ unsafe_segments(Config) ->
     {Doorbell, _} = test_segment:socket_pair(),
     [Good, Unsealed, ReadOnly] = [test_segment:create(geometry(), Seals) || Seals <- [sealed, unsealed, read_only]],
     {Slots, Budget} = geometry(),
-    Geometries = [{Slots * 2, Budget}, {Slots, Budget * 2}, {Slots - 1, Budget}, {0, 0}, {1 bsl 31, 1 bsl 63}, {1, 1 bsl 69}],
+    Geometries = [{Slots * 2, Budget}, {Slots, Budget * 2}, {Slots - 1, Budget}, {0, 0}, {1 bsl 31, 1 bsl 63},
+                  {1, 1 bsl 69}],
     Descriptors = [[Unsealed, Doorbell], [ReadOnly, Doorbell], [Doorbell, Good], [Good], [], [Good, Doorbell, Good]],
     [begin
          Link = test_mock_engine:offer(?config(mock, Config)),
@@ -68,7 +69,8 @@ impossible_cursors(Config) ->
             Active <- [false, true]],
     [begin
          #{link := Link, mapping := Mapping} = Channel = add_channel(Mock),
-         Call = with_socket(Mock, [], fun Send(Socket) -> ssl2:send(Socket, <<0:80000>>) == ok andalso Send(Socket) end),
+         Call = with_socket(Mock, [],
+                            fun Send(Socket) -> ssl2:send(Socket, <<0:80000>>) == ok andalso Send(Socket) end),
          establish(Channel, 0),
          test_segment:forge(Mapping, 0, Forgeries),
          test_link:await_close(Link, request),
@@ -237,7 +239,8 @@ use_socket(Socket) ->
           {shutdown, [write]}, {close, []}], Socket).
 
 each(Calls, Socket) ->
-    lists:append([use(fun() -> apply(ssl2, Name, [Socket | Arguments]) end, fun(_) -> [] end) || {Name, Arguments} <- Calls]).
+    lists:append([use(fun() -> apply(ssl2, Name, [Socket | Arguments]) end, fun(_) -> [] end)
+                  || {Name, Arguments} <- Calls]).
 
 use(Call, Then) ->
     try Call() of

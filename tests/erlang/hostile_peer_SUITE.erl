@@ -118,7 +118,8 @@ endless_tickets(Config) ->
 
 %% A chain that max_handshake_size allows, but that the VM would not take from the engine, fails only its handshake.
 chain_beyond_an_event(Config) ->
-    Spec = #{cert => test_certs:padded(?config(root, Config), 3 * ?MiB), client_options => [{max_handshake_size, 4 * ?MiB}]},
+    Spec = #{cert => test_certs:padded(?config(root, Config), 3 * ?MiB),
+             client_options => [{max_handshake_size, 4 * ?MiB}]},
     ?assertMatch({{error, emsgsize}, _}, test_pair:attempt(Config, Spec)).
 
 %% Under packet_size a header that claims 4 GiB is refused at once. Without it, it costs only the bytes that follow.
@@ -184,7 +185,8 @@ handshake_limit(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     Tcp = test_carrier:dial(Port),
     {ok, Socket} = ssl2:accept(Listener, bound()),
-    ?assertMatch({Micros, {error, timeout}} when Micros div 10000000 == 12, timer:tc(ssl2, handshake, [Socket, infinity])),
+    ?assertMatch({Micros, {error, timeout}} when Micros div 10000000 == 12,
+                 timer:tc(ssl2, handshake, [Socket, infinity])),
     assert_disconnected(Tcp).
 
 %% A closed connection whose peer reads nothing is reset after 30 s.
@@ -237,7 +239,8 @@ cut_each_record(Config, Version, {_, Number, _, _} = Cut) ->
     {ok, Near} = gen_tcp:accept(Front, bound()),
     Far = test_carrier:dial(Port),
     Relays = [async(fun() -> relay(up, Near, Far, 0, Cut) end), async(fun() -> relay(down, Far, Near, 0, Cut) end)],
-    [?assertMatch(Result when Result == {ok, <<"message">>}; Result == {error, closed}, await(End), Cut) || End <- Ends],
+    [?assertMatch(Result when Result == {ok, <<"message">>}; Result == {error, closed}, await(End), Cut)
+     || End <- Ends],
     WasCut = lists:member(cut, lists:map(fun test_wait:await/1, Relays)),
     ok = ssl2:close(Listener),
     lists:foreach(fun gen_tcp:close/1, [Front, Near, Far]),

@@ -7,7 +7,8 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [off_by_default, bad_setting, restored_on_stop, restored_after_a_crash, same_exports_and_shape, defaults_of_this_otp,
+    [off_by_default, bad_setting, restored_on_stop, restored_after_a_crash, same_exports_and_shape,
+     defaults_of_this_otp,
      protocol_version_setting, earlier_sockets_carry_on, dtls_stays_with_otp, httpc_and_httpd, embedded_release,
      release_without_ssl, cowboy_and_curl, gun_and_cowboy, gun_through_a_proxy].
 
@@ -114,12 +115,14 @@ httpc_and_httpd(Config) ->
     Dir = test_os:temp_dir(),
     ok = file:write_file(filename:join(Dir, "page"), Page = rand:bytes(300000)),
     {ok, Httpd} = inets:start(httpd, [{port, 0}, {bind_address, {127, 0, 0, 1}}, {server_name, "localhost"},
-                                      {server_root, Dir}, {document_root, Dir}, {socket_type, {ssl, identity(Config)}}]),
+                                      {server_root, Dir}, {document_root, Dir},
+                                      {socket_type, {ssl, identity(Config)}}]),
     [{port, Port}] = httpd:info(Httpd, [port]),
     Get = fun(Root) ->
         Match = [{match_fun, public_key:pkix_verify_hostname_match_fun(https)}],
         Tls = [{customize_hostname_check, Match} | test_certs:trust(Root)],
-        httpc:request(get, {test_http:url(Port, "/page"), [{"connection", "close"}]}, [{ssl, Tls}], [{body_format, binary}])
+        httpc:request(get, {test_http:url(Port, "/page"), [{"connection", "close"}]}, [{ssl, Tls}],
+                      [{body_format, binary}])
     end,
     ?assertMatch({ok, {{_, 200, _}, _, Page}}, on_engine(2, fun() -> Get(proplists:get_value(root, Config)) end)),
     ?assertMatch({error, {failed_connect, [_, {_, _, {tls_alert, {unknown_ca, _}}}]}}, Get(test_certs:root(Dir, #{}))),
@@ -165,7 +168,8 @@ gun_through_a_proxy(Config) ->
     replace(),
     with_cowboy(identity(Config), fun(Port) ->
         {ok, Gun} = gun:open("localhost", start_proxy(Port), #{retry => 0}),
-        Origin = #{host => "localhost", port => Port, transport => tls, protocols => [http2], tls_opts => trust(Config)},
+        Origin = #{host => "localhost", port => Port, transport => tls, protocols => [http2],
+                   tls_opts => trust(Config)},
         on_engine(2, fun() ->
             ?assertMatch({response, fin, 200, _}, gun:await(Gun, gun:connect(Gun, Origin), test_wait:bound())),
             ?assertEqual({ok, <<"https HTTP/2">>}, gun:await_body(Gun, gun:get(Gun, "/"), test_wait:bound()))
@@ -223,9 +227,11 @@ run_release(Applications, Config) ->
     ok = file:write_file(Boot ++ ".rel", io_lib:format("~p.", [Release])),
     {ok, _, _} = systools:make_script(Boot, [local, silent, no_warn_sasl]),
     Code = io_lib:format(
-        "embedded = code:get_mode(), {ok, L} = ssl:listen(0, [{ip, {127,0,0,1}} | ~p]), {ok, {_, Port}} = ssl:sockname(L),"
+        "embedded = code:get_mode(), {ok, L} = ssl:listen(0, [{ip, {127,0,0,1}} | ~p]),"
+        "{ok, {_, Port}} = ssl:sockname(L),"
         "spawn(fun() -> {ok, A} = ssl:transport_accept(L), {ok, S} = ssl:handshake(A), ssl:send(S, \"hi\") end),"
         "{ok, C} = ssl:connect(\"localhost\", Port, [{active, false} | ~p]),"
         "io:format(\"~~p\", [ssl2:recv(C, 2)]), halt().", [identity(Config), trust(Config)]),
-    Args = ["-boot", Boot, "-mode", "embedded", "-noshell", "-ssl2", "replace_ssl", "true", "-eval", lists:flatten(Code)],
+    Args = ["-boot", Boot, "-mode", "embedded", "-noshell", "-ssl2", "replace_ssl", "true", "-eval",
+            lists:flatten(Code)],
     ?assertEqual({0, <<"{ok,\"hi\"}">>}, test_os:run(test_vm:erl(), Args, #{env => [{"ERL_LIBS", false}]})).

@@ -20,7 +20,8 @@ url(Port, Path) -> "https://localhost:" ++ integer_to_list(Port) ++ Path.
 %% Verifies the server against Config's root.
 curl(Config, Url, Args) ->
     #{rootfile := Root} = proplists:get_value(root, Config),
-    test_os:run("curl", ["--disable", "--silent", "--show-error", "--noproxy", "*", "--ipv4", "--cacert", Root, Url | Args]).
+    test_os:run("curl",
+                ["--disable", "--silent", "--show-error", "--noproxy", "*", "--ipv4", "--cacert", Root, Url | Args]).
 
 gun(Port, Protocol, TlsOptions) ->
     Options = #{transport => tls, transport_opts => TlsOptions, protocols => [Protocol], retry => 0},
