@@ -1,5 +1,5 @@
 %% Every function and stream option of a connected socket, with OTP's ssl as the peer: in both roles, on both TLS
-%% versions, over IPv4 and IPv6. `Ours' is always the ssl2 socket.
+%% versions. The cases that the address family could touch also run over IPv6. `Ours' is always the ssl2 socket.
 -module(stream_SUITE).
 
 -include("test.hrl").
@@ -18,7 +18,8 @@ groups() ->
              certificates, counters, new_owner, not_owner, owner_exits, close_flushes, close_wakes_a_reader,
              calls_after_close, peer_closes, shutdown_write, shutdown_read, shutdown_both, send_timeout,
              send_timeout_close, reply_after_half_close, linger_zero, lines, header],
-    [{Name, [], Cases} || {Name, _} <- settings()].
+    Socket = [defaults, large_both_ways, options_read_back, socket_options, addresses, certificates, close_flushes],
+    [{Name, [], map_get(Ip, #{?LOOPBACK => Cases, ?LOOPBACK6 => Socket})} || {Name, {_, _, Ip}} <- settings()].
 
 settings() ->
     [{list_to_atom(lists:concat([Role, "_", Short, "_", Family])), {Role, Version, Ip}}

@@ -33,8 +33,8 @@ run(Config) ->
     try
         echo(test_pair:connect(Config, #{client_options => Options, server_options => Options}), 1, [])
     catch
-        error:Reason:Stack -> fun Failed() -> receive {report, To} -> To ! {self(), {Reason, hd(Stack)}} end,
-        Failed() end()
+        error:Reason:Stack ->
+            fun Failed() -> receive {report, To} -> To ! {self(), {Reason, hd(Stack)}} end, Failed() end()
     end.
 
 echo({Client, Server} = Pair, Number, Asking) ->
