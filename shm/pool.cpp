@@ -32,9 +32,10 @@ BlockId Pool::lease(Slot holder, std::uint32_t size_class) {
   return block;
 }
 
-void Pool::give_back(Slot holder, BlockId block) {
+void Pool::give_back(Slot holder, BlockId block, bool idle) {
   const std::scoped_lock lock(mutex_);
-  free_.at(block.size_class).recent.push_back(block.index);
+  FreeBlocks& blocks = free_.at(block.size_class);
+  (idle ? blocks.idle : blocks.recent).push_back(block.index);
   budget_used_ -= budget_cost(block.size_class);
   holders_.erase(holder);
 }

@@ -15,7 +15,8 @@ class Pool {
 
   // The largest block up to `size_class` that the budget allows. It cannot fail while each slot holds at most one.
   BlockId lease(Slot holder, std::uint32_t size_class);
-  void give_back(Slot holder, BlockId block);
+  // A block that has been `idle` since the last sweep loses its pages in this one.
+  void give_back(Slot holder, BlockId block, bool idle);
 
   [[nodiscard]] std::uint32_t largest_affordable_class() const;
   [[nodiscard]] std::size_t resident_bytes() const;  // At most: blocks that are leased or not yet punched.

@@ -66,7 +66,7 @@ std::size_t RingWriter::room() {
 bool RingWriter::drained() { return unconsumed() == 0; }
 
 void RingWriter::sweep() {
-  if (std::exchange(written_at_sweep_, written_) == written_ && drained()) return_storage();
+  if (std::exchange(written_at_sweep_, written_) == written_ && drained()) return_storage(true);
 }
 
 std::size_t RingWriter::unconsumed() {
@@ -91,8 +91,8 @@ void RingWriter::restart(std::size_t wanted) {
   state_.block_start.store(block_start_, std::memory_order_relaxed);
 }
 
-void RingWriter::return_storage() {
-  if (!block_.empty()) endpoint_.pool.give_back(slot_, block_id_);
+void RingWriter::return_storage(bool idle) {
+  if (!block_.empty()) endpoint_.pool.give_back(slot_, block_id_, idle);
   block_ = {};
   outgrown_ = false;
 }

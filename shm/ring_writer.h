@@ -38,7 +38,7 @@ class RingWriter {
  private:
   std::size_t unconsumed();
   void restart(std::size_t wanted);
-  void return_storage();
+  void return_storage(bool idle = false);
 
   Endpoint& endpoint_;
   RingState& state_;

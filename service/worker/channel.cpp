@@ -1,5 +1,6 @@
 #include "service/worker/channel.h"
 
+#include <malloc.h>
 #include <sys/socket.h>
 
 #include "schemas/release.h"
@@ -107,6 +108,7 @@ void Channel::collect_ready() {
 bool Channel::prepare_to_sleep() { return !peer_ || endpoint_.ready_in.prepare_to_sleep(); }
 
 void Channel::sweep() {
+  peak_resident_bytes_ = std::max(peak_resident_bytes_, endpoint_.pool.resident_bytes());
   guarded([this] {
     for (const shm::Slot slot : endpoint_.pool.holders()) {
       if (Stream* stream = streams_.occupant(slot)) stream->sweep();
@@ -116,11 +118,13 @@ void Channel::sweep() {
 }
 
 void Channel::punch() {
-  if (endpoint_.pool.punch_some()) {
-    sweep_timer_.start(0s, [this] { punch(); });
-  } else if (endpoint_.pool.end_sweep()) {
-    sweep_timer_.start(1s, [this] { sweep(); });
+  if (endpoint_.pool.punch_some()) return sweep_timer_.start(0s, [this] { punch(); });
+  // The heap grows with the rings in a burst, and keeps its pages unless it is asked for them.
+  if (const std::size_t resident = endpoint_.pool.resident_bytes(); resident < peak_resident_bytes_ / 4) {
+    peak_resident_bytes_ = resident;
+    ::malloc_trim(0);
   }
+  if (endpoint_.pool.end_sweep()) sweep_timer_.start(1s, [this] { sweep(); });
 }
 
 void Channel::announce_drain() {

@@ -114,7 +114,7 @@ TEST_F(Ring, IdleStorageGoesBackToTheKernel) {
   EXPECT_FALSE(client.pool.claim_sweeps());
   take(kLargest);
   const std::size_t before = bytes_in_memory();
-  for (int round = 0; round < 3; ++round) sweep();
+  for (int round = 0; round < 2; ++round) sweep();
   EXPECT_FALSE(still_sweeping);
   EXPECT_EQ(before - bytes_in_memory(), kLargest);
   put(5);
