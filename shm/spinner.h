@@ -2,10 +2,10 @@
 
 #include <chrono>
 
-namespace ssl2::worker {
+namespace ssl2::shm {
 
-// Decides whether an idle worker polls on or sleeps. It polls only while work has lately come back within the limit,
-// so a quiet worker never spins, and a busy one wastes at most one limit before it stops.
+// Decides whether an idle side polls on or sleeps. It polls only while work has lately come back within the limit,
+// so a quiet side never spins, and a busy one wastes at most one limit before it stops.
 class Spinner {
  public:
   using Clock = std::chrono::steady_clock;
@@ -34,4 +34,4 @@ class Spinner {
   bool worthwhile_ = false;
 };
 
-}  // namespace ssl2::worker
+}  // namespace ssl2::shm

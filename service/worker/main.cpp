@@ -8,7 +8,7 @@
 #include "service/log.h"
 #include "service/worker/channel.h"
 #include "service/worker/reports.h"
-#include "service/worker/spinner.h"
+#include "shm/spinner.h"
 
 namespace ssl2::worker {
 namespace {
@@ -35,7 +35,7 @@ class Worker {
   Shared shared_;
   io::Peer supervisor_;
   std::vector<std::unique_ptr<Channel>> channels_;
-  Spinner spinner_;
+  shm::Spinner spinner_;
   std::size_t heavy_rotation_ = 0;
   std::size_t handshake_rotation_ = 0;
 };
@@ -162,7 +162,7 @@ void Worker::revoke(const proto::RevokeListener& order) {
 
 void Worker::tune(const proto::Tuning& order) {
   const std::chrono::microseconds spin(order.spin_microseconds());
-  spinner_.set_limit(order.has_spin_microseconds() ? spin : Spinner::kDefaultLimit);
+  spinner_.set_limit(order.has_spin_microseconds() ? spin : shm::Spinner::kDefaultLimit);
   log::set_level(order.log_errors_only() ? log::Level::kError : log::Level::kWarning);
 }
 

@@ -30,8 +30,11 @@ Registry& registry() {
 
 }  // namespace
 
-Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher)
-    : endpoint_(std::move(endpoint)), dispatcher_(dispatcher) {}
+Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher,
+                 std::chrono::microseconds spin_limit)
+    : endpoint_(std::move(endpoint)), dispatcher_(dispatcher) {
+  spinner_.set_limit(spin_limit);
+}
 
 Channel::~Channel() {
   const std::scoped_lock lock(registry().mutex);
@@ -79,15 +82,25 @@ Term Channel::poll(Env env, bool rung) {
   if (rung && !endpoint_->doorbell.silence()) return atoms.wait;
   for (Budget budget(env); budget.left() > 0; budget.spend(Budget::kStep)) {
     const std::optional<shm::Slot> slot = endpoint_->ready_in.pop();
-    if (!slot && endpoint_->ready_in.prepare_to_sleep()) {
-      selected_ = true;
-      enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_READ, this, nullptr, atoms.undefined);
-      return atoms.wait;
-    }
-    Socket* socket = slot ? find(*slot) : nullptr;
+    if (!slot) return idle(env);
+    spinner_.found_work();
+    empty_polls_ = 0;
+    Socket* socket = find(*slot);
     if (socket != nullptr && socket->serve(env, false, budget) == atoms.more) socket->ask_for_service(env);
   }
   return atoms.more;
+}
+
+Term Channel::idle(Env env) {
+  if (spinner_.should_poll_again()) {
+    // First the processes that were woken get their turn. Then the worker may be waiting for this very core.
+    if (++empty_polls_ > 2) std::this_thread::yield();
+    return atoms.yield;
+  }
+  if (!endpoint_->ready_in.prepare_to_sleep()) return atoms.more;
+  selected_ = true;
+  enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_READ, this, nullptr, atoms.undefined);
+  return atoms.wait;
 }
 
 Term Channel::sweep() {

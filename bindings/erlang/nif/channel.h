@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "bindings/erlang/nif/socket.h"
+#include "shm/spinner.h"
 
 namespace ssl2::nif {
 
 // A channel's shared memory and sockets, as its dispatcher process holds them. Calls may throw shm::Violation.
 class Channel {
  public:
-  Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher);
+  Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher, std::chrono::microseconds spin_limit);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
@@ -24,7 +25,8 @@ class Channel {
   // The engine has finished with the socket's rings.
   void release(Env env, std::uint64_t handle);
 
-  // Serves the sockets in the ready queue. Returns `more' (call again), or `wait' for a select message.
+  // Serves the sockets in the ready queue. Returns `more' (call again), `yield' (call again after other
+  // processes have run), or `wait' for a select message.
   Term poll(Env env, bool rung);
   // One step of returning idle memory. Returns `more' (call again), `wait' (call in a second) or `ok' (all returned).
   Term sweep();
@@ -36,6 +38,7 @@ class Channel {
  private:
   static void flush_all_at_exit();
   std::size_t flush_some(bool wait_for_engine);
+  Term idle(Env env);
   Socket* find(shm::Slot slot);
 
   std::mutex mutex_;
@@ -43,6 +46,8 @@ class Channel {
   ErlNifPid dispatcher_;
   std::unordered_map<shm::Slot, Resource<Socket>> sockets_;
   std::optional<std::vector<shm::Slot>> unswept_;  // During a sweep.
+  shm::Spinner spinner_;
+  unsigned empty_polls_ = 0;
   bool selected_ = false;
 };
 

@@ -93,8 +93,11 @@ Term link_close(Env env, Arguments arguments) {
 
 Term channel_map(Env env, Arguments arguments) {
   const shm::Geometry geometry{static_cast<std::uint32_t>(get_uint(env, arguments[0])), get_uint(env, arguments[1])};
+  const auto spin_limit = enif_is_atom(env, arguments[4]) != 0 ? shm::Spinner::kDefaultLimit
+                                                               : std::chrono::microseconds(get_uint(env, arguments[4]));
   const auto channel = Resource<Channel>::make(
-      client::map_channel(geometry, take_descriptor(env, arguments[2]), take_descriptor(env, arguments[3])), self(env));
+      client::map_channel(geometry, take_descriptor(env, arguments[2]), take_descriptor(env, arguments[3])), self(env),
+      spin_limit);
   channel->start(env);
   return make_ok(env, channel.term(env));
 }
@@ -209,7 +212,7 @@ ErlNifFunc functions[] = {
     {"link_send_large", 3, guarded<link_send>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"link_service", 1, guarded<link_service>, 0},
     {"link_close", 1, guarded<link_close>, 0},
-    {"channel_map", 4, guarded<channel_map>, 0},
+    {"channel_map", 5, guarded<channel_map>, 0},
     {"channel_open", 3, guarded<channel_open>, 0},
     {"channel_release", 2, guarded<channel_release>, 0},
     {"channel_poll", 2, guarded<channel_poll>, 0},

@@ -29,7 +29,7 @@ struct Atoms {
   Term undefined = make("undefined"), open = make("open"), closed = make("closed"), more = make("more");
   Term wait = make("wait"), busy = make("busy"), flatten = make("flatten"), decode = make("decode");
   Term stale = make("stale"), service = make("service"), sweep = make("sweep"), violation = make("violation");
-  Term owner_down = make("owner_down"), finished = make("finished");
+  Term owner_down = make("owner_down"), finished = make("finished"), yield = make("yield");
   Term active = make("active"), once = make("once"), packet = make("packet"), packet_size = make("packet_size");
   Term mode = make("mode"), list = make("list"), binary = make("binary"), header = make("header");
   Term exit_on_close = make("exit_on_close");

@@ -8,7 +8,7 @@
 
 -export([posix/1, dup/1, flush_at_exit/1]).
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
--export([channel_map/4, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
+-export([channel_map/5, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
 -export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
 -export([recv/3, stop_waiting/2, commit/4, end_input/3, close_input/1]).
 -export([establish/1, serve/1, serve_later/1, configure/2, settings/1, set_owner/2, traffic/1]).
@@ -70,8 +70,9 @@ link_service(_Link) -> ?NIF.
 link_close(_Link) -> ?NIF.
 
 %% The caller becomes the dispatcher.
--spec channel_map(non_neg_integer(), non_neg_integer(), fd(), fd()) -> {ok, channel()} | error().
-channel_map(_Slots, _BudgetBytes, _Segment, _Doorbell) -> ?NIF.
+-spec channel_map(non_neg_integer(), non_neg_integer(), fd(), fd(), non_neg_integer() | default) ->
+    {ok, channel()} | error().
+channel_map(_Slots, _BudgetBytes, _Segment, _Doorbell, _SpinMicroseconds) -> ?NIF.
 
 -spec channel_open(channel(), non_neg_integer(), tuple()) -> stream().
 channel_open(_Channel, _Handle, _FaceDescription) -> ?NIF.
@@ -80,7 +81,7 @@ channel_open(_Channel, _Handle, _FaceDescription) -> ?NIF.
 channel_release(_Channel, _Handle) -> ?NIF.
 
 %% After `wait', a select message comes when the doorbell rings.
--spec channel_poll(channel(), boolean()) -> more | wait.
+-spec channel_poll(channel(), boolean()) -> more | yield | wait.
 channel_poll(_Channel, _Rung) -> ?NIF.
 
 %% After `wait', call again in a second.

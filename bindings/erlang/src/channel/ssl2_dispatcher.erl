@@ -91,7 +91,12 @@ info(_, State) ->
     State.
 
 poll(Rung, #state{channel = Channel} = State) ->
-    _ = ssl2_nif:channel_poll(Channel, Rung) =:= more andalso (self() ! poll),
+    _ =
+        case ssl2_nif:channel_poll(Channel, Rung) of
+            more -> self() ! poll;
+            yield -> erlang:yield() andalso (self() ! poll);
+            wait -> ok
+        end,
     State.
 
 sweep_again(more) -> self() ! sweep;
@@ -157,7 +162,8 @@ handle_events([{Event, Fds} | Events], Status, State) ->
 
 event(#{channel_ready := Ready}, [Segment, Doorbell], #state{channel = undefined, parent = Parent} = State) ->
     #{slots := Slots, budget_bytes := Budget} = Ready,
-    {ok, Channel} = ssl2_nif:channel_map(Slots, Budget, Segment, Doorbell),
+    Spin = application:get_env(ssl2, spin_microseconds, default),
+    {ok, Channel} = ssl2_nif:channel_map(Slots, Budget, Segment, Doorbell, Spin),
     Parent ! {ssl2_channel, self(), ready},
     poll(false, State#state{channel = Channel});
 event(#{id := 0} = Event, _, #state{channel = Channel} = State) when Channel =/= undefined ->
