@@ -6,7 +6,8 @@
 -export([set_mode/2, set_nagle/2, send/2, recv/1, recv/2, negotiated/1, close/1]).
 -export_type([t/0, mode/0, profile/0]).
 
--record(socket, {peer :: module(), handle :: term(), mode = passive :: mode()}).
+%% `send' and `recv' are funs because looking a function up by name takes a tenth of the time of a small ssl2:send/2.
+-record(socket, {peer :: module(), handle :: term(), mode = passive :: mode(), send :: fun(), recv :: fun()}).
 -record(profile, {peer :: module(), carrier :: module(), client :: list(), server :: list(), upgrade :: map()}).
 
 -opaque t() :: #socket{}.
@@ -68,8 +69,10 @@ upgrade(#profile{peer = Peer, upgrade = Upgrade}, Role, Handle) ->
         #{} -> wrap(Peer, {ok, Handle})
     end.
 
-wrap(Peer, {ok, Handle}) -> {ok, #socket{peer = Peer, handle = Handle}};
-wrap(_, Error) -> Error.
+wrap(Peer, {ok, Handle}) ->
+    {ok, #socket{peer = Peer, handle = Handle, send = fun Peer:send/2, recv = fun Peer:recv/2}};
+wrap(_, Error) ->
+    Error.
 
 -spec set_mode(t(), mode()) -> t().
 set_mode(Socket, Mode) when Mode =:= passive; Mode =:= once ->
@@ -89,11 +92,11 @@ inet_module(gen_tcp) -> inet;
 inet_module(Peer) -> Peer.
 
 -spec send(t(), iodata()) -> ok | {error, term()}.
-send(#socket{peer = Peer, handle = Handle}, Data) -> Peer:send(Handle, Data).
+send(#socket{send = Send, handle = Handle}, Data) -> Send(Handle, Data).
 
 %% Whatever has arrived, which with fast_tls can be nothing. The caller must own no other socket.
 -spec recv(t()) -> {ok, binary()} | {error, term()}.
-recv(#socket{mode = passive, peer = Peer, handle = Handle}) -> Peer:recv(Handle, 0);
+recv(#socket{mode = passive, recv = Recv, handle = Handle}) -> Recv(Handle, 0);
 recv(#socket{mode = once} = Socket) -> rearm(Socket);
 recv(Socket) -> await(Socket).
 

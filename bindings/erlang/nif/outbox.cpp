@@ -6,29 +6,47 @@ namespace {
 // A longer list goes back to Erlang to be flattened, which can yield.
 constexpr std::size_t kMaxParts = 2048;
 
-// Calls `visit` on each binary while it returns true.
-template <typename Visit>
-void each_part(Env env, Term data, const Visit& visit) {
-  if (enif_is_binary(env, data) != 0) {
-    visit(get_bytes(env, data));
-    return;
-  }
-  Term part = 0;
-  while (enif_get_list_cell(env, data, &part, &data) != 0 && visit(get_bytes(env, part))) {
-  }
-}
-
-std::optional<std::size_t> size_of(Env env, Term data) {
-  std::size_t size = 0;
-  std::size_t parts = 0;
-  each_part(env, data, [&](Bytes part) {
-    size += part.size();
-    return ++parts <= kMaxParts;
-  });
-  return parts <= kMaxParts ? std::optional(size) : std::nullopt;
-}
-
 }  // namespace
+
+// A message as the caller gave it: a binary, or a list of them.
+class Outbox::Data {
+ public:
+  Data(Env env, Term term) : env_(env), term_(term) {
+    if (ErlNifBinary binary{}; enif_inspect_binary(env, term, &binary) != 0) {
+      single_ = std::as_bytes(std::span(binary.data, binary.size));
+    }
+  }
+
+  [[nodiscard]] Data copy_to(Env env) const { return {env, enif_make_copy(env, term_)}; }
+
+  // Calls `visit` on each binary while it returns true.
+  template <typename Visit>
+  void each_part(const Visit& visit) const {
+    if (single_) {
+      visit(*single_);
+      return;
+    }
+    for (Term part = 0, rest = term_; enif_get_list_cell(env_, rest, &part, &rest) != 0;) {
+      if (!visit(get_bytes(env_, part))) return;
+    }
+  }
+
+  // None if it has too many parts.
+  [[nodiscard]] std::optional<std::size_t> size() const {
+    std::size_t bytes = 0;
+    std::size_t parts = 0;
+    each_part([&](Bytes part) {
+      bytes += part.size();
+      return ++parts <= kMaxParts;
+    });
+    return parts <= kMaxParts ? std::optional(bytes) : std::nullopt;
+  }
+
+ private:
+  Env env_;
+  Term term_;
+  std::optional<Bytes> single_;
+};
 
 void Outbox::open() {
   const std::scoped_lock lock(mutex_);
@@ -40,8 +58,9 @@ void Outbox::set_header_bytes(unsigned bytes) {
   header_bytes_ = bytes;
 }
 
-Outbox::Sent Outbox::send(Env env, Term data, std::optional<Term> reference, Budget& budget) {
-  const std::optional<std::size_t> size = size_of(env, data);
+Outbox::Sent Outbox::send(Env env, Term term, std::optional<Term> reference, Budget& budget) {
+  const Data data(env, term);
+  const std::optional<std::size_t> size = data.size();
   if (!size) return {atoms.flatten};
   const std::scoped_lock lock(mutex_);
   if (state_ != State::open) return {make_error(env, refusal_)};
@@ -57,7 +76,7 @@ Outbox::Sent Outbox::send(Env env, Term data, std::optional<Term> reference, Bud
   }
 
   const std::size_t total = header->size + *size;
-  const std::size_t written = write_direct(env, *header, data, total, budget);
+  const std::size_t written = write_direct(*header, data, total, budget);
   traffic_.count(total);
   if (written < total) enqueue(*header, data, written);
   return {atoms.ok, written < total && (budget.left() == 0 || !ring_->await_room()), pool_->claim_sweeps()};
@@ -71,7 +90,7 @@ std::optional<Outbox::Header> Outbox::header_for(std::size_t size) const {
   return header;
 }
 
-std::size_t Outbox::write_direct(Env env, const Header& header, Term data, std::size_t total, Budget& budget) {
+std::size_t Outbox::write_direct(const Header& header, const Data& data, std::size_t total, Budget& budget) {
   std::size_t written = 0;
   const auto write = [&](Bytes part) {
     const Bytes allowed = part.first(std::min(part.size(), budget.left()));
@@ -80,13 +99,13 @@ std::size_t Outbox::write_direct(Env env, const Header& header, Term data, std::
     budget.spend(count);
     return count == part.size();
   };
-  if (write(header.bytes())) each_part(env, data, write);
+  if (header.size == 0 || write(header.bytes())) data.each_part(write);
   ring_->flush();
   return written;
 }
 
 // Large binaries are shared with the caller, not copied.
-Outbox::Message& Outbox::enqueue(const Header& header, Term data, std::size_t skip) {
+Outbox::Message& Outbox::enqueue(const Header& header, const Data& data, std::size_t skip) {
   Message message;
   const auto add = [&](Bytes part) {
     const std::size_t skipped = std::min(skip, part.size());
@@ -100,7 +119,7 @@ Outbox::Message& Outbox::enqueue(const Header& header, Term data, std::size_t sk
   const std::span<std::byte> kept_header = new_binary(env, header.size, header_term);
   std::ranges::copy(header.bytes(), kept_header.begin());
   add(kept_header);
-  each_part(env, enif_make_copy(env, data), add);
+  data.copy_to(env).each_part(add);
   std::ranges::reverse(message.parts);
   return queue_.emplace_back(std::move(message));
 }

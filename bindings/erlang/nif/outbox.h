@@ -30,9 +30,9 @@ class Outbox {
   void open();
   void set_header_bytes(unsigned bytes);
 
-  // `data` is a binary or a list of them. If it has to wait, the result is `busy' without a reference, and otherwise
+  // `term` is a binary or a list of them. If it has to wait, the result is `busy' without a reference, and otherwise
   // `wait', followed later by the message {Reference, Result}.
-  Sent send(Env env, Term data, std::optional<Term> reference, Budget& budget);
+  Sent send(Env env, Term term, std::optional<Term> reference, Budget& budget);
   // Returns false if the message has been answered already.
   bool withdraw(Term reference);
   // Writes queued messages. Returns true if it stopped only for the budget. At the VM's exit `env` is null.
@@ -52,6 +52,7 @@ class Outbox {
 
  private:
   enum class State : std::uint8_t { before_handshake, open, ended };
+  class Data;
   struct Message {
     OwnEnv env = new_env();    // Keeps the binaries alive.
     std::vector<Bytes> parts;  // What is left, last part first.
@@ -66,8 +67,8 @@ class Outbox {
   };
 
   [[nodiscard]] std::optional<Header> header_for(std::size_t size) const;
-  std::size_t write_direct(Env env, const Header& header, Term data, std::size_t total, Budget& budget);
-  Message& enqueue(const Header& header, Term data, std::size_t skip);
+  std::size_t write_direct(const Header& header, const Data& data, std::size_t total, Budget& budget);
+  Message& enqueue(const Header& header, const Data& data, std::size_t skip);
   bool write_first(Budget& budget);
   static void answer(Env env, Message& message, Term result);
 
