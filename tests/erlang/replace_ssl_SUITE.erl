@@ -64,15 +64,20 @@ same_exports_and_shape(Config) ->
     ok = ssl:send(Server, "hi"),
     ?assertEqual({ssl, Client, <<"hi">>}, test_wait:message()).
 
-%% Whether a client verifies unasked, and whether a server insists on a certificate, is as on the running OTP.
+%% Whether a client verifies unasked, whether a server insists on a certificate, and which of two options wins, are as
+%% on the running OTP.
 defaults_of_this_otp(Config) ->
+    Stranger = [{cacertfile, maps:get(rootfile, test_certs:root(test_os:temp_dir(), #{}))}],
     Outcomes = fun() ->
         {Listener, Port} = test_pair:listen(Config, #{server => ssl}),
         spawn(fun() -> catch test_pair:accept(ssl, Listener), test_wait:message() end),
         Unasked = ssl:connect("localhost", Port, [{active, false}]),
         Trust = test_certs:trust(proplists:get_value(root, Config)),
         {_, Insisting} = test_pair:attempt(Config, #{client => ssl, server => ssl, server_options => Trust}),
-        [element(1, Unasked), element(1, Insisting)]
+        Twice = [[{verify, verify_peer}, {verify, verify_none}], [{verify, verify_none}, {verify, verify_peer}]],
+        Repeated = [test_pair:attempt(Config, #{client => ssl, server => ssl, client_options => Verify ++ Stranger})
+                    || Verify <- Twice],
+        [element(1, Result) || Result <- [Unasked, Insisting | [C || {C, _} <- Repeated]]]
     end,
     Original = Outcomes(),
     replace(),

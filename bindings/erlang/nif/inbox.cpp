@@ -24,13 +24,20 @@ Face::Face(Env env, Term description) {
   closed = atom(3);
   error = atom(4);
   passive = atom(5);
-  closed_follows_error = atom(6) == atoms.true_;
+  errs_like_ssl = atom(6) == atoms.true_;
 }
 
 Term Face::wrap(Env env, Term resource) const {
   std::array<Term, kMaxRecordArity> fields{record, resource};
   std::fill_n(fields.begin() + 2, arity - 2, atoms.undefined);
   return enif_make_tuple_from_array(env, fields.data(), arity);
+}
+
+Term Face::shown(Env env, Term reason) const {
+  if (!errs_like_ssl || reason != atoms.emsgsize) return reason;
+  Term no_bytes = 0;
+  enif_make_new_binary(env, 0, &no_bytes);
+  return enif_make_tuple2(env, atoms.invalid_packet, no_bytes);
 }
 
 Term Inbox::configure(Env env, Term options, unsigned& header_bytes) {
@@ -114,7 +121,7 @@ Inbox::Outcome Inbox::receive(Env env, std::size_t length, Term reference, Budge
     case Kind::out_of_budget:
       return {atoms.more};
     case Kind::error:
-      return {make_error(env, found.term), false, report_end(env)};
+      return {make_error(env, face_.shown(env, found.term)), false, report_end(env)};
     case Kind::incomplete:
       break;
   }
@@ -201,8 +208,8 @@ void Inbox::send_packet(Env env, Term packet) {
 void Inbox::send_end(Env env, Term reason) {
   const Term socket = socket_term(env);
   const bool is_error = reason != atoms.closed;
-  if (is_error) send(env, owner_, enif_make_tuple3(env, face_.error, socket, reason));
-  if (!is_error || face_.closed_follows_error) send(env, owner_, enif_make_tuple2(env, face_.closed, socket));
+  if (is_error) send(env, owner_, enif_make_tuple3(env, face_.error, socket, face_.shown(env, reason)));
+  if (!is_error || !face_.errs_like_ssl) send(env, owner_, enif_make_tuple2(env, face_.closed, socket));
   active_ = 0;
 }
 

@@ -12,6 +12,7 @@ struct Face {
   Face(Env env, Term description);
 
   [[nodiscard]] Term wrap(Env env, Term resource) const;
+  [[nodiscard]] Term shown(Env env, Term reason) const;
 
   Term record;
   unsigned arity;
@@ -19,7 +20,7 @@ struct Face {
   Term closed;
   Term error;
   Term passive;
-  bool closed_follows_error;
+  bool errs_like_ssl;  // No closed message follows an error message, and a bad packet has another name.
 };
 
 // A socket's receiving half: who gets its packets, and when. Its mutex makes all of the VM's schedulers one consumer,

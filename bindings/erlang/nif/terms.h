@@ -32,7 +32,7 @@ struct Atoms {
   Term owner_down = make("owner_down"), finished = make("finished"), yield = make("yield");
   Term active = make("active"), once = make("once"), packet = make("packet"), packet_size = make("packet_size");
   Term mode = make("mode"), list = make("list"), binary = make("binary"), header = make("header");
-  Term exit_on_close = make("exit_on_close");
+  Term exit_on_close = make("exit_on_close"), invalid_packet = make("invalid_packet");
   Term einval = make("einval"), emsgsize = make("emsgsize"), enotconn = make("enotconn"), enomem = make("enomem");
 };
 inline Atoms atoms;

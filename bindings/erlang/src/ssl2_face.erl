@@ -13,10 +13,10 @@
 wrap(ssl2, Identity) -> {ssl2_socket, Identity};
 wrap(ssl, Identity) -> erlang:make_tuple(sslsocket_arity(), undefined, [{1, sslsocket}, {2, Identity}]).
 
-%% For the NIF: the record's name and size, the four message tags, and whether `closed' follows an error message.
+%% For the NIF: the record's name and size, the four message tags, and whether errors are reported as by `ssl'.
 -spec describe(t()) -> {atom(), pos_integer(), atom(), atom(), atom(), atom(), boolean()}.
-describe(ssl2) -> {ssl2_socket, 2, ssl2, ssl2_closed, ssl2_error, ssl2_passive, true};
-describe(ssl) -> {sslsocket, sslsocket_arity(), ssl, ssl_closed, ssl_error, ssl_passive, false}.
+describe(ssl2) -> {ssl2_socket, 2, ssl2, ssl2_closed, ssl2_error, ssl2_passive, false};
+describe(ssl) -> {sslsocket, sslsocket_arity(), ssl, ssl_closed, ssl_error, ssl_passive, true}.
 
 -spec defaults(t()) -> [{atom(), term()}].
 defaults(ssl2) -> [{mode, binary}, {active, false}, {nodelay, true}];

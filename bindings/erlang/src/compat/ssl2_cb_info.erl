@@ -1,12 +1,26 @@
 %% @private
-%% `connect/4' and `listen/2' through the module that `cb_info' names. As with `ssl', that module is given every option
-%% that is not about TLS or the plaintext stream.
+%% `connect/4' and `listen/2' through the module that `cb_info' names, or through gen_tcp for a socket that the engine
+%% cannot open. As with `ssl', that module is given every option that is not about TLS or the plaintext stream.
 -module(ssl2_cb_info).
 
--export([connect/5, listen/3, tls_names/0]).
+-export([opener/2, connect/5, listen/3, tls_names/0]).
 
 -define(RAW, [{packet, 0}, {header, 0}, {active, false}, {mode, binary}]).
--define(STREAM_NAMES, [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close]).
+-define(GEN_TCP_ONLY, [bind_to_device, debug, exclusiveaddruse, fd, netns, priority, recvtclass, recvtos, recvttl,
+                       reuseport, reuseport_lb, tcp_module]).
+
+%% Who opens the socket, and the options without `cb_info'. `native' is the engine.
+-spec opener(term(), list()) -> {ok, ssl2_transport:callbacks(), list()} | {error, term()}.
+opener(Host, Options) ->
+    case {ssl2_transport:callbacks(Options), lists:any(fun needs_gen_tcp/1, [{ip, Host} | Options])} of
+        {{ok, native, Rest}, true} -> {ok, {gen_tcp, {tcp, tcp_closed, tcp_error}}, Rest};
+        {Result, _} -> Result
+    end.
+
+needs_gen_tcp({Name, {local, _}}) -> Name =:= ip orelse Name =:= ifaddr;
+needs_gen_tcp({Name, #{family := _}}) -> Name =:= ip orelse Name =:= ifaddr;
+needs_gen_tcp({Name, _}) -> lists:member(Name, ?GEN_TCP_ONLY);
+needs_gen_tcp(Option) -> Option =:= local.
 
 -spec connect(ssl2_transport:callbacks(), term(), inet:port_number(), list(), timeout()) ->
     {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
@@ -14,9 +28,9 @@ connect({Module, _} = Callbacks, Host, Port, Given, Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
     open(client, Callbacks, Given, fun(Theirs) -> Module:connect(Host, Port, Theirs, Timeout) end,
          fun(Transport, Options, Tls) ->
-             case ssl2_carrier:open(Transport, <<>>, Options, Deadline) of
+             case ssl2_upgrade:open(Transport, Options, Deadline) of
                  {ok, Socket} ->
-                     Target = #{host => Host, port => Port},
+                     Target = #{host => host(Host), port => Port},
                      ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
                  {error, _} = Error ->
                      Error
@@ -32,18 +46,24 @@ open(Role, Callbacks, Given, Open, Then) ->
     {Ours, Theirs} = lists:partition(fun is_ours/1, Given),
     case ssl2_upgrade:prepare(Role, ssl, Ours) of
         {ok, Options, Tls} ->
-            case Open(Theirs ++ ?RAW) of
+            try Open(Theirs ++ ?RAW) of
                 {ok, Socket} ->
                     {ok, Transport} = ssl2_transport:new(Callbacks, Socket),
                     Then(Transport, Options, Tls);
                 {error, _} = Error ->
                     Error
+            catch
+                exit:badarg -> {error, {options, {socket_options, Theirs}}}
             end;
         {error, _} = Error ->
             Error
     end.
 
-is_ours({Name, _}) -> lists:member(Name, ?STREAM_NAMES ++ tls_names());
+host({local, _}) -> undefined;
+host(#{addr := Address}) -> Address;
+host(Host) -> Host.
+
+is_ours({Name, _}) -> lists:member(Name, ssl2_transport:stream_options() ++ tls_names());
 is_ours(Option) -> Option =:= binary orelse Option =:= list.
 
 %% Refused options too: a transport that got one might ignore it.

@@ -43,7 +43,7 @@ accept(Listener, Timeout) ->
     end.
 
 open(Transport, {ok, #{kept := Kept} = Options, Tls}) ->
-    ssl2_carrier:open(Transport, <<>>, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:new(?CONTROL_TIMEOUT));
+    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:new(?CONTROL_TIMEOUT));
 open(Transport, {error, _} = Error) ->
     _ = ssl2_transport:call(Transport, close, []),
     Error.

@@ -52,9 +52,7 @@ connect(Host, Port, Options) when is_integer(Port), is_list(Options) ->
 
 -spec connect(term(), inet:port_number(), options(), timeout()) -> shaken().
 connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?is_timeout(Timeout) ->
-    case ssl2_transport:callbacks(Options) of
-        {ok, native, Rest} when element(1, Host) =:= local ->
-            ssl2_cb_info:connect({gen_tcp, {tcp, tcp_closed, tcp_error}}, Host, Port, Rest, Timeout);
+    case ssl2_cb_info:opener(Host, Options) of
         {ok, native, Rest} -> ssl2_connect:connect(ssl, Host, Port, Rest, Timeout);
         {ok, Callbacks, Rest} -> ssl2_cb_info:connect(Callbacks, Host, Port, Rest, Timeout);
         {error, _} = Error -> Error
@@ -64,9 +62,7 @@ connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?
 listen(_Port, []) ->
     {error, nooptions};
 listen(Port, Options) when is_integer(Port), is_list(Options) ->
-    IsLocal = [Path || {Name, {local, Path}} <- Options, Name =:= ifaddr orelse Name =:= ip] =/= [],
-    case ssl2_transport:callbacks(Options) of
-        {ok, native, Rest} when IsLocal -> ssl2_cb_info:listen({gen_tcp, {tcp, tcp_closed, tcp_error}}, Port, Rest);
+    case ssl2_cb_info:opener(any, Options) of
         {ok, native, Rest} -> ssl2_listener:listen(ssl, Port, Rest);
         {ok, Callbacks, Rest} -> ssl2_cb_info:listen(Callbacks, Port, Rest);
         {error, _} = Error -> Error
@@ -149,18 +145,19 @@ setopts(Socket, Options) ->
 overflow([Option | _], _) -> {error, {options, {socket_options, Option}}};
 overflow([], Error) -> Error.
 
--spec getopts(sslsocket(), [term()]) -> {ok, [tuple()]} | error().
+-spec getopts(sslsocket(), term()) -> {ok, [tuple()]} | error().
+getopts(_, Names) when not is_list(Names) -> {error, {options, {socket_options, Names}}};
 getopts(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:getopts(Listener, Names);
 getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
 
 -spec getstat(sslsocket()) -> {ok, [{atom(), non_neg_integer()}]} | error().
 getstat(Listener) when ?is_cb_listener(Listener) -> getstat(Listener, inet:stats());
-getstat(Socket) -> ssl2:getstat(Socket).
+getstat(Socket) -> like_inet(ssl2:getstat(Socket)).
 
 %% @doc The counters are of plaintext, where `ssl''s are of ciphertext.
 -spec getstat(sslsocket(), [atom()]) -> {ok, [{atom(), non_neg_integer()}]} | error().
 getstat(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, getstat, [Names]);
-getstat(Socket, Names) -> ssl2:getstat(Socket, Names).
+getstat(Socket, Names) -> like_inet(ssl2:getstat(Socket, Names)).
 
 -spec controlling_process(sslsocket(), pid()) -> ok | error().
 controlling_process(Listener, Pid) when ?is_cb_listener(Listener) ->
@@ -183,11 +180,15 @@ close(Socket, Timeout) when ?is_connection(Socket), is_integer(Timeout), Timeout
 close(Socket, Timeout) when ?is_timeout(Timeout) -> close(Socket).
 
 -spec peername(sslsocket()) -> {ok, term()} | error().
-peername(Socket) -> if_connection(Socket, fun() -> ssl2:peername(Socket) end).
+peername(Socket) -> if_connection(Socket, fun() -> like_inet(ssl2:peername(Socket)) end).
 
 -spec sockname(sslsocket()) -> {ok, term()} | error().
 sockname(Listener) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, sockname, []);
-sockname(Socket) -> ssl2:sockname(Socket).
+sockname(Socket) -> like_inet(ssl2:sockname(Socket)).
+
+%% `ssl' asks the port, and that is what a closed one answers.
+like_inet({error, closed}) -> {error, einval};
+like_inet(Result) -> Result.
 
 -spec peercert(sslsocket()) -> {ok, binary()} | error().
 peercert(Socket) -> if_connection(Socket, fun() -> ssl2:peercert(Socket) end).

@@ -4,7 +4,7 @@
 -module(ssl2_transport).
 
 -export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, is_tls/1, call/3, event/2, take_messages/1]).
--export([inherited/1, addresses/1, ask/3]).
+-export([stream_options/0, inherited/1, addresses/1, ask/3]).
 
 -include("ssl2_sslsocket.hrl").
 
@@ -15,9 +15,6 @@
 -type callbacks() :: native | {module(), tags()}.
 -opaque t() :: #transport{}.
 -export_type([t/0, callbacks/0]).
-
--define(INHERITED, [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close,
-                    linger]).
 
 %% Whether it is a socket or a listener of this application, with either face.
 -spec is_ours(term()) -> boolean().
@@ -97,9 +94,13 @@ take_messages(#transport{socket = Socket, tags = {Data, _, _}} = Transport) ->
     end.
 
 %% The options that the TLS socket takes over. The kernel's stay with the descriptor.
+-spec stream_options() -> [atom(), ...].
+stream_options() ->
+    [mode, packet, packet_size, header, active, exit_on_close, send_timeout, send_timeout_close, linger].
+
 -spec inherited(t()) -> [{atom(), term()}].
 inherited(Transport) ->
-    [Option || Name <- ?INHERITED, {ok, [Option]} <- [call(Transport, getopts, [[Name]])],
+    [Option || Name <- stream_options(), {ok, [Option]} <- [call(Transport, getopts, [[Name]])],
                {ok, _} <- [ssl2_options:parse_changes([Option])]].
 
 %% For the TLS socket's row.

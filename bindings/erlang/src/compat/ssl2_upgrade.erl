@@ -3,7 +3,7 @@
 %% the ciphertext.
 -module(ssl2_upgrade).
 
--export([connect/4, handshake/4, is_upgrade/2, prepare/3]).
+-export([connect/4, handshake/4, is_upgrade/2, prepare/3, open/3]).
 
 -type result() :: {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
 
@@ -86,6 +86,8 @@ transport(Socket, Given) ->
             Error
     end.
 
+%% A socket that is ready for its handshake.
+-spec open(ssl2_transport:t(), ssl2_options:t(), ssl2_deadline:t()) -> {ok, ssl2_socket:t()} | {error, term()}.
 open(Transport, Options, Deadline) ->
     case ssl2_transport:is_native(Transport) of
         true -> ssl2_handover:open(Transport, Options, Deadline);
