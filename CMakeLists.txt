@@ -6,6 +6,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
 option(SSL2_WERROR "Treat warnings as errors" OFF)
 option(SSL2_TESTS "Build the C++ tests and the Google Benchmark programs" OFF)
 set(SSL2_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+set(SSL2_TEST_ENGINE "" CACHE FILEPATH "Another build's ssl2d, for the C++ client's tests")
 
 include(cmake/compiler.cmake)
 

@@ -34,6 +34,14 @@ endif()
 if(SSL2_SANITIZE)
   add_compile_options(-fsanitize=${SSL2_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${SSL2_SANITIZE})
+  # AddressSanitizer sees no bounds inside a shared segment, but a span does.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  if(SSL2_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # A VM can preload only the shared runtime, for the NIF.
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtimes
+                    OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libasan LINKER:-rpath,${runtimes})
+  endif()
 else()
   add_compile_definitions(_FORTIFY_SOURCE=2)
 endif()
