@@ -93,21 +93,21 @@ truncated_packet(Config) ->
 
 %% A header that claims 2 GiB, or a recv that asks for as much, reserves nothing.
 huge_claimed_length(Config) ->
-    Before = erlang:memory(total) + test_engine:memory(embedded),
+    Before = test_engine:footprint(total),
     [begin
          {Ours, Peer, _} = test_carrier:connect(Config, [{packet, Packet}]),
          ok = ssl:send(Peer, <<1:32, "a", 16#7fffff00:32, 0:8000>>),
          {ok, _} = recv(ssl2, Ours, First),
          ?assertEqual({error, timeout}, ssl2:recv(Ours, Second, 100))
      end || {Packet, First, Second} <- [{4, 0, 0}, {raw, 5, 16#7fffff00}]],
-    ?assert(erlang:memory(total) + test_engine:memory(embedded) - Before < 16 * ?MiB).
+    ?assert(test_engine:footprint(total) - Before < 16 * ?MiB).
 
 %% Sends to a reader that never reads time out after a few MB, hold no more memory, and hold up no other connection.
 reader_never_reads(Config) ->
     {Ours, _} = test_pair:connect(Config),
     ?assert(byte_size(test_stream:fill(Ours)) < 24 * ?MiB),
     ok = ssl2:setopts(Ours, [{send_timeout, 1}]),
-    Memory = fun() -> garbage_collect(), erlang:memory(binary) + test_engine:memory(embedded) end,
+    Memory = fun() -> garbage_collect(), test_engine:footprint(binary) end,
     Before = Memory(),
     Results = [ssl2:send(Ours, binary:copy(<<N>>, ?MiB)) || N <- lists:seq(1, 100)],
     ?assert(length([R || R <- Results, R == {error, timeout}]) > 90),

@@ -141,7 +141,7 @@ connection_flood(Config) ->
     ok = test_link:send_bytes(Link, binary:copy(Open, Slots div 2), []),
     ?assertMatch(#{error := #{kind := quota}}, call(Link, #{open_codec => #{}})).
 
-%% A client that rings without end, or that never takes the engine's rings, holds up nobody.
+%% A client that rings without end holds up nobody.
 doorbell_flood(Config) ->
     {_, Channels} = attach(Config),
     while_flooding(Config,

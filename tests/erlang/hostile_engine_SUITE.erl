@@ -110,7 +110,7 @@ forged_handles(Config) ->
      end || Opened <- [#{handle => 16}, #{handle => 1 bsl 64 - 1}, #{handle => 1 bsl 69}, #{handle => 3},
                        #{handle => 1 bsl 32 + 3}, #{handle => 4, carrier_handle => 4}]].
 
-%% So does a broken frame, a reply to nothing, a second segment, or an end that is not where the ring ends.
+%% So does a broken frame, a reply to nothing, or an end that is not where the ring ends.
 broken_protocol(Config) ->
     Mock = ?config(mock, Config),
     Events = [#{id => 99}, #{read_ended => #{handle => 3, position => 1}}],
@@ -137,16 +137,16 @@ random_replies(Config) ->
     ?assertEqual([], lists:usort([Outcome || {raised, _, _} = Outcome <- Outcomes])),
     ?assert(length([ok || ok <- Outcomes]) > 300).
 
-%% While events and rings come as fast as the VM takes them, a timeout is on time and no scheduler is held.
+%% While events and rings come as fast as the VM takes them, a timeout still comes and memory stays flat.
 floods(Config) ->
     #{vm := Vm, supervisor := Supervisor} = Mock = ?config(mock, Config),
     #{link := Link, mapping := Mapping} = Channel = add_channel(Mock),
     News = fun(Event) -> binary:copy(test_link:frame(ssl2_protobuf:encode(event, Event), 0), 5000) end,
     Notices = News(#{notice => #{handle => 0, notice => #{key_line => <<0:800>>}}}),
     Call = with_socket(Mock, [], fun(Socket) ->
-        Before = erlang:memory(total),
+        Before = test_engine:footprint(total),
         Result = ssl2:recv(Socket, 0, 1000),
-        {Result, erlang:memory(total) - Before < 32 * ?MiB}
+        {Result, test_engine:footprint(total) - Before < 32 * ?MiB}
     end),
     establish(Channel, 0),
     Flooders = [spawn_link(fun Flood() -> Once(), Flood() end)

@@ -201,8 +201,7 @@ stall_limit(Config) ->
 
 %% Fun is given a fun that measures, for the peak; memory is also measured when it returns.
 assert_costs_under(Limit, Fun) ->
-    Memory = fun() -> lists:foreach(fun erlang:garbage_collect/1, processes()),
-                      erlang:memory(total) + test_engine:memory(embedded) end,
+    Memory = fun() -> lists:foreach(fun erlang:garbage_collect/1, processes()), test_engine:footprint(total) end,
     Before = Memory(),
     Measure = fun() -> ?assertMatch(Cost when Cost < Limit, Memory() - Before) end,
     Fun(Measure),
