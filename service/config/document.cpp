@@ -24,7 +24,7 @@ Value::Value(Node node, std::string key) : node_(std::make_shared<Node>(std::mov
 
 Value Value::parse(std::string_view text, const std::string& source) {
   try {
-    const auto document = std::make_shared<const toml::table>(toml::parse(text, std::string_view(source)));
+    const auto document = std::make_shared<const toml::table>(toml::parse(text, source));
     return {{document, *document}, ""};
   } catch (const toml::parse_error& error) {
     throw_at(error.source(), error.description());

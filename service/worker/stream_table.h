@@ -44,8 +44,10 @@ class StreamTable {
   };
 
   [[nodiscard]] Handle handle_at(std::uint32_t index) const;
-  [[nodiscard]] const std::deque<shm::Slot>& line(Weight weight) const { return lines_.at(std::size_t(weight)); }
-  std::deque<shm::Slot>& line(Weight weight) { return lines_.at(std::size_t(weight)); }
+  [[nodiscard]] const std::deque<shm::Slot>& line(Weight weight) const {
+    return lines_.at(static_cast<std::size_t>(weight));
+  }
+  std::deque<shm::Slot>& line(Weight weight) { return lines_.at(static_cast<std::size_t>(weight)); }
 
   std::uint32_t capacity_;
   std::vector<Entry> entries_;

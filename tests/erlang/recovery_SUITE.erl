@@ -118,9 +118,9 @@ client_is_too_new(_) ->
 
 %% A VM gives up at once on an engine that refuses its protocol or picks an unknown one, and says why.
 engine_is_too_new(_) ->
-    Path = filename:join(test_os:temp_dir(), "future.sock"),
-    {ok, Listener} = gen_tcp:listen(0, [{ifaddr, {local, Path}}, binary, {packet, 4}, {active, false}]),
     Start = fun(Event) ->
+        Path = filename:join(test_os:temp_dir(), "future.sock"),
+        {ok, Listener} = gen_tcp:listen(0, [{ifaddr, {local, Path}}, binary, {packet, 4}, {active, false}]),
         Starting = async(fun() -> start_with([{engine, Path}, {attach_timeout, 10 * bound()}]) end),
         answer_attach(Listener, Event),
         {error, {Reason, _}} = await(Starting),
@@ -200,14 +200,10 @@ kill(Engine) ->
 
 start_with(Env) -> test_vm:call(test_vm:start(#{env => Env, start => false}), application, start, [ssl2]).
 
-%% A VM that has given up may have left an attempt in the backlog.
 answer_attach(Listener, Event) ->
-    spawn_link(fun Serve() ->
-        {ok, Socket} = gen_tcp:accept(Listener),
-        gen_tcp:recv(Socket, 0),
-        gen_tcp:send(Socket, ssl2_protobuf:encode(event, Event#{id => 1})) == ok orelse Serve(),
-        gen_tcp:recv(Socket, 0)
-    end).
+    {ok, Socket} = gen_tcp:accept(Listener, bound()),
+    {ok, _} = gen_tcp:recv(Socket, 0, bound()),
+    ok = gen_tcp:send(Socket, ssl2_protobuf:encode(event, Event#{id => 1})).
 
 serve(Vm, Config) -> test_service:start(Vm, 0, test_certs:identity(?config(server, Config))).
 
