@@ -1,5 +1,5 @@
 # A thin front for CMake. `make` builds, optimised, and installs nothing.
-# `make package` also puts a .deb and a tarball into BUILD/packages.
+# `make package` also puts a .deb and a tarball into BUILD/packages. `make docs` writes EDoc into BUILD/edoc.
 #   BUILD=DIR           the build folder
 #   BORINGSSL_ROOT=DIR  an installed BoringSSL, with include/ and lib/; or "packaged" for Debian's
 #   TARGETS=...         only these CMake targets
@@ -7,13 +7,16 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 
-.PHONY: all package clean
+.PHONY: all package docs clean
 all:
 	@scripts/configure "$(BUILD)" -DBORINGSSL_ROOT="$(BORINGSSL_ROOT)" $(OPTIONS)
 	@cmake --build "$(BUILD)" -j$(JOBS) $(if $(TARGETS),--target $(TARGETS))
 
 package: all
 	@cpack --config "$(BUILD)/CPackConfig.cmake"
+
+docs:
+	@scripts/edoc.escript "$(BUILD)/edoc"
 
 clean:
 	rm -rf "$(BUILD)"

@@ -22,9 +22,11 @@
 %% Ranch's own 8 KiB would cost a read of the file for every half record.
 -define(SENDFILE_CHUNK, 262144).
 
+%% @doc The transport's name.
 -spec name() -> ssl2.
 name() -> ssl2.
 
+%% @doc Connections are encrypted.
 -spec secure() -> true.
 secure() -> true.
 
@@ -54,9 +56,11 @@ listen(Options) ->
 -spec disallowed_listen_options() -> [atom()].
 disallowed_listen_options() -> [active, header, mode, packet, packet_size, line_delimiter].
 
+%% @doc Does nothing: a listener leaves no file behind.
 -spec cleanup(map()) -> ok.
 cleanup(_TransportOptions) -> ok.
 
+%% @doc As {@link ssl2:accept/2}. Every shortage of descriptors or memory is `emfile'.
 -spec accept(ssl2:listener(), timeout()) -> {ok, socket()} | error().
 accept(Listener, Timeout) ->
     case ssl2:accept(Listener, Timeout) of
@@ -80,6 +84,7 @@ accept_ack(Socket, Timeout) ->
 -spec recv_proxy_header(socket(), timeout()) -> {ok, map()} | error() | {error, protocol_error, atom()}.
 recv_proxy_header(Socket, Timeout) -> ssl2_proxy_header:recv(Socket, ssl2_deadline:new(Timeout)).
 
+%% @equiv handshake(Socket, [], Timeout)
 -spec handshake(socket(), timeout()) -> handshake_result().
 handshake(Socket, Timeout) -> handshake(Socket, [], Timeout).
 
@@ -88,33 +93,42 @@ handshake(Socket, Timeout) -> handshake(Socket, [], Timeout).
 -spec handshake(socket() | gen_tcp:socket(), list(), timeout()) -> handshake_result().
 handshake(Socket, Options, Timeout) -> ssl2_upgrade:handshake(ssl2, Socket, Options, Timeout).
 
+%% @equiv handshake_continue(Socket, [], Timeout)
 -spec handshake_continue(socket(), timeout()) -> handshake_result().
 handshake_continue(Socket, Timeout) -> handshake_continue(Socket, [], Timeout).
 
+%% @doc As {@link ssl2:handshake_continue/3}, but returns the socket.
 -spec handshake_continue(socket(), list(), timeout()) -> handshake_result().
 handshake_continue(Socket, Options, Timeout) ->
     ssl2_face:shaken(Socket, ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout))).
 
+%% @doc As {@link ssl2:handshake_cancel/1}.
 -spec handshake_cancel(socket()) -> ok.
 handshake_cancel(Socket) ->
     _ = ssl2_handshake:cancel(Socket),
     ok.
 
+%% @equiv connect(Host, Port, Options, infinity)
 -spec connect(inet:hostname() | inet:ip_address(), inet:port_number(), list()) -> {ok, socket()} | error().
 connect(Host, Port, Options) -> connect(Host, Port, Options, infinity).
 
+%% @doc As {@link ssl2:connect/4}. The socket is always passive and binary.
 -spec connect(inet:hostname() | inet:ip_address(), inet:port_number(), list(), timeout()) -> {ok, socket()} | error().
 connect(Host, Port, Options, Timeout) -> ssl2:connect(Host, Port, Options ++ [binary, {active, false}], Timeout).
 
+%% @doc As {@link ssl2:recv/3}.
 -spec recv(socket(), non_neg_integer(), timeout()) -> {ok, term()} | error().
 recv(Socket, Length, Timeout) -> ssl2:recv(Socket, Length, Timeout).
 
+%% @doc As {@link ssl2:send/2}.
 -spec send(socket(), iodata()) -> ok | error().
 send(Socket, Data) -> ssl2:send(Socket, Data).
 
+%% @equiv sendfile(Socket, File, 0, 0, [])
 -spec sendfile(socket(), file:name_all() | file:fd()) -> {ok, non_neg_integer()} | error().
 sendfile(Socket, File) -> sendfile(Socket, File, 0, 0, []).
 
+%% @equiv sendfile(Socket, File, Offset, Bytes, [])
 -spec sendfile(socket(), file:name_all() | file:fd(), non_neg_integer(), non_neg_integer()) ->
     {ok, non_neg_integer()} | error().
 sendfile(Socket, File, Offset, Bytes) -> sendfile(Socket, File, Offset, Bytes, []).
@@ -125,33 +139,43 @@ sendfile(Socket, File, Offset, Bytes) -> sendfile(Socket, File, Offset, Bytes, [
 sendfile(Socket, File, Offset, Bytes, Options) ->
     ranch_transport:sendfile(?MODULE, Socket, File, Offset, Bytes, Options ++ [{chunk_size, ?SENDFILE_CHUNK}]).
 
+%% @doc As {@link ssl2:setopts/2}.
 -spec setopts(socket(), list()) -> ok | error().
 setopts(Socket, Options) -> ssl2:setopts(Socket, Options).
 
+%% @doc As {@link ssl2:getopts/2}.
 -spec getopts(socket(), [atom()]) -> {ok, list()} | error().
 getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
 
+%% @doc As {@link ssl2:getstat/1}.
 -spec getstat(socket()) -> {ok, list()} | error().
 getstat(Socket) -> ssl2:getstat(Socket).
 
+%% @doc As {@link ssl2:getstat/2}.
 -spec getstat(socket(), [atom()]) -> {ok, list()} | error().
 getstat(Socket, Names) -> ssl2:getstat(Socket, Names).
 
+%% @doc As {@link ssl2:controlling_process/2}.
 -spec controlling_process(socket() | ssl2:listener(), pid()) -> ok | error().
 controlling_process(Socket, Pid) -> ssl2:controlling_process(Socket, Pid).
 
+%% @doc As {@link ssl2:peername/1}.
 -spec peername(socket()) -> {ok, address()} | error().
 peername(Socket) -> ssl2:peername(Socket).
 
+%% @doc As {@link ssl2:sockname/1}.
 -spec sockname(socket() | ssl2:listener()) -> {ok, address()} | error().
 sockname(Socket) -> ssl2:sockname(Socket).
 
+%% @doc As {@link ssl2:shutdown/2}.
 -spec shutdown(socket(), read | write | read_write) -> ok | error().
 shutdown(Socket, How) -> ssl2:shutdown(Socket, How).
 
+%% @doc As {@link ssl2:close/1}.
 -spec close(socket() | ssl2:listener()) -> ok.
 close(Socket) -> ssl2:close(Socket).
 
+%% @doc As {@link ssl2:format_error/1}, and for `no_cert'.
 -spec format_error(term()) -> string().
 format_error(no_cert) -> "no certificate was given; see cert, certfile, certs_keys, identity, sni_fun and sni_hosts";
 format_error(Reason) -> ssl2:format_error(Reason).

@@ -27,12 +27,15 @@ listen(Port, Options) ->
         {error, _} = Error -> Error
     end.
 
+%% @doc As {@link ssl2_compat:transport_accept/1}.
 -spec accept(socket()) -> result(socket()).
 accept(Listener) -> ssl2_compat:transport_accept(Listener).
 
+%% @equiv handshake(Socket, infinity)
 -spec handshake(socket()) -> result(socket()).
 handshake(Socket) -> handshake(Socket, infinity).
 
+%% @doc The server's handshake on an accepted socket.
 -spec handshake(socket(), timeout()) -> result(socket()).
 handshake(Socket, Timeout) -> without_hello(ssl2_compat:handshake(Socket, Timeout)).
 
@@ -40,12 +43,15 @@ handshake(Socket, Timeout) -> without_hello(ssl2_compat:handshake(Socket, Timeou
 -spec upgrade(gen_tcp:socket(), list()) -> result(socket()).
 upgrade(Socket, Options) -> without_hello(ssl2_compat:handshake(Socket, Options)).
 
+%% @doc As {@link ssl2_compat:controlling_process/2}.
 -spec controlling_process(socket(), pid()) -> ok | {error, term()}.
 controlling_process(Socket, Pid) -> ssl2_compat:controlling_process(Socket, Pid).
 
+%% @doc As {@link ssl2_compat:recv/3}.
 -spec recv(socket(), non_neg_integer(), timeout()) -> result(term()).
 recv(Socket, Length, Timeout) -> ssl2_compat:recv(Socket, Length, Timeout).
 
+%% @doc As {@link ssl2_compat:send/2}.
 -spec send(socket(), iodata()) -> ok | {error, term()}.
 send(Socket, Data) -> ssl2_compat:send(Socket, Data).
 
@@ -59,36 +65,47 @@ sendfile(Socket, Name, Offset, Length) ->
             Error
     end.
 
+%% @doc As {@link ssl2_compat:getopts/2}.
 -spec getopts(socket(), list()) -> result(list()).
 getopts(Socket, Names) -> ssl2_compat:getopts(Socket, Names).
 
+%% @doc As {@link ssl2_compat:setopts/2}.
 -spec setopts(socket(), list()) -> ok | {error, term()}.
 setopts(Socket, Options) -> ssl2_compat:setopts(Socket, Options).
 
+%% @doc As {@link ssl2_compat:shutdown/2}.
 -spec shutdown(socket(), read | write | read_write) -> ok | {error, term()}.
 shutdown(Socket, How) -> ssl2_compat:shutdown(Socket, How).
 
+%% @doc As {@link ssl2_compat:close/1}.
 -spec close(socket()) -> ok | {error, term()}.
 close(Socket) -> ssl2_compat:close(Socket).
 
+%% @doc As {@link ssl2_compat:sockname/1}.
 -spec sockname(socket()) -> result(term()).
 sockname(Socket) -> ssl2_compat:sockname(Socket).
 
+%% @doc As {@link ssl2_compat:peername/1}.
 -spec peername(socket()) -> result(term()).
 peername(Socket) -> ssl2_compat:peername(Socket).
 
+%% @doc As {@link ssl2_compat:peercert/1}.
 -spec peercert(socket()) -> result(binary()).
 peercert(Socket) -> ssl2_compat:peercert(Socket).
 
+%% @doc Connections are encrypted.
 -spec 'secure?'() -> true.
 'secure?'() -> true.
 
+%% @doc As {@link ssl2_compat:getstat/1}.
 -spec getstat(socket()) -> result(list()).
 getstat(Socket) -> ssl2_compat:getstat(Socket).
 
+%% @doc As {@link ssl2_compat:negotiated_protocol/1}.
 -spec negotiated_protocol(socket()) -> result(binary()).
 negotiated_protocol(Socket) -> ssl2_compat:negotiated_protocol(Socket).
 
+%% @doc As {@link ssl2_compat:connection_information/1}.
 -spec connection_information(socket()) -> result(list()).
 connection_information(Socket) -> ssl2_compat:connection_information(Socket).
 

@@ -50,6 +50,7 @@ connect(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
 connect(Host, Port, Options) when is_integer(Port), is_list(Options) ->
     connect(Host, Port, Options, infinity).
 
+%% @doc Connects and does the handshake, through the module that `cb_info' names if there is one.
 -spec connect(term(), inet:port_number(), options(), timeout()) -> shaken().
 connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?is_timeout(Timeout) ->
     case ssl2_cb_info:opener(Host, Options) of
@@ -58,6 +59,7 @@ connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?
         {error, _} = Error -> Error
     end.
 
+%% @doc Listens, through the module that `cb_info' names if there is one.
 -spec listen(inet:port_number(), options()) -> {ok, sslsocket()} | error().
 listen(_Port, []) ->
     {error, nooptions};
@@ -72,6 +74,7 @@ listen(Port, Options) when is_integer(Port), is_list(Options) ->
 -spec transport_accept(sslsocket()) -> {ok, sslsocket()} | error().
 transport_accept(Listener) -> transport_accept(Listener, infinity).
 
+%% @doc As {@link ssl2:accept/2}.
 -spec transport_accept(sslsocket(), timeout()) -> {ok, sslsocket()} | error().
 transport_accept(Listener, Timeout) when ?is_cb_listener(Listener) -> ssl2_cb_listener:accept(Listener, Timeout);
 transport_accept(Listener, Timeout) -> ssl2:accept(Listener, Timeout).
@@ -80,6 +83,7 @@ transport_accept(Listener, Timeout) -> ssl2:accept(Listener, Timeout).
 -spec handshake(sslsocket()) -> shaken().
 handshake(Socket) -> handshake(Socket, infinity).
 
+%% @doc {@link handshake/3}, given only options or only a timeout.
 -spec handshake(term(), options() | timeout()) -> shaken().
 handshake(Socket, Options) when is_list(Options) -> handshake(Socket, Options, infinity);
 handshake(Socket, Timeout) -> ssl2_face:shaken(Socket, ssl2:handshake(Socket, Timeout)).
@@ -93,13 +97,16 @@ handshake(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) 
 -spec handshake_continue(sslsocket(), options()) -> shaken().
 handshake_continue(Socket, Options) -> handshake_continue(Socket, Options, infinity).
 
+%% @doc As {@link ssl2:handshake_continue/3}, but returns the socket.
 -spec handshake_continue(sslsocket(), options(), timeout()) -> shaken().
 handshake_continue(Socket, Options, Timeout) ->
     ssl2_face:shaken(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
 
+%% @doc As {@link ssl2:handshake_cancel/1}.
 -spec handshake_cancel(sslsocket()) -> ok | error().
 handshake_cancel(Socket) -> ssl2:handshake_cancel(Socket).
 
+%% @doc As {@link ssl2:send/2}, with `ssl''s error for a message that is too large for its length header.
 -spec send(sslsocket(), iodata()) -> ok | error().
 send(Listener, _) when ?is_cb_listener(Listener) ->
     {error, enotconn};
@@ -131,6 +138,7 @@ recv(Socket, Length, Timeout) ->
 recv_packet({ok, [{packet, Type}]}, Socket, Timeout) when Type =/= 0 -> recv(Socket, 0, Timeout);
 recv_packet(_, _, _) -> {error, einval}.
 
+%% @doc As {@link ssl2:setopts/2}, with `ssl''s errors.
 -spec setopts(sslsocket(), options()) -> ok | error().
 setopts(Listener, Options) when ?is_cb_listener(Listener) ->
     ssl2_cb_listener:setopts(Listener, Options);
@@ -145,11 +153,13 @@ setopts(Socket, Options) ->
 overflow([Option | _], _) -> {error, {options, {socket_options, Option}}};
 overflow([], Error) -> Error.
 
+%% @doc As {@link ssl2:getopts/2}.
 -spec getopts(sslsocket(), term()) -> {ok, [tuple()]} | error().
 getopts(_, Names) when not is_list(Names) -> {error, {options, {socket_options, Names}}};
 getopts(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:getopts(Listener, Names);
 getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
 
+%% @doc As {@link ssl2:getstat/1}.
 -spec getstat(sslsocket()) -> {ok, [{atom(), non_neg_integer()}]} | error().
 getstat(Listener) when ?is_cb_listener(Listener) -> getstat(Listener, inet:stats());
 getstat(Socket) -> like_inet(ssl2:getstat(Socket)).
@@ -159,15 +169,18 @@ getstat(Socket) -> like_inet(ssl2:getstat(Socket)).
 getstat(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, getstat, [Names]);
 getstat(Socket, Names) -> like_inet(ssl2:getstat(Socket, Names)).
 
+%% @doc As {@link ssl2:controlling_process/2}.
 -spec controlling_process(sslsocket(), pid()) -> ok | error().
 controlling_process(Listener, Pid) when ?is_cb_listener(Listener) ->
     ssl2_cb_listener:controlling_process(Listener, Pid);
 controlling_process(Socket, Pid) ->
     ssl2:controlling_process(Socket, Pid).
 
+%% @doc As {@link ssl2:shutdown/2}.
 -spec shutdown(sslsocket(), read | write | read_write) -> ok | error().
 shutdown(Socket, How) -> if_connection(Socket, fun() -> ssl2:shutdown(Socket, How) end).
 
+%% @doc As {@link ssl2:close/1}.
 -spec close(sslsocket()) -> ok.
 close(Listener) when ?is_cb_listener(Listener) -> ssl2_cb_listener:close(Listener);
 close(Socket) -> ssl2:close(Socket).
@@ -179,9 +192,11 @@ close(_, {Pid, Timeout}) when is_pid(Pid), ?is_timeout(Timeout) -> {error, notsu
 close(Socket, Timeout) when ?is_connection(Socket), is_integer(Timeout), Timeout >= 0 -> ssl2_socket:abort(Socket);
 close(Socket, Timeout) when ?is_timeout(Timeout) -> close(Socket).
 
+%% @doc As {@link ssl2:peername/1}.
 -spec peername(sslsocket()) -> {ok, term()} | error().
 peername(Socket) -> if_connection(Socket, fun() -> like_inet(ssl2:peername(Socket)) end).
 
+%% @doc As {@link ssl2:sockname/1}.
 -spec sockname(sslsocket()) -> {ok, term()} | error().
 sockname(Listener) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, sockname, []);
 sockname(Socket) -> like_inet(ssl2:sockname(Socket)).
@@ -190,15 +205,19 @@ sockname(Socket) -> like_inet(ssl2:sockname(Socket)).
 like_inet({error, closed}) -> {error, einval};
 like_inet(Result) -> Result.
 
+%% @doc As {@link ssl2:peercert/1}.
 -spec peercert(sslsocket()) -> {ok, binary()} | error().
 peercert(Socket) -> if_connection(Socket, fun() -> ssl2:peercert(Socket) end).
 
+%% @doc As {@link ssl2:negotiated_protocol/1}.
 -spec negotiated_protocol(sslsocket()) -> {ok, binary()} | error().
 negotiated_protocol(Socket) -> ssl2:negotiated_protocol(Socket).
 
+%% @doc As {@link ssl2:connection_information/1}.
 -spec connection_information(sslsocket()) -> {ok, [{atom(), term()}]} | error().
 connection_information(Socket) -> if_connection(Socket, fun() -> ssl2:connection_information(Socket) end).
 
+%% @doc As {@link ssl2:connection_information/2}.
 -spec connection_information(sslsocket(), [atom()]) -> {ok, [{atom(), term()}]} | error().
 connection_information(Socket, Items) ->
     if_connection(Socket, fun() -> ssl2:connection_information(Socket, Items) end).
@@ -207,6 +226,7 @@ connection_information(Socket, Items) ->
 -spec renegotiate(sslsocket()) -> error().
 renegotiate(Socket) -> if_connection(Socket, fun() -> {error, notsup} end).
 
+%% @doc As {@link ssl2:update_keys/2}.
 -spec update_keys(sslsocket(), write | read_write) -> ok | error().
 update_keys(Socket, Which) when ?is_connection(Socket) -> ssl2:update_keys(Socket, Which);
 update_keys(_, _) -> {error, not_supported}.
@@ -217,6 +237,7 @@ update_keys(_, _) -> {error, not_supported}.
 export_key_materials(Socket, Labels, Contexts, Lengths) ->
     export_key_materials(Socket, Labels, Contexts, Lengths, true).
 
+%% @doc As {@link ssl2:export_key_materials/5}.
 -spec export_key_materials(sslsocket(), [binary()], [binary() | no_context], [non_neg_integer()], boolean()) ->
     {ok, [binary()]} | error().
 export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
@@ -235,51 +256,66 @@ prf(Socket, _, _, _, _) ->
 if_connection(Socket, Fun) when ?is_connection(Socket) -> Fun();
 if_connection(Listener, _) when element(1, Listener) =:= sslsocket -> {error, enotconn}.
 
+%% @doc The protocol versions that the engine speaks. `ssl_app' is the release of ssl2.
 -spec versions() -> [{atom(), term()}].
 versions() -> ssl2_algorithms:versions().
 
+%% @doc The suites that the engine has for a protocol version. None is anonymous.
 -spec cipher_suites(atom(), atom()) -> [suite()].
 cipher_suites(Which, Version) -> ssl2_algorithms:suites(Which, Version).
 
+%% @doc The names of the suites of {@link cipher_suites/2}.
 -spec cipher_suites(atom(), atom(), rfc | openssl) -> [string() | error()].
 cipher_suites(Which, Version, Style) -> ssl2_algorithms:suites(Which, Version, Style).
 
+%% @doc The suites that pass every filter.
 -spec filter_cipher_suites([suite()], ssl2_algorithms:filters()) -> [suite()].
 filter_cipher_suites(Suites, Filters) -> ssl2_algorithms:filter(Suites, Filters).
 
+%% @doc Puts the given suites, or those that pass the filters, first.
 -spec prepend_cipher_suites([suite()] | ssl2_algorithms:filters(), [suite()]) -> [suite()].
 prepend_cipher_suites(Preferred, Suites) -> ssl2_algorithms:prepend(Preferred, Suites).
 
+%% @doc Puts the given suites, or those that pass the filters, last.
 -spec append_cipher_suites([suite()] | ssl2_algorithms:filters(), [suite()]) -> [suite()].
 append_cipher_suites(Deferred, Suites) -> ssl2_algorithms:append(Deferred, Suites).
 
+%% @doc The RFC name of one of the engine's suites.
 -spec suite_to_str(suite()) -> string() | error().
 suite_to_str(Suite) -> ssl2_algorithms:name(rfc, Suite).
 
+%% @doc The OpenSSL name of one of the engine's suites.
 -spec suite_to_openssl_str(suite()) -> string() | error().
 suite_to_openssl_str(Suite) -> ssl2_algorithms:name(openssl, Suite).
 
+%% @doc The engine's suite with this RFC or OpenSSL name.
 -spec str_to_suite(string()) -> suite() | error().
 str_to_suite(Name) -> ssl2_algorithms:from_name(Name).
 
+%% @doc The signature schemes that the engine has for a protocol version.
 -spec signature_algs(default | all | exclusive, atom()) -> [atom() | {atom(), atom()}].
 signature_algs(Which, Version) -> ssl2_algorithms:signature_schemes(Which, Version).
 
+%% @doc The curves for TLS 1.2.
 -spec eccs() -> [atom()].
 eccs() -> ssl2_algorithms:curves().
 
+%% @doc The curves for a protocol version before TLS 1.3.
 -spec eccs(atom()) -> [atom()].
 eccs('tlsv1.2') -> eccs();
 eccs('tlsv1.3') -> error({badarg, not_sup_in, 'tlsv1.3'});
 eccs(Version) when Version =:= 'tlsv1.1'; Version =:= tlsv1; Version =:= 'dtlsv1.2'; Version =:= dtlsv1 -> [];
 eccs(Other) -> error({badarg, Other}).
 
+%% @doc The key exchange groups for TLS 1.3. `x25519mlkem768' needs a current BoringSSL.
 -spec groups() -> [atom()].
 groups() -> ssl2_algorithms:groups().
 
+%% @equiv groups()
 -spec groups(default) -> [atom()].
 groups(default) -> groups().
 
+%% @doc As {@link ssl2:format_error/1}.
 -spec format_error(term()) -> string().
 format_error(Reason) -> ssl2:format_error(Reason).
 
