@@ -237,8 +237,11 @@ weak_keys(Config) ->
 weak_digests(Config) ->
     Rsa = ?config(rsa, Config),
     [?refused(unsupported_certificate, "signed with", verdict(Config, Peer, trust(Peer), by_ssl2()))
-     || Peer <- [leaf(Rsa, #{digest => sha}), leaf(Rsa, #{digest => md5}), leaf(root(Config), #{digest => sha}),
+     || Peer <- [leaf(Rsa, #{digest => sha}), leaf(root(Config), #{digest => sha}),
                  leaf(intermediate(Rsa, #{digest => sha}), #{})]],
+    %% A current BoringSSL cannot even check MD5.
+    {_, Why} = verdict(Config, leaf(Rsa, #{digest => md5}), trust(Rsa), by_ssl2()),
+    ?assertMatch({match, _}, re:run(Why, "signed with md5|invalid_signature")),
     Old = test_certs:root(?config(priv_dir, Config), #{digest => sha}),
     ok = verdict(Config, leaf(Old, #{}), trust(Old)).
 

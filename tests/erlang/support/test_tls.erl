@@ -52,7 +52,9 @@ outcome(Config, Spec) ->
     case test_pair:attempt(Config, versioned(Config, Spec)) of
         {{ok, Client}, {ok, Server}} ->
             ok = echo(Client, Server),
-            lists:foreach(fun(Socket) -> (module(Socket)):close(Socket) end, [Client, Server]);
+            %% Ours first: ssl's close can wait for its peer's.
+            [Module:close(Socket) || Module <- [ssl2, ssl], Socket <- [Client, Server], module(Socket) == Module],
+            ok;
         {Client, Server} ->
             {reason(Client), reason(Server)}
     end.
