@@ -9,7 +9,8 @@
 all() ->
     [forms_of_options, where_intermediates_come_from, any_order, layouts, der_files, key_formats, encrypted_keys,
      wrong_password, paths, damaged_blocks, unusable_credentials, bad_host_files, client_errors, renewal,
-     half_renewed, renewal_of_a_host, renewal_of_roots, client_files_are_current, system_store_on_every_connect].
+     half_renewed, renewal_of_a_host, renewal_of_roots, client_files_are_current, system_store_on_every_connect,
+     system_store_in_a_fun].
 
 init_per_suite(Config0) ->
     Config = test_pair:start(Config0),
@@ -233,6 +234,19 @@ system_store_on_every_connect(Config) ->
         _ <- lists:seq(1, 20)],
     ?assert(length(Ders) > 100),
     ?assert(Compiled() - Before =< 3 * length(test_engine:workers(embedded))).
+
+%% A fun that closes over the system's roots, as HTTP clients make them, adds little to the work of a connect.
+system_store_in_a_fun(Config) ->
+    System = public_key:cacerts_get(),
+    Served = serve(Config, #{}),
+    Reductions = fun(Roots) ->
+        Options = [{partial_chain, fun(_) -> {trusted_ca, hd(Roots)} end} | trust(?config(root, Config))],
+        {reductions, Before} = process_info(self(), reductions),
+        {_, _} = visit(Served, #{client_options => Options}),
+        element(2, process_info(self(), reductions)) - Before
+    end,
+    [Small, Large] = [lists:min([Reductions(Roots) || _ <- [1, 2, 3]]) || Roots <- [[], System]],
+    ?assert(Large < 10 * Small, {Small, Large}).
 
 assert_presents(Config, Options) ->
     #{chain := Chain} = Cert = ?config(leaf, Config),

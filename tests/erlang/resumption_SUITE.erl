@@ -12,8 +12,8 @@ groups() ->
     test_tls:groups(test_tls:versions(),
                     [ssl_as_server, across_workers, across_vms, ticket_seed, switched_off,
                      certificates_survive, other_roots, certificate_now_required, new_crl, other_verify_fun,
-                     other_server_name, unverified_session, session_of_another_host, sni_switches_verification,
-                     sni_switches_roots]).
+                     client_funs, other_server_name, unverified_session, session_of_another_host,
+                     sni_switches_verification, sni_switches_roots]).
 
 init_per_suite(Config0) ->
     application:set_env(ssl2, workers, 2, [{persistent, true}]),
@@ -114,6 +114,18 @@ other_verify_fun(Config) ->
     Cert = ?config(client, Config),
     With = fun(Verdict) -> [{verify_fun, {fun(_, _, State) -> {State, State} end, Verdict}} | trust(Cert)] end,
     ?assertEqual(handshake_failure, move(Config, identity(Cert), With(valid), With(fail))).
+
+%% A client with a fun resumes only if it asks to, and then with the same fun, whichever process made it.
+client_funs(Config) ->
+    Served = serve(Config, #{}),
+    Make = fun(Verdict) -> fun(_, _, State) -> {Verdict, State} end end,
+    Visit = fun(Verdict, More) ->
+        Fun = test_wait:await(test_wait:async(fun() -> Make(Verdict) end)),
+        visit(Served, #{client_options => [{verify_fun, {Fun, []}} | More ++ trust(?config(root, Config))]})
+    end,
+    Asking = [{session_tickets, auto}, {reuse_sessions, true}],
+    ?assertEqual([false, false, false, true], [resumed(Visit(valid, More)) || More <- [[], [], Asking, Asking]]),
+    ?assertEqual(handshake_failure, Visit(fail, Asking)).
 
 %% A server resumes a session only under the name that it was made for. OpenSSL offers it under any.
 other_server_name(Config) ->

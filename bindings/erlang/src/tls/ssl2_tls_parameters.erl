@@ -64,9 +64,9 @@ subject(_) ->
 checks(Expected, Tls) ->
     Options = ssl2_tls:options(Tls),
     Checks = maps:merge(subject(Expected), matching(ssl2_tls:face(Tls), Options)),
-    case ssl2_tls_verify:verifier(Options) of
-        none -> Checks;
-        Verifier -> Checks#{pause_to_verify => true, verifier => Verifier}
+    case ssl2_tls_verify:funs(Options) of
+        [] -> Checks;
+        _ -> Checks#{pause_to_verify => true, verifier => ssl2_tls_verify:verifier(Options)}
     end.
 
 %% RFC 2818 falls back on the common name. So did `ssl' in older releases, where it takes wildcards only if asked to.

@@ -12,7 +12,7 @@
 settle(Role, Face, Given) ->
     Options = maps:merge(defaults(Role, Face, Given), Given),
     lists:foreach(fun({Name, Value}) -> check(Name, Value, Role, Options) end, maps:to_list(Options)),
-    with_roots(Role, Face, Options).
+    with_roots(Role, Face, with_resumption(Role, Options)).
 
 -spec has_credential(options()) -> boolean().
 has_credential(Options) ->
@@ -47,6 +47,13 @@ check(identity, Name, _, Options) ->
                                               is_map_key(Other, Options)];
 check(_, _, _, _) ->
     ok.
+
+%% A client with funs resumes only if it asks to: they would not be called, and tying a session to them can be slow.
+with_resumption(Role, Options) ->
+    case Role =:= client andalso not is_map_key(reuse_session, Options) andalso ssl2_tls_verify:funs(Options) =/= [] of
+        true -> maps:merge(#{reuse_sessions => false}, Options);
+        false -> Options
+    end.
 
 with_roots(Role, Face, #{verify := verify_peer} = Options) ->
     case has_any([cacerts, cacertfile], Options) of

@@ -3,7 +3,7 @@
 %% `verify_fun' sees the events that `ssl' would give it, from the root down.
 -module(ssl2_tls_verify).
 
--export([hostname_rules/1, verifier/1, judge/3, legacy_fun/3]).
+-export([hostname_rules/1, funs/1, verifier/1, judge/3, legacy_fun/3]).
 
 -type verdict() :: accept | {refuse, Alert :: non_neg_integer(), iodata()}.
 
@@ -26,15 +26,21 @@ hostname_rules(Rules) ->
             Rules
     end.
 
-%% A digest of the funs that have a say, or `none' if the engine decides alone.
--spec verifier(ssl2_tls_options:t()) -> binary() | none.
-verifier(Options) ->
+%% The options whose funs have a say. If there is none, the engine decides alone.
+-spec funs(ssl2_tls_options:t()) -> [{atom(), term()}].
+funs(Options) ->
     Names = [verify_fun | [Name || #{verify := verify_peer} <- [Options],
                                    Name <- [partial_chain, customize_hostname_check]]],
-    case [{Name, Funs} || Name <- Names, #{Name := Funs} <- [Options], Funs =/= wildcards] of
-        [] -> none;
-        Found -> erlang:md5(term_to_binary(Found))
-    end.
+    [{Name, Funs} || Name <- Names, #{Name := Funs} <- [Options], Funs =/= wildcards].
+
+%% A digest of those funs, to which sessions are tied. It takes milliseconds for one that closes over a trust store.
+-spec verifier(ssl2_tls_options:t()) -> binary().
+verifier(#{reuse_sessions := false, session_tickets := disabled} = Options) when
+    not is_map_key(reuse_session, Options)
+->
+    <<>>;
+verifier(Options) ->
+    erlang:md5(term_to_binary(without_creators(funs(Options)))).
 
 %% Takes a Verification, and the HandshakeParameters that led to it.
 -spec judge(map(), map(), ssl2_tls:t()) -> verdict().
@@ -57,6 +63,12 @@ legacy_fun(_, {bad_cert, _} = Reason, Fun) ->
     end;
 legacy_fun(_, {extension, _}, Fun) -> {unknown, Fun};
 legacy_fun(_, _, Fun) -> {valid, Fun}.
+
+%% On OTP 25 a fun also names the process that made it.
+without_creators(Fun) when is_function(Fun) -> {'fun', lists:keydelete(pid, 1, erlang:fun_info(Fun))};
+without_creators([Head | Tail]) -> [without_creators(Head) | without_creators(Tail)];
+without_creators({First, Second}) -> {pair, without_creators(First), without_creators(Second)};
+without_creators(Other) -> {Other}.
 
 is_hostname_rule({match_fun, Fun}) -> is_function(Fun, 2);
 is_hostname_rule({Name, Fun}) -> (Name =:= fail_callback orelse Name =:= fqdn_fun) andalso is_function(Fun, 1).
