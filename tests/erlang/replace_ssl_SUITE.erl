@@ -70,7 +70,7 @@ defaults_of_this_otp(Config) ->
     Stranger = [{cacertfile, maps:get(rootfile, test_certs:root(test_os:temp_dir(), #{}))}],
     Outcomes = fun() ->
         {Listener, Port} = test_pair:listen(Config, #{server => ssl}),
-        spawn(fun() -> catch test_pair:accept(ssl, Listener), test_wait:message() end),
+        spawn(fun() -> test_pair:accept(ssl, Listener), test_wait:message() end),
         Unasked = ssl:connect("localhost", Port, [{active, false}]),
         Trust = test_certs:trust(proplists:get_value(root, Config)),
         {_, Insisting} = test_pair:attempt(Config, #{client => ssl, server => ssl, server_options => Trust}),
@@ -118,7 +118,8 @@ dtls_stays_with_otp(Config) ->
 httpc_and_httpd(Config) ->
     replace(),
     Dir = test_os:temp_dir(),
-    ok = file:write_file(filename:join(Dir, "page"), Page = rand:bytes(300000)),
+    Page = rand:bytes(300000),
+    ok = file:write_file(filename:join(Dir, "page"), Page),
     {ok, Httpd} = inets:start(httpd, [{port, 0}, {bind_address, {127, 0, 0, 1}}, {server_name, "localhost"},
                                       {server_root, Dir}, {document_root, Dir},
                                       {socket_type, {ssl, identity(Config)}}]),

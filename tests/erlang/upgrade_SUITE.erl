@@ -11,15 +11,15 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [{group, Kind} || {Kind, _, _} <- groups()] ++
-        [hello_in_the_port_buffer, hello_in_the_mailbox, queued_plaintext_goes_first, queue_never_drains,
+        [hello_in_the_port_buffer, queued_plaintext_goes_first, queue_never_drains,
          descriptor_leaves_the_vm, only_the_owner_upgrades, bad_options_leave_the_socket_alone, not_a_socket,
          unix_domain_socket, socket_module, checks_the_address_without_a_name, paused_upgrade,
          cb_info_client_and_server, cb_info_of_gen_tcp, bad_cb_info, cb_info_listener,
-         cb_info_keeps_tls_options, opened_by_gen_tcp].
+         cb_info_keeps_tls_options, worker_dies_under_a_carrier, many_upgrades_leave_nothing, opened_by_gen_tcp].
 
 groups() ->
     Cases = [as_client, as_server, options_carry_over, last_bytes_and_close, owner_exit_closes, half_close,
-             refusal_reaches_the_peer, silent_peer, back_pressure],
+             refusal_reaches_the_peer, silent_peer, back_pressure, hello_in_the_mailbox],
     [{Kind, [], Cases} || Kind <- [port, inet_backend_socket, cb_info, inside_ssl2, inside_ssl]].
 
 init_per_suite(Config) -> test_pair:start(Config).
@@ -114,13 +114,17 @@ back_pressure(Config) ->
 hello_in_the_port_buffer(Config) ->
     {Tcp, Client} = hello_after(<<"STARTTLS\n">>, [{packet, line}], Config),
     {ok, <<"STARTTLS\n">>} = gen_tcp:recv(Tcp, 0, ?WAIT),
-    finish_hello(Tcp, Client, Config).
+    finish_hello(Tcp, [], Client, Config).
 
 %% Nor is one that an active socket has already put in the mailbox.
 hello_in_the_mailbox(Config) ->
-    {Tcp, Client} = hello_after(<<>>, [list, {active, true}], Config),
-    test_wait:until(fun() -> inet:getstat(Tcp, [recv_oct]) =/= {ok, [{recv_oct, 0}]} end),
-    finish_hello(Tcp, Client, Config).
+    {#{socket := Ours, options := Needed}, #{options := TheyNeed} = Theirs} = connected(Config, [list, {active, once}]),
+    Client = on_peer(Theirs, fun(Socket) ->
+        {ok, Tls} = ssl:connect(Socket, [binary, {active, false} | TheyNeed ++ trust(Config)], ?WAIT),
+        ssl:recv(Tls, 2, ?WAIT)
+    end),
+    self() ! test_wait:message(),
+    finish_hello(Ours, Needed, Client, Config).
 
 %% Plaintext that the port has not yet written goes out whole, before the ClientHello.
 queued_plaintext_goes_first(Config) ->
@@ -250,7 +254,10 @@ opened_by_gen_tcp(Config) ->
     Local = {local, filename:join(test_os:temp_dir(), "tls")},
     [begin
          {ok, Listener} = ssl2_compat:listen(0, [{active, false}, {ifaddr, Address} | Options ++ identity(Config)]),
-         Server = test_wait:async(fun() -> ssl2_compat:send(element(2, test_pair:accept(ssl2_compat, Listener)), "hi") end),
+         Server = test_wait:async(fun() ->
+             {ok, Socket} = test_pair:accept(ssl2_compat, Listener),
+             ssl2_compat:send(Socket, "hi")
+         end),
          Port = case ssl2_compat:sockname(Listener) of {ok, {local, _}} -> 0; {ok, {_, Number}} -> Number end,
          {ok, Client} = ssl2_compat:connect(Address, Port, Options ++ trust(Config), ?WAIT),
          ?assertEqual({ssl, Client, "hi"}, test_wait:message()),
@@ -258,6 +265,29 @@ opened_by_gen_tcp(Config) ->
          ok = test_wait:await(Server),
          ?assertEqual({ssl_closed, Client}, test_wait:message())
      end || {Address, Options} <- [{Local, []}, {?LOOPBACK, [{priority, 1}, {tcp_module, inet_tcp}]}]].
+
+%% When the engine dies under a carried connection, both ends see it closed and the carrier ends.
+worker_dies_under_a_carrier(Config) ->
+    {Socket, Peer} = upgraded(client, [{kind, cb_info} | Config], [{active, true}]),
+    [test_os:signal(Worker, "KILL") || Worker <- test_engine:workers(embedded)],
+    ?assertEqual({ssl2_closed, Socket}, test_wait:message()),
+    ?assertEqual({error, closed}, ssl:recv(Peer, 0, ?WAIT)),
+    test_wait:equal([], fun carriers/0),
+    ok = application:stop(ssl2),
+    ok = application:start(ssl2).
+
+%% Upgrades that succeed, and those that time out, leave no descriptor in the VM and no connection in the engine.
+many_upgrades_leave_nothing(Config) ->
+    Held = fun() -> {test_proc:descriptors(test_proc:self()), maps:get(connections, ssl2:stats())} end,
+    {Descriptors, Connections} = Held(),
+    test_wait:await(test_wait:async(fun() ->
+        [begin
+             upgraded(server, [{kind, Kind} | Config], []),
+             {#{socket := Ours, options := Needed}, _} = connected(Kind, Config, []),
+             {error, timeout} = ssl2:connect(Ours, Needed ++ trust(Config), Timeout)
+         end || Kind <- [port, cb_info], Timeout <- lists:seq(0, 9)]
+    end)),
+    test_wait:until(fun() -> {Now, Open} = Held(), Now =< Descriptors andalso Open =< Connections end).
 
 identity(Config) -> test_certs:identity(proplists:get_value(server, Config)).
 
@@ -288,7 +318,8 @@ connected(Kind, Config, Options) ->
 
 tcp_pair(Backend, Options) ->
     {ok, Listener} = gen_tcp:listen(0, [binary, {active, false}, {ip, ?LOOPBACK}]),
-    {ok, Ours} = gen_tcp:connect(?LOOPBACK, test_pair:port(inet, Listener), Backend ++ [binary, {active, false} | Options]),
+    Port = test_pair:port(inet, Listener),
+    {ok, Ours} = gen_tcp:connect(?LOOPBACK, Port, Backend ++ [binary, {active, false} | Options]),
     {ok, Theirs} = gen_tcp:accept(Listener),
     ok = gen_tcp:close(Listener),
     {#{socket => Ours, options => []}, #{module => gen_tcp, socket => Theirs, options => []}}.
@@ -319,7 +350,8 @@ attempt(Role, Config, Options, SocketOptions) ->
 
 transfer(Socket, Peer) ->
     Data = rand:bytes(4000000),
-    Senders = [test_wait:async(fun() -> Module:send(From, Data) end) || {Module, From} <- [{ssl2, Socket}, {ssl, Peer}]],
+    Senders = [test_wait:async(fun() -> Module:send(From, Data) end)
+               || {Module, From} <- [{ssl2, Socket}, {ssl, Peer}]],
     [?assert({ok, Data} =:= Module:recv(To, byte_size(Data), ?WAIT)) || {Module, To} <- [{ssl2, Socket}, {ssl, Peer}]],
     ?assertEqual([ok, ok], lists:map(fun test_wait:await/1, Senders)).
 
@@ -362,8 +394,8 @@ copy(From, To) ->
         {error, _} -> ok
     end.
 
-finish_hello(Tcp, Client, Config) ->
-    {ok, Socket} = ssl2:handshake(Tcp, [{packet, raw}, {active, false} | identity(Config)], ?WAIT),
+finish_hello(Ours, Needed, Client, Config) ->
+    {ok, Socket} = ssl2:handshake(Ours, [{packet, raw}, {active, false} | Needed ++ identity(Config)], ?WAIT),
     ok = ssl2:send(Socket, "hi"),
     ?assertEqual({ok, <<"hi">>}, test_wait:await(Client)),
     ?assertEqual([], test_wait:messages()).

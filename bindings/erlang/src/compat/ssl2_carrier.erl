@@ -42,13 +42,13 @@ make_raw(Transport) ->
     Result.
 
 start({ok, Socket, Carrier}, Transport, Received) ->
-    Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
-    Row = (ssl2_transport:addresses(Transport))#{transport => Transport, received => Early},
     Reader = proc_lib:spawn(?MODULE, init, [self(), Transport, Carrier]),
     case ssl2_transport:call(Transport, controlling_process, [Reader]) of
         ok ->
             _ = ssl2_socket:controlling_process(Carrier, Reader),
-            _ = ssl2_socket:update(Socket, Row#{watcher => Reader}),
+            Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
+            Addresses = ssl2_transport:addresses(Transport),
+            _ = ssl2_socket:update(Socket, Addresses#{transport => Transport, received => Early, watcher => Reader}),
             Reader ! {?MODULE, start, Socket},
             {ok, Socket};
         {error, _} = Error ->
