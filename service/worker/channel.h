@@ -109,7 +109,7 @@ class Channel final : private StreamHost, private Acceptor {
   std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> ways_back_;
   std::size_t waiting_accepts_ = 0;
   std::size_t peak_resident_bytes_ = 0;  // Since the heap was last trimmed.
-  std::optional<io::Peer> peer_;  // Gone once the client has.
+  std::optional<io::Peer> peer_;         // Gone once the client has.
   io::Watch doorbell_watch_;
   io::Timer sweep_timer_;
 };
