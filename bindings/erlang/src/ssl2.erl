@@ -179,7 +179,7 @@ getstat(Socket) ->
 %% @doc The counters of `inet:getstat/2'. They count plaintext.
 -spec getstat(socket() | listener(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, reason()}.
 getstat(Socket, Names) when ?is_socket(Socket) -> ssl2_socket:getstat(Socket, Names);
-getstat(Listener, Names) when ?is_listener(Listener) -> ssl2_statistics:select(Names, {{0, 0, 0}, {0, 0, 0}, 0}).
+getstat(Listener, Names) when ?is_listener(Listener) -> ssl2_getstat:select(Names, {{0, 0, 0}, {0, 0, 0}, 0}).
 
 %% @doc The peer's certificate, as DER.
 -spec peercert(socket()) -> {ok, binary()} | {error, reason()}.

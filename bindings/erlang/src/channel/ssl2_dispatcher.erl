@@ -59,9 +59,9 @@ terminate(Reason, #state{channel = Channel, sockets = Sockets, requests = Reques
     end,
     maps:foreach(End, Sockets).
 
--spec format_status(ssl2_secrets:status()) -> ssl2_secrets:status().
+-spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
-    ssl2_secrets:hide_status(Status).
+    ssl2_crash_report:hide_status(Status).
 
 info(poll, State) ->
     poll(false, State);
@@ -157,7 +157,8 @@ handle_events([{Event, Fds} | Events], Status, State) ->
     try event(Event, Fds, State) of
         Next -> handle_events(Events, Status, Next)
     catch
-        error:Reason:Stack -> {stop, {bad_event, maps:keys(Event), ssl2_secrets:without_data(Reason, Stack)}, State}
+        error:Reason:Stack ->
+            {stop, {bad_event, maps:keys(Event), ssl2_crash_report:without_data(Reason, Stack)}, State}
     end.
 
 event(#{channel_ready := Ready}, [Segment, Doorbell], #state{channel = undefined, parent = Parent} = State) ->

@@ -128,6 +128,6 @@ handle_cast(_, State) ->
 handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner} = State) -> {stop, normal, State};
 handle_info(_, State) -> {noreply, State}.
 
--spec format_status(ssl2_secrets:status()) -> ssl2_secrets:status().
+-spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
-    ssl2_secrets:hide_status(Status).
+    ssl2_crash_report:hide_status(Status).

@@ -71,9 +71,9 @@ handle_info({ssl2_engine, lost}, State) ->
 handle_info(Message, State) ->
     {noreply, advance(info(Message, State))}.
 
--spec format_status(ssl2_secrets:status()) -> ssl2_secrets:status().
+-spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
-    ssl2_secrets:hide_status(Status).
+    ssl2_crash_report:hide_status(Status).
 
 listening({ok, #{listener := Id, address := Address}}, State) ->
     Next = ssl2_deadline:new(?REFRESH_MS),

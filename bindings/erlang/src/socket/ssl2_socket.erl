@@ -186,7 +186,7 @@ ask_kernel(Socket, Name, Options) ->
 -spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
 getstat(Socket, Names) ->
     case info(Socket) of
-        {ok, _} -> ssl2_statistics:select(Names, ssl2_nif:traffic(stream(Socket)));
+        {ok, _} -> ssl2_getstat:select(Names, ssl2_nif:traffic(stream(Socket)));
         {error, _} = Error -> Error
     end.
 

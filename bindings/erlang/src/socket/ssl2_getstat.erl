@@ -1,6 +1,6 @@
 %% @private
 %% The NIF's counters under inet's names. They count plaintext, with packet headers, as it is sent and handed out.
--module(ssl2_statistics).
+-module(ssl2_getstat).
 
 -export([select/2]).
 

@@ -1,6 +1,6 @@
 %% @private
 %% Keeps keys and passwords out of crash reports.
--module(ssl2_secrets).
+-module(ssl2_crash_report).
 
 -export([hide_status/1, without_data/2]).
 
