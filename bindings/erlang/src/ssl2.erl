@@ -230,5 +230,5 @@ stats() ->
 
 %% @doc A sentence for any error that this application returns.
 -spec format_error({error, reason()} | reason()) -> string().
-format_error({error, Reason}) -> ssl2_error:format(Reason);
-format_error(Reason) -> ssl2_error:format(Reason).
+format_error(Reason) ->
+    ssl2_error_text:format(Reason).

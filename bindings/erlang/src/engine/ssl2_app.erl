@@ -37,7 +37,7 @@ await_engine(Supervisor) ->
         ok ->
             {ok, Supervisor};
         {error, Reason} ->
-            logger:error("ssl2 cannot start: ~ts", [ssl2_error:format(Reason)]),
+            logger:error("ssl2 cannot start: ~ts", [ssl2_error_text:format(Reason)]),
             ok = proc_lib:stop(Supervisor),
             {error, Reason}
     end.

@@ -52,10 +52,9 @@ close_listener(Id, Deadline) ->
 
 -spec stats() -> ssl2_stats:t() | {error, term()}.
 stats() ->
-    case call(#{admin => #{verb => own_share}}, ssl2_deadline:new(?STATS_TIMEOUT)) of
+    case ssl2_error:result(call(#{admin => #{verb => own_share}}, ssl2_deadline:new(?STATS_TIMEOUT))) of
         {ok, #{admin := #{own_share := #{counters := _, holdings := _} = Share}}} -> ssl2_stats:from_engine(Share);
         {ok, _} -> {error, eproto};
-        {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
         {error, _} = Error -> Error
     end.
 

@@ -39,7 +39,8 @@ handle_call(_, _From, #state{closing = true} = State) ->
 handle_call({accept, Deadline}, From, State) ->
     {noreply, advance(add_waiter(From, Deadline, State))};
 handle_call({listen, Request, Options, Tls, Deadline}, _From, State) ->
-    listening(ssl2_engine:listen(Request, Deadline), State#state{options = Options, tls = Tls});
+    Result = ssl2_error:result(ssl2_engine:listen(Request, Deadline)),
+    listening(Result, State#state{options = Options, tls = Tls});
 handle_call({close, Deadline}, _From, #state{id = Id, waiters = Waiters} = State) ->
     _ = spawn_opt(fun() -> ssl2_engine:close_listener(Id, Deadline) end, [{monitor, [{tag, closed}]}]),
     Refuse = fun(Key, Acc) -> answer(Key, {error, closed}, Acc) end,
@@ -78,8 +79,6 @@ format_status(Status) ->
 listening({ok, #{listener := Id, address := Address}}, State) ->
     Next = ssl2_deadline:new(?REFRESH_MS),
     {reply, ok, State#state{id = Id, address = ssl2_inet:decode_address(Address), next_refresh = Next}};
-listening({engine_error, Error}, State) ->
-    {stop, normal, {error, ssl2_error:from_engine(Error)}, State};
 listening({error, _} = Error, State) ->
     {stop, normal, Error, State}.
 

@@ -102,10 +102,8 @@ controlling_process(Listener, Owner) ->
     call(Listener, {owner, Owner}).
 
 ask_kernel(Id, Name, Options) ->
-    case ssl2_engine:call(#{Name => #{listener => Id, options => Options}}, ssl2_deadline:new(?CONTROL_TIMEOUT)) of
-        {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
-        Result -> Result
-    end.
+    Request = #{Name => #{listener => Id, options => Options}},
+    ssl2_error:result(ssl2_engine:call(Request, ssl2_deadline:new(?CONTROL_TIMEOUT))).
 
 with_description(Listener, Fun) ->
     case call(Listener, describe) of

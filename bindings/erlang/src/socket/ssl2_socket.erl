@@ -3,7 +3,7 @@
 -module(ssl2_socket).
 
 -export([open/3, apply_options/2, established/1, shutdown/2, close/1, abort/1, break/1]).
--export([info/1, update/2, call/4, read_plain/2, unread/2]).
+-export([info/1, update/2, call/4, ask/3, read_plain/2, unread/2]).
 -export([setopts/2, change/2, getopts/2, getstat/2, controlling_process/2, address/2]).
 
 -type t() :: ssl2_face:handle().
@@ -37,7 +37,7 @@ opened(Failure, Request, Options, Deadline) ->
             timer:sleep(1),
             open(Request, Options, Deadline);
         false ->
-            result(Failure)
+            ssl2_error:result(Failure)
     end.
 
 worker_left({engine_error, #{kind := draining}}) -> true;
@@ -120,12 +120,17 @@ call(Socket, {Name, Body}, Extra, Deadline) ->
             Error
     end.
 
+%% The same, for a caller that passes the engine's errors on.
+-spec ask(t(), {atom(), map()}, ssl2_deadline:t()) -> {ok, map()} | {error, term()}.
+ask(Socket, Request, Deadline) ->
+    ssl2_error:result(call(Socket, Request, #{}, Deadline)).
+
 %% Reads before the handshake. A timeout closes the socket, because bytes might be on their way to nobody.
 -spec read_plain(t(), ssl2_deadline:t()) -> {ok, binary()} | {error, term()}.
 read_plain(Socket, Deadline) ->
     case info(Socket) of
         {ok, #{received := <<>>}} ->
-            case result(call(Socket, {read_plain, #{}}, #{}, Deadline)) of
+            case ask(Socket, {read_plain, #{}}, Deadline) of
                 {ok, #{plain := Bytes}} ->
                     {ok, Bytes};
                 {ok, _} ->
@@ -180,7 +185,7 @@ getopts(Socket, Names) ->
 ask_kernel(Socket, Name, Options) ->
     case info(Socket) of
         {ok, #{transport := Transport}} -> ssl2_transport:ask(Transport, Name, Options);
-        _ -> result(call(Socket, {Name, #{options => Options}}, #{}, ssl2_deadline:new(?CONTROL_TIMEOUT)))
+        _ -> ask(Socket, {Name, #{options => Options}}, ssl2_deadline:new(?CONTROL_TIMEOUT))
     end.
 
 -spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
@@ -204,6 +209,3 @@ address(Socket, End) ->
 
 stream(Socket) ->
     element(2, Socket).
-
-result({engine_error, Error}) -> {error, ssl2_error:from_engine(Error)};
-result(Result) -> Result.

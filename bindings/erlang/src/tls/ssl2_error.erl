@@ -1,8 +1,13 @@
 %% @private
-%% The engine's errors as the terms that users see, and a sentence for every such term.
+%% The engine's errors as the terms that users see.
 -module(ssl2_error).
 
--export([from_engine/1, format/1]).
+-export([result/1, from_engine/1, text/1]).
+
+%% The result of a request, with the engine's error in the form of any other.
+-spec result({ok, Value} | {error, term()} | {engine_error, map()}) -> {ok, Value} | {error, term()}.
+result({engine_error, Error}) -> {error, from_engine(Error)};
+result(Result) -> Result.
 
 %% Takes an Error message.
 -spec from_engine(map()) -> term().
@@ -16,65 +21,6 @@ from_engine(#{kind := option, option := Name, text := Text}) -> {options, {name(
 from_engine(#{kind := quota, option := Name, text := Text}) -> {quota, {name(Name), text(Text)}};
 from_engine(#{kind := Kind, text := Text}) when Kind =:= denied; Kind =:= version -> {Kind, text(Text)};
 from_engine(#{text := Text}) -> {engine, text(Text)}.
-
--spec format(term()) -> string().
-format({error, Reason}) -> format(Reason);
-format(Reason) -> unicode:characters_to_list(sentence(Reason)).
-
-sentence(closed) -> "The connection or listener is closed";
-sentence(timeout) -> "The operation timed out";
-sentence(no_peercert) -> "The peer presented no certificate";
-sentence(protocol_not_negotiated) -> "No application protocol was negotiated";
-sentence(not_owner) -> "The calling process does not own the socket";
-sentence(not_supported) -> "This connection does not support the operation";
-sentence(ssl2_not_started) -> "The application ssl2 is not started";
-sentence(bad_input) -> "The labels, contexts and lengths do not match, or one is too large";
-sentence(exporter_master_secret_already_consumed) -> "Key material has already been exported from this connection";
-sentence(einval) -> "An argument is invalid, or the call does not fit the socket's state";
-sentence(eftype) -> "It is not a regular file";
-sentence({tls_alert, {_, Text}}) -> shown(Text);
-sentence({illegal_parameter, Value}) -> ["Keys are updated for write or read_write, not ", term(Value)];
-sentence({invalid_packet, _}) -> "The peer sent a packet that is malformed or larger than packet_size";
-sentence({options, {Name, Value}}) -> option(Name, Value);
-sentence({options, incompatible, Options}) -> ["These options cannot be used together: ", term(Options)];
-sentence({option, server_only, Name}) -> ["Only a server takes the option ", term(Name)];
-sentence({option, client_only, Name}) -> ["Only a client takes the option ", term(Name)];
-sentence({quota, {Name, Text}}) -> ["The engine's quota on ", term(Name), " is used up: ", shown(Text)];
-sentence({denied, Text}) -> ["The engine denied access: ", shown(Text)];
-sentence({version, Text}) -> ["The engine is of an incompatible version: ", shown(Text)];
-sentence({engine, Text}) -> ["The engine failed: ", shown(Text)];
-sentence({exit_status, Status}) -> ["It exited with status ", term(Status)];
-sentence({engine_unavailable, Path, Why}) -> ["No engine can be reached at ", shown(Path), ": ", clause(Why)];
-sentence({replace_ssl, Why}) -> ["The module ssl cannot be replaced: ", term(Why)];
-sentence(Reason) when is_atom(Reason) ->
-    case inet:format_error(Reason) of
-        "unknown POSIX error" ++ _ -> unexpected(Reason);
-        Text -> string:titlecase(Text)
-    end;
-sentence(Reason) ->
-    unexpected(Reason).
-
-unexpected(Reason) -> ["Unexpected error: ", term(Reason)].
-
-option(Name, {invalid, Text}) ->
-    ["The option ", term(Name), " cannot be used: ", shown(Text)];
-option(Name, {Path, Posix}) when Name =:= certfile orelse Name =:= keyfile orelse Name =:= cacertfile, is_atom(Posix) ->
-    ["The ", term(Name), " ", shown(Path), " cannot be read: ", clause(Posix)];
-option(Name, hidden) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile ->
-    ["The option ", term(Name), " takes a file's name, and was given a key"];
-option(cacerts, undefined) ->
-    "The option verify_peer needs trust roots: give cacerts or cacertfile";
-option(Name, _) when Name =:= crls; Name =:= rfc2818_verification_hostname; Name =:= fail_if_no_peer_cert ->
-    ["The option ", term(Name), " has a bad value, or was given without verify_peer"];
-option(Name, Value) ->
-    case ssl2_tls_options:why_refused(Name) of
-        undefined -> ["The option ", term({Name, Value}), " is unknown, has a bad value, or does not apply here"];
-        Why -> ["The option ", term({Name, Value}), " is refused: ", Why]
-    end.
-
-clause(Reason) ->
-    [First | Rest] = format(Reason),
-    [string:lowercase([First]), Rest].
 
 alert(Number) ->
     case ssl2_tls_names:name(alert, Number) of
@@ -91,17 +37,10 @@ name(Binary) ->
         error:badarg -> Binary
     end.
 
+%% UTF-8 if it is, and Latin-1 otherwise.
+-spec text(binary()) -> string().
 text(Binary) ->
     case unicode:characters_to_list(Binary) of
         Text when is_list(Text) -> Text;
         _ -> binary_to_list(Binary)
     end.
-
-shown(Text) when is_binary(Text) -> text(Text);
-shown(Text) ->
-    case io_lib:deep_char_list(Text) of
-        true -> Text;
-        false -> term(Text)
-    end.
-
-term(Term) -> io_lib:format("~0tP", [Term, 20]).

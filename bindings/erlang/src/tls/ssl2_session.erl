@@ -152,9 +152,8 @@ export(_, _, _, _, _) ->
     {error, bad_input}.
 
 command(Socket, Command) ->
-    case ssl2_socket:call(Socket, {command, #{command => Command}}, #{}, ssl2_deadline:new(?COMMAND_TIMEOUT)) of
+    case ssl2_socket:ask(Socket, {command, #{command => Command}}, ssl2_deadline:new(?COMMAND_TIMEOUT)) of
         {ok, #{result := Result}} -> {ok, Result};
         {ok, _} -> {error, eproto};
-        {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
         {error, _} = Error -> Error
     end.

@@ -152,5 +152,5 @@ renew(#tls{files = Files} = Renewed, Tls) ->
     end.
 
 keep(Tls, Unusable, Reason) ->
-    logger:warning("ssl2 keeps a listener's old certificates: ~ts", [ssl2_error:format(Reason)]),
+    logger:warning("ssl2 keeps a listener's old certificates: ~ts", [ssl2_error_text:format(Reason)]),
     Tls#tls{unusable = Unusable}.
