@@ -2,7 +2,7 @@
 %% How other processes talk to a channel's dispatcher. No late reply is left in a caller's mailbox.
 -module(ssl2_channel).
 
--export([start_link/2, call/3, request/3, await/3, notify/2, close/2, flush/2]).
+-export([start_link/2, call/3, request/3, await/3, notify/2, flush/2]).
 
 %% `open' makes the reply a socket of that face, owned by the caller, whose row starts as `info'.
 -type extra() :: #{fds => [ssl2_nif:fd()], open => ssl2_face:t(), info => map()}.
@@ -47,11 +47,6 @@ await(Channel, Ref, Deadline) ->
 -spec notify(pid(), map()) -> ok.
 notify(Channel, Request) ->
     Channel ! {notify, Request},
-    ok.
-
--spec close(pid(), ssl2_nif:stream()) -> ok.
-close(Channel, Stream) ->
-    Channel ! {finished, Stream},
     ok.
 
 %% Waits until every accepted message has entered its ring.

@@ -182,9 +182,20 @@ news(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) 
 news(#{write_failed := #{handle := Handle} = Failed}, State) ->
     with_stream(Handle, fun(Stream) -> ssl2_nif:fail_output(Stream, send_error(reason(Failed))) end, State);
 news(#{notice := #{handle := Handle, notice := Notice}}, State) ->
-    with_stream(Handle, fun(Stream) -> ssl2_handshake:notice(ssl2_face:wrap(ssl2, Stream), Notice) end, State);
+    with_stream(Handle, fun(Stream) -> keep_notice(Stream, Notice) end, State);
 news(_FromANewerEngine, _) ->
     ok.
+
+%% ssl2_handshake has said in the row where tickets go, and reads the key log from it.
+keep_notice(Stream, Notice) ->
+    case {Notice, ssl2_socket_table:lookup(Stream)} of
+        {#{ticket := Ticket}, {ok, #{ticket_sink := Sink}}} ->
+            ssl2_tls_resume:keep_ticket(Sink, Ticket);
+        {#{key_line := Line}, {ok, Row}} ->
+            ssl2_socket_table:update(Stream, #{keylog => maps:get(keylog, Row, []) ++ [ssl2_secret:hide(Line)]});
+        _ ->
+            ok
+    end.
 
 with_stream(Handle, Fun, #state{sockets = Sockets}) ->
     _ = [Fun(Stream) || #{Handle := {Stream, _}} <- [Sockets]],
@@ -217,7 +228,7 @@ reply({call, {_, Ref}, Extra}, Reply, State) when not is_map_key(open, Extra) ->
 
 open(From, Face, Info, #{carrier_handle := Handle} = Opened, State) when Handle =/= 0 ->
     {Carrier, Next} = open(From, ssl2, #{}, Opened#{handle := Handle, carrier_handle := 0}, State),
-    ok = ssl2_socket:established(Carrier),
+    ok = ssl2_stream:establish(element(2, Carrier)),
     open(From, Face, Info#{carrier => Carrier}, Opened#{carrier_handle := 0}, Next);
 open({Owner, Ref}, Face, Info, #{handle := Handle} = Opened, #state{channel = Channel, sockets = Sockets} = State) ->
     Stream = ssl2_nif:channel_open(Channel, Handle, ssl2_face:describe(Face)),

@@ -2,7 +2,7 @@
 %% A connection's life: opening, options, ownership and closing. Its data path is in ssl2_stream.
 -module(ssl2_socket).
 
--export([open/3, apply_options/2, established/1, shutdown/2, close/1, abort/1, break/1]).
+-export([open/3, apply_options/2, established/1, shutdown/2, close/1, abort/1]).
 -export([info/1, update/2, call/4, ask/3, read_plain/2, unread/2]).
 -export([setopts/2, change/2, getopts/2, getstat/2, controlling_process/2, address/2]).
 
@@ -51,19 +51,16 @@ apply_options(Socket, #{stream := Stream, kept := Kept}) ->
         {error, _} = Error -> Error
     end.
 
-%% Lets data flow.
 -spec established(t()) -> ok.
 established(Socket) ->
-    _ = update(Socket, #{established => true}),
-    _ = ssl2_stream:finish_kick(stream(Socket), ssl2_nif:establish(stream(Socket))),
-    ok.
+    ssl2_stream:establish(stream(Socket)).
 
 -spec shutdown(t(), read | write | read_write) -> ok | {error, closed | enotconn}.
 shutdown(Socket, How) ->
     case info(Socket) of
         {ok, #{established := true} = Info} ->
             How =:= read orelse end_output(stream(Socket), Info),
-            How =:= write orelse end_input(stream(Socket)),
+            How =:= write orelse ssl2_stream:end_input(stream(Socket)),
             ok;
         {ok, _} ->
             {error, enotconn};
@@ -74,31 +71,15 @@ shutdown(Socket, How) ->
 end_output(Stream, #{channel := Channel, handle := Handle}) ->
     ssl2_channel:notify(Channel, #{shutdown => #{handle => Handle, position => ssl2_nif:end_output(Stream)}}).
 
-end_input(Stream) ->
-    _ = ssl2_stream:finish_kick(Stream, ssl2_nif:end_input(Stream, undefined, closed)),
-    ok.
-
 -spec close(t()) -> ok.
 close(Socket) ->
     abort(Socket),
     ssl2_stream:await_written(stream(Socket)).
 
-%% Closes without waiting. The dispatcher is told first, so that the close is completed even if the caller dies.
+%% Closes without waiting.
 -spec abort(t()) -> ok.
 abort(Socket) ->
-    Stream = stream(Socket),
-    _ = [ssl2_channel:close(Channel, Stream) || {ok, #{channel := Channel}} <- [info(Socket)]],
-    ssl2_socket_table:hide(Stream),
-    _ = ssl2_nif:close_input(Stream),
-    _ = ssl2_nif:end_output(Stream),
-    ok.
-
-%% Resets the connection. An active owner is told.
--spec break(ssl2_nif:stream()) -> ok.
-break(Stream) ->
-    _ = ssl2_socket_table:update(Stream, #{linger => {true, 0}}),
-    end_input(Stream),
-    abort(ssl2_face:wrap(ssl2, Stream)).
+    ssl2_stream:abort(stream(Socket)).
 
 -spec info(t()) -> {ok, map()} | {error, closed}.
 info(Socket) ->

@@ -2,7 +2,7 @@
 %% The data path. Sending and receiving are one NIF call in the caller's own process, unless it has to wait.
 -module(ssl2_stream).
 
--export([send/2, recv/3, configure/2, finish_kick/2, await_written/1]).
+-export([send/2, recv/3, configure/2, establish/1, end_input/1, abort/1, await_written/1]).
 -export([serve/1, drain/1]).
 
 %% The NIF would have to copy a binary that does not start on a byte, all at once.
@@ -46,7 +46,7 @@ send_timeout(Stream) ->
 give_up_sending(Stream, Ref, ThenClose) ->
     case ssl2_nif:withdraw(Stream, Ref) of
         true when ThenClose ->
-            ok = ssl2_socket:break(Stream),
+            reset(Stream),
             {error, timeout};
         true ->
             {error, timeout};
@@ -97,9 +97,36 @@ configure(Stream, Options) ->
         Result -> finish_kick(Stream, Result)
     end.
 
--spec finish_kick(ssl2_nif:stream(), ssl2_nif:kicked()) -> ok | {error, atom()}.
+%% Lets data flow.
+-spec establish(ssl2_nif:stream()) -> ok.
+establish(Stream) ->
+    _ = ssl2_socket_table:update(Stream, #{established => true}),
+    _ = finish_kick(Stream, ssl2_nif:establish(Stream)),
+    ok.
+
+%% Drops what has been received. An active owner is told.
+-spec end_input(ssl2_nif:stream()) -> ok.
+end_input(Stream) ->
+    _ = finish_kick(Stream, ssl2_nif:end_input(Stream, undefined, closed)),
+    ok.
+
 finish_kick(Stream, more) -> drain(Stream);
 finish_kick(_, Result) -> Result.
+
+%% Closes without waiting. The dispatcher is told first, with the message that the NIF sends it at a stream's end, so
+%% that the close is completed even if the caller dies.
+-spec abort(ssl2_nif:stream()) -> ok.
+abort(Stream) ->
+    _ = [Dispatcher ! {finished, Stream} || {ok, #{channel := Dispatcher}} <- [ssl2_socket_table:lookup(Stream)]],
+    ssl2_socket_table:hide(Stream),
+    _ = ssl2_nif:close_input(Stream),
+    _ = ssl2_nif:end_output(Stream),
+    ok.
+
+reset(Stream) ->
+    _ = ssl2_socket_table:update(Stream, #{linger => {true, 0}}),
+    end_input(Stream),
+    abort(Stream).
 
 %% Waits, while there is progress, until nothing is queued in the VM.
 -spec await_written(ssl2_nif:stream()) -> ok.

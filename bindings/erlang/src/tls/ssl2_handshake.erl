@@ -5,7 +5,7 @@
 %% `ticket_sink' and `keylog'.
 -module(ssl2_handshake).
 
--export([client/4, server/2, server/3, continue/3, cancel/1, notice/2]).
+-export([client/4, server/2, server/3, continue/3, cancel/1]).
 
 -record(handshake, {
     socket :: tuple(),
@@ -68,18 +68,6 @@ cancel(Socket) ->
         _ = refuse(?USER_CANCELED, <<"cancelled">>, Paused#handshake{deadline = ssl2_deadline:new(?CANCEL_TIMEOUT)}),
         ok
     end).
-
--spec notice(tuple(), map()) -> ok.
-notice(Socket, Notice) ->
-    _ = case {Notice, ssl2_socket:info(Socket)} of
-        {#{ticket := Ticket}, {ok, #{ticket_sink := Sink}}} ->
-            ssl2_tls_resume:keep_ticket(Sink, Ticket);
-        {#{key_line := Line}, {ok, Row}} ->
-            ssl2_socket:update(Socket, #{keylog => maps:get(keylog, Row, []) ++ [ssl2_secret:hide(Line)]});
-        _ ->
-            ok
-    end,
-    ok.
 
 with_row(Socket, Fun) ->
     case ssl2_socket:info(Socket) of
