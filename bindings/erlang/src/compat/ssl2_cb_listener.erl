@@ -9,20 +9,18 @@
 -record(state, {
     owner :: reference(),
     options :: ssl2_options:t(),
-    tls :: ssl2_tls:t(),
-    next_refresh :: ssl2_deadline:t()
+    renewal :: ssl2_renewal:t()
 }).
 
 -type t() :: ssl2_face:handle().
 
 %% For calls that take no timeout and that a live engine answers at once.
 -define(CONTROL_TIMEOUT, 10000).
--define(REFRESH_MS, 1000).
 
 -spec start(ssl2_transport:callbacks(), ssl2_transport:t(), ssl2_options:t(), ssl2_tls:t()) ->
     {ok, t()} | {error, term()}.
 start(Callbacks, Transport, Options, Tls) ->
-    case ssl2_tls:check(Tls, ssl2_deadline:new(?CONTROL_TIMEOUT)) of
+    case ssl2_preflight:check(Tls, ssl2_deadline:new(?CONTROL_TIMEOUT)) of
         ok ->
             {ok, Pid} = gen_server:start(?MODULE, {self(), Options, Tls}, []),
             {ok, ssl2_face:wrap(ssl, {Pid, Callbacks, Transport})};
@@ -100,18 +98,12 @@ ask(Listener, Request) ->
 
 -spec init({pid(), ssl2_options:t(), ssl2_tls:t()}) -> {ok, #state{}}.
 init({Owner, Options, Tls}) ->
-    Next = ssl2_deadline:new(?REFRESH_MS),
-    {ok, #state{owner = monitor(process, Owner), options = Options, tls = Tls, next_refresh = Next}}.
+    {ok, #state{owner = monitor(process, Owner), options = Options, renewal = ssl2_renewal:new(Tls)}}.
 
 -spec handle_call(term(), gen_server:from(), #state{}) -> {reply, term(), #state{}} | {stop, normal, ok, #state{}}.
-handle_call(settings, From, #state{options = Options, tls = Tls, next_refresh = Due} = State) ->
-    case ssl2_deadline:left(Due) of
-        0 ->
-            Renewed = ssl2_tls:refresh(Tls),
-            handle_call(settings, From, State#state{tls = Renewed, next_refresh = ssl2_deadline:new(?REFRESH_MS)});
-        _ ->
-            {reply, {ok, Options, Tls}, State}
-    end;
+handle_call(settings, _From, #state{options = Options, renewal = Renewal} = State) ->
+    Refreshed = ssl2_renewal:refresh(Renewal),
+    {reply, {ok, Options, ssl2_renewal:tls(Refreshed)}, State#state{renewal = Refreshed}};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
     {reply, ok, State#state{options = ssl2_options:merge(Options, Changes)}};
 handle_call({owner, Owner}, _From, #state{owner = Old} = State) ->

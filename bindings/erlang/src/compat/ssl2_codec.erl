@@ -110,7 +110,7 @@ start(Role, Given, Shake) ->
     Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
     case {ssl2_upgrade:prepare(Role, ssl2, Given), [Option || is_list(Given), Option <- Given, needs_socket(Option)]} of
         {{ok, Options, Tls}, []} ->
-            case ssl2_tls:check(Tls, Deadline) of
+            case ssl2_preflight:check(Tls, Deadline) of
                 ok -> run(open(Options, Deadline), fun(Plain) -> Shake(Plain, Tls) end);
                 {error, _} = Error -> Error
             end;

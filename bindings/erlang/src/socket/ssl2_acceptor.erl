@@ -11,8 +11,7 @@
     id :: pos_integer() | undefined,
     address :: {inet:ip_address(), inet:port_number()} | undefined,
     options :: ssl2_options:t() | undefined,
-    tls :: term(),
-    next_refresh :: ssl2_deadline:t() | undefined,
+    renewal :: ssl2_renewal:t() | undefined,
     waiters = gb_trees:empty() :: gb_trees:tree(integer(), {gen_server:from(), reference(), reference() | none}),
     asked = #{} :: #{reference() => []},
     parked = queue:new() :: queue:queue(ssl2_socket:t()),
@@ -20,7 +19,6 @@
     closing = false :: boolean()
 }).
 
--define(REFRESH_MS, 1000).
 -define(RETRY_MS, 5).
 %% A connection in the backlog takes a round trip to fetch, and `accept(L, 0)' should find it.
 -define(SHORTEST_WAIT_MS, 10).
@@ -40,7 +38,7 @@ handle_call({accept, Deadline}, From, State) ->
     {noreply, advance(add_waiter(From, Deadline, State))};
 handle_call({listen, Request, Options, Tls, Deadline}, _From, State) ->
     Result = ssl2_error:result(ssl2_engine:listen(Request, Deadline)),
-    listening(Result, State#state{options = Options, tls = Tls});
+    listening(Result, State#state{options = Options, renewal = ssl2_renewal:new(Tls)});
 handle_call({close, Deadline}, _From, #state{id = Id, waiters = Waiters} = State) ->
     _ = spawn_opt(fun() -> ssl2_engine:close_listener(Id, Deadline) end, [{monitor, [{tag, closed}]}]),
     Refuse = fun(Key, Acc) -> answer(Key, {error, closed}, Acc) end,
@@ -77,8 +75,7 @@ format_status(Status) ->
     ssl2_crash_report:hide_status(Status).
 
 listening({ok, #{listener := Id, address := Address}}, State) ->
-    Next = ssl2_deadline:new(?REFRESH_MS),
-    {reply, ok, State#state{id = Id, address = ssl2_inet:decode_address(Address), next_refresh = Next}};
+    {reply, ok, State#state{id = Id, address = ssl2_inet:decode_address(Address)}};
 listening({error, _} = Error, State) ->
     {stop, normal, Error, State}.
 
@@ -140,7 +137,7 @@ first(Waiters) ->
 advance(#state{waiters = Waiters, parked = Parked, asked = Asked, pausing = Pausing} = State) ->
     Waiting = gb_trees:size(Waiters),
     case queue:is_empty(Parked) of
-        false when Waiting > 0 -> advance(hand_over(refresh(State)));
+        false when Waiting > 0 -> advance(hand_over(State#state{renewal = ssl2_renewal:refresh(State#state.renewal)}));
         true when Waiting > map_size(Asked), not Pausing -> advance(ask_a_worker(State));
         _ -> State
     end.
@@ -155,7 +152,8 @@ ask_a_worker(#state{id = Id, options = #{face := Face}, asked = Asked} = State) 
     end.
 
 %% A parked socket is closed if its worker has died.
-hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options, tls = Tls} = State) ->
+hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options} = State) ->
+    Tls = ssl2_renewal:tls(State#state.renewal),
     {Key, {{Pid, _}, _, _}} = gb_trees:smallest(Waiters),
     {{value, Socket}, Rest} = queue:out(Parked),
     case is_process_alive(Pid) andalso ssl2_socket:apply_options(Socket, Options#{kept := Kept#{tls => Tls}}) of
@@ -166,11 +164,4 @@ hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} =
             answer(Key, {ok, Socket}, State#state{parked = Rest});
         {error, _} ->
             State#state{parked = Rest}
-    end.
-
-%% Picks up renewed certificate files.
-refresh(#state{tls = Tls, next_refresh = Due} = State) ->
-    case ssl2_deadline:left(Due) of
-        0 -> State#state{tls = ssl2_tls:refresh(Tls), next_refresh = ssl2_deadline:new(?REFRESH_MS)};
-        _ -> State
     end.

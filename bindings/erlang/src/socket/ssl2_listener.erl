@@ -21,7 +21,7 @@ listen(_, Port, _) ->
 
 check({ok, Tls}, Port, Options) ->
     Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
-    case ssl2_tls:check(Tls, Deadline) of
+    case ssl2_preflight:check(Tls, Deadline) of
         ok -> start_when_free(request(Port, Options), Options#{tls := []}, Tls, Deadline);
         {error, _} = Error -> Error
     end;

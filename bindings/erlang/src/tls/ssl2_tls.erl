@@ -2,8 +2,8 @@
 %% TLS options, checked and made ready for the engine: parsed, given their defaults, their files read, and encoded.
 -module(ssl2_tls).
 
--export([prepare/3, extend/2, for_host/2, check/2, refresh/1]).
--export([face/1, options/1, config/1]).
+-export([prepare/3, extend/2, for_host/2, hosts/1, reread/1, lacks_certificate/1]).
+-export([face/1, options/1, files/1, config/1]).
 
 -record(tls, {
     role :: client | server,
@@ -11,15 +11,11 @@
     given :: ssl2_tls_options:t(),
     options = #{} :: ssl2_tls_options:t(),
     files = none :: ssl2_tls_files:t() | none,
-    config :: ssl2_secret:t(binary()) | undefined,
-    %% Stands for the renewal that was last found unusable, so that it is tried and logged only once.
-    unusable :: term()
+    config :: ssl2_secret:t(binary()) | undefined
 }).
 
 -opaque t() :: #tls{}.
 -export_type([t/0]).
-
--define(RENEWAL_TIMEOUT, 2000).
 
 -spec prepare(client | server, ssl2 | ssl, [term()]) -> {ok, t()} | {error, term()}.
 prepare(Role, Face, Options) ->
@@ -48,30 +44,33 @@ for_host(#tls{options = #{sni_fun := Fun}} = Tls, Name) ->
 for_host(Tls, _) ->
     {ok, Tls}.
 
-%% Has a worker compile a listener's configuration, and that of each of its `sni_hosts'.
--spec check(t(), ssl2_deadline:t()) -> ok | {error, term()}.
-check(#tls{options = Options} = Tls, Deadline) ->
-    case lacks_certificate(Tls) of
-        true -> {error, {options, {certfile, {invalid, "a server needs certfile, cert, certs_keys or identity"}}}};
-        false -> check_hosts([<<>> | maps:keys(maps:get(sni_hosts, Options, #{}))], Tls, Deadline)
-    end.
+%% The names for which a server has a configuration. The empty one stands for any other.
+-spec hosts(t()) -> [binary()].
+hosts(#tls{options = Options}) ->
+    [<<>> | maps:keys(maps:get(sni_hosts, Options, #{}))].
 
-%% Picks up renewed files. Until they are usable, as while a certificate is written but its key is not, the old stay.
--spec refresh(t()) -> t().
-refresh(#tls{files = Files, unusable = Unusable} = Tls) ->
-    case attempt(fun() -> merge(#{}, again, Tls) end, Tls) of
-        {ok, #tls{files = Files}} -> Tls;
-        {ok, #tls{files = Unusable}} -> Tls;
-        {ok, Renewed} -> renew(Renewed, Tls);
-        {error, Unusable} -> Tls;
-        {error, Reason} -> keep(Tls, Reason, Reason)
-    end.
+%% Reads the files anew.
+-spec reread(t()) -> {ok, t()} | {error, term()}.
+reread(Tls) ->
+    attempt(fun() -> merge(#{}, again, Tls) end, Tls).
+
+%% As with `ssl', its face may leave the certificate until the handshake.
+-spec lacks_certificate(t()) -> boolean().
+lacks_certificate(#tls{role = server, face = ssl2, options = Options}) ->
+    Later = is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options) orelse
+        maps:get(handshake, Options, full) =:= hello,
+    not (Later orelse ssl2_tls_policy:has_credential(Options));
+lacks_certificate(_) ->
+    false.
 
 -spec face(t()) -> ssl2 | ssl.
 face(#tls{face = Face}) -> Face.
 
 -spec options(t()) -> ssl2_tls_options:t().
 options(#tls{options = Options}) -> Options.
+
+-spec files(t()) -> ssl2_tls_files:t().
+files(#tls{files = Files}) when Files =/= none -> Files.
 
 -spec config(t()) -> binary().
 config(#tls{config = Config}) when Config =/= undefined -> ssl2_secret:reveal(Config).
@@ -105,52 +104,3 @@ without_hosts(#tls{given = Given} = Tls) ->
 
 lower(Char) when Char >= $A, Char =< $Z -> Char + 32;
 lower(Char) -> Char.
-
-%% As with `ssl', its face may leave the certificate until the handshake.
-lacks_certificate(#tls{role = server, face = ssl2, options = Options}) ->
-    Later = is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options) orelse
-        maps:get(handshake, Options, full) =:= hello,
-    not (Later orelse ssl2_tls_policy:has_credential(Options));
-lacks_certificate(_) ->
-    false.
-
-check_hosts([], _, _) ->
-    ok;
-check_hosts([Name | Names], Tls, Deadline) ->
-    case compile(for_host(Tls, Name), Deadline) of
-        ok -> check_hosts(Names, Tls, Deadline);
-        {error, _} = Error -> Error
-    end.
-
-compile({ok, Tls}, Deadline) ->
-    case ssl2_engine:channel(Deadline) of
-        {ok, Channel} ->
-            case ssl2_channel:call(Channel, #{config => config(Tls), check_config => #{}}, Deadline) of
-                {ok, _} -> ok;
-                {engine_error, Error} -> {error, ssl2_error:from_engine(Error)};
-                %% That worker has left, and the rotation may not have heard yet.
-                {error, closed} -> timer:sleep(1), compile_again(Tls, Deadline);
-                {error, _} = Error -> Error
-            end;
-        {error, _} = Error ->
-            Error
-    end;
-compile({error, _} = Error, _) ->
-    Error.
-
-compile_again(Tls, Deadline) ->
-    case ssl2_deadline:left(Deadline) of
-        0 -> {error, timeout};
-        _ -> compile({ok, Tls}, Deadline)
-    end.
-
-renew(#tls{files = Files} = Renewed, Tls) ->
-    case check(Renewed, ssl2_deadline:new(?RENEWAL_TIMEOUT)) of
-        ok -> Renewed#tls{unusable = undefined};
-        {error, {options, _} = Reason} -> keep(Tls, Files, Reason);
-        {error, _} -> Tls
-    end.
-
-keep(Tls, Unusable, Reason) ->
-    logger:warning("ssl2 keeps a listener's old certificates: ~ts", [ssl2_error_text:format(Reason)]),
-    Tls#tls{unusable = Unusable}.
