@@ -14,13 +14,10 @@
 
 -type t() :: ssl2_face:handle().
 
-%% For calls that take no timeout and that a live engine answers at once.
--define(CONTROL_TIMEOUT, 10000).
-
 -spec start(ssl2_transport:callbacks(), ssl2_transport:t(), ssl2_options:t(), ssl2_tls:t()) ->
     {ok, t()} | {error, term()}.
 start(Callbacks, Transport, Options, Tls) ->
-    case ssl2_preflight:check(Tls, ssl2_deadline:new(?CONTROL_TIMEOUT)) of
+    case ssl2_preflight:check(Tls, ssl2_deadline:control()) of
         ok ->
             {ok, Pid} = gen_server:start(?MODULE, {self(), Options, Tls}, []),
             {ok, ssl2_face:wrap(ssl, {Pid, Callbacks, Transport})};
@@ -41,7 +38,7 @@ accept(Listener, Timeout) ->
     end.
 
 open(Transport, {ok, #{kept := Kept} = Options, Tls}) ->
-    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:new(?CONTROL_TIMEOUT));
+    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:control());
 open(Transport, {error, _} = Error) ->
     _ = ssl2_transport:call(Transport, close, []),
     Error.

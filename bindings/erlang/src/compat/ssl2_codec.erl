@@ -16,9 +16,6 @@
 -opaque t() :: #codec{}.
 -export_type([t/0]).
 
-%% For calls that take no timeout and that a live engine answers at once.
--define(CONTROL_TIMEOUT, 10000).
-
 %% @doc A client. `Host' is sent as SNI and verified, as by `ssl2:connect/4'. It takes that function's options but for
 %% those of a TCP socket.
 -spec client(ssl2:host() | undefined, [ssl2:option()]) -> {ok, t()} | {error, ssl2:reason()}.
@@ -107,7 +104,7 @@ with_carrier(_, {error, _} = Error) ->
     Error.
 
 start(Role, Given, Shake) ->
-    Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
+    Deadline = ssl2_deadline:control(),
     case {ssl2_upgrade:prepare(Role, ssl2, Given), [Option || is_list(Given), Option <- Given, needs_socket(Option)]} of
         {{ok, Options, Tls}, []} ->
             case ssl2_preflight:check(Tls, Deadline) of

@@ -6,8 +6,6 @@
 
 -type t() :: ssl2_face:handle().
 
-%% For calls that take no timeout and that a live engine answers at once.
--define(CONTROL_TIMEOUT, 10000).
 -define(DEFAULT_BACKLOG, 1024).
 
 -spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
@@ -20,7 +18,7 @@ listen(_, Port, _) ->
     {error, {options, {port, Port}}}.
 
 check({ok, Tls}, Port, Options) ->
-    Deadline = ssl2_deadline:new(?CONTROL_TIMEOUT),
+    Deadline = ssl2_deadline:control(),
     case ssl2_preflight:check(Tls, Deadline) of
         ok -> start_when_free(request(Port, Options), Options#{tls := []}, Tls, Deadline);
         {error, _} = Error -> Error
@@ -69,7 +67,7 @@ accept(Listener, Timeout) ->
 
 -spec close(t()) -> ok.
 close(Listener) ->
-    _ = call(Listener, {close, ssl2_deadline:new(?CONTROL_TIMEOUT)}),
+    _ = call(Listener, {close, ssl2_deadline:control()}),
     ok.
 
 -spec sockname(t()) -> {ok, {inet:ip_address(), inet:port_number()}} | {error, closed}.
@@ -103,7 +101,7 @@ controlling_process(Listener, Owner) ->
 
 ask_kernel(Id, Name, Options) ->
     Request = #{Name => #{listener => Id, options => Options}},
-    ssl2_error:result(ssl2_engine:call(Request, ssl2_deadline:new(?CONTROL_TIMEOUT))).
+    ssl2_error:result(ssl2_engine:call(Request, ssl2_deadline:control())).
 
 with_description(Listener, Fun) ->
     case call(Listener, describe) of

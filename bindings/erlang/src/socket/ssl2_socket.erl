@@ -9,9 +9,6 @@
 -type t() :: ssl2_face:handle().
 -export_type([t/0]).
 
-%% For calls that take no timeout and that a live engine answers at once.
--define(CONTROL_TIMEOUT, 10000).
-
 %% Request is a connect, an adopt or an open_codec. Options may also hold `fds' to send, and `info' for the row.
 %% The caller owns the socket.
 -spec open(map(), map(), ssl2_deadline:t()) -> {ok, t()} | {error, term()}.
@@ -166,7 +163,7 @@ getopts(Socket, Names) ->
 ask_kernel(Socket, Name, Options) ->
     case info(Socket) of
         {ok, #{transport := Transport}} -> ssl2_transport:ask(Transport, Name, Options);
-        _ -> ask(Socket, {Name, #{options => Options}}, ssl2_deadline:new(?CONTROL_TIMEOUT))
+        _ -> ask(Socket, {Name, #{options => Options}}, ssl2_deadline:control())
     end.
 
 -spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
