@@ -101,7 +101,7 @@ handle_info(Message, State) ->
 %% The channels go first, to close their sockets cleanly: the engine ends them as soon as the VM detaches.
 -spec terminate(term(), #state{}) -> ok.
 terminate(_Reason, State) ->
-    ssl2_sup:stop_channels(),
+    ssl2_group:stop_members(ssl2_channel_sup),
     _ = detach(closed, State),
     ok.
 
@@ -157,7 +157,8 @@ news(_, #state{attachment = undefined} = State) ->
 news({attached, Offers}, State) ->
     State#state{status = {attached, Offers}, delay = 0};
 news({offer, Fd}, #state{status = {attached, Offers}} = State) ->
-    add_channel(ssl2_sup:start_channel(self(), Fd), State#state{status = {attached, max(0, Offers - 1)}});
+    Started = ssl2_group:start(ssl2_channel_sup, [self(), Fd]),
+    add_channel(Started, State#state{status = {attached, max(0, Offers - 1)}});
 news({offer, _}, State) ->
     retry(eproto, State);
 news({refused, Why}, State) ->

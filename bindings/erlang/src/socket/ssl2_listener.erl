@@ -38,14 +38,15 @@ request(Port, #{bind := Bind, socket := SocketOptions}) ->
 start_when_free(Request, Options, Tls, Deadline) ->
     case start(Request, Options, Tls, Deadline) of
         {error, eaddrinuse} ->
-            _ = [call(Pid, stop_if_orphan, ssl2_deadline:left(Deadline)) || Pid <- ssl2_sup:listeners()],
+            Listeners = ssl2_group:members(ssl2_listener_sup),
+            _ = [call(Pid, stop_if_orphan, ssl2_deadline:left(Deadline)) || Pid <- Listeners],
             start(Request, Options, Tls, Deadline);
         Result ->
             Result
     end.
 
 start(Request, #{face := Face} = Options, Tls, Deadline) ->
-    try ssl2_sup:start_listener(self()) of
+    try ssl2_group:start(ssl2_listener_sup, [self()]) of
         {ok, Pid} ->
             Listener = ssl2_face:wrap(Face, Pid),
             case call(Listener, {listen, Request, Options, Tls, Deadline}) of
