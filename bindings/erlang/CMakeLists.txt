@@ -8,8 +8,8 @@ set(schema ${PROJECT_BINARY_DIR}/generated/ssl2_schema.erl)
 set(descriptors ${PROJECT_BINARY_DIR}/generated/schemas/descriptors.pb)
 add_custom_command(
   OUTPUT ${schema}
-  COMMAND ${ESCRIPT} tools/make_schema.escript src/channel/ssl2_protobuf.erl ${descriptors} ${schema}
-  DEPENDS ssl2_generated ${descriptors} tools/make_schema.escript src/channel/ssl2_protobuf.erl
+  COMMAND ${ESCRIPT} tools/make_schema.escript src/protocol/ssl2_protobuf.erl ${descriptors} ${schema}
+  DEPENDS ssl2_generated ${descriptors} tools/make_schema.escript src/protocol/ssl2_protobuf.erl
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 add_custom_target(ssl2_schema DEPENDS ${schema})
 
