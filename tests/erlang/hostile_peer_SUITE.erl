@@ -205,7 +205,8 @@ assert_costs_under(Limit, Fun) ->
     Before = Memory(),
     Measure = fun() -> ?assertMatch(Cost when Cost < Limit, Memory() - Before) end,
     Fun(Measure),
-    Measure().
+    %% What another scheduler allocated is counted for a moment after it has been freed.
+    test_wait:until(Measure, 2000).
 
 assert_alert({Ours, Peer}, Records) ->
     ok = gen_tcp:send(tcp(Peer), element(1, seal(Records, Peer))),
