@@ -66,7 +66,7 @@ legacy_fun(_, _, Fun) -> {valid, Fun}.
 
 %% On OTP 25 a fun also names the process that made it.
 without_creators(Fun) when is_function(Fun) -> {'fun', lists:keydelete(pid, 1, erlang:fun_info(Fun))};
-without_creators([Head | Tail]) -> [without_creators(Head) | without_creators(Tail)];
+without_creators(List) when length(List) >= 0 -> lists:map(fun without_creators/1, List);
 without_creators({First, Second}) -> {pair, without_creators(First), without_creators(Second)};
 without_creators(Other) -> {Other}.
 
