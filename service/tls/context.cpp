@@ -5,7 +5,7 @@
 #include "service/tls/compiled_context.h"
 #include "service/tls/digest.h"
 #include "service/tls/handshake.h"
-#include "service/tls/wire.h"
+#include "service/tls/hosted_ssl.h"
 
 namespace ssl2::tls {
 namespace {
@@ -88,7 +88,7 @@ void Context::set_up_native() {
   SSL_CTX* native = native_.get();
   algorithms_.apply(native);
   Handshake::install_callbacks(native);
-  Wire::install_callbacks(native, settings_.log_keys());
+  HostedSsl::install_callbacks(native, settings_.log_keys());
   SSL_CTX_set0_buffer_pool(native, certificate_pool());
   SSL_CTX_set_timeout(native, kSessionLifetimeSeconds);
   const std::string alpn = encode_alpn(settings_);

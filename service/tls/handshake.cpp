@@ -51,11 +51,11 @@ void describe(const SSL* ssl, proto::Established& established) {
 
 // No exception may unwind through BoringSSL.
 template <typename Result, typename Decide>
-Result guarded(Wire& wire, Result on_failure, const Decide& decide) {
+Result guarded(HostedSsl& hosted, Result on_failure, const Decide& decide) {
   try {
     return decide();
   } catch (const std::exception& exception) {
-    wire.explain(exception.what());
+    hosted.explain(exception.what());
     return on_failure;
   }
 }
@@ -74,7 +74,7 @@ void Handshake::install_callbacks(SSL_CTX* context) {
         return *size > 0 ? ssl_ticket_aead_success : ssl_ticket_aead_ignore_ticket;
       }};
   const auto on_certificate = [](SSL* ssl, void*) {
-    return guarded(of(ssl).wire_, false, [&] { return of(ssl).on_certificate_needed(); }) ? 1 : 0;
+    return guarded(of(ssl).hosted_, false, [&] { return of(ssl).on_certificate_needed(); }) ? 1 : 0;
   };
   const auto on_alpn = [](SSL* ssl, const std::uint8_t** chosen, std::uint8_t* size, const std::uint8_t* offered,
                           unsigned offered_size,
@@ -84,12 +84,12 @@ void Handshake::install_callbacks(SSL_CTX* context) {
   SSL_CTX_set_alpn_select_cb(context, on_alpn, nullptr);
   SSL_CTX_set_select_certificate_cb(context, [](const SSL_CLIENT_HELLO* hello) {
     Handshake& self = of(hello->ssl);
-    return guarded(self.wire_, ssl_select_cert_error, [&] { return self.on_client_hello(*hello); });
+    return guarded(self.hosted_, ssl_select_cert_error, [&] { return self.on_client_hello(*hello); });
   });
 }
 
-Handshake::Handshake(Wire& wire, std::shared_ptr<const Context> context, proto::HandshakeParameters parameters)
-    : wire_(wire), ssl_(wire.ssl()), parameters_(std::move(parameters)) {
+Handshake::Handshake(HostedSsl& hosted, std::shared_ptr<const Context> context, proto::HandshakeParameters parameters)
+    : hosted_(hosted), ssl_(hosted.ssl()), parameters_(std::move(parameters)) {
   must(SSL_set_app_data(ssl_, this));
   SSL_set_shed_handshake_config(ssl_, 1);
   adopt(std::move(context));
@@ -119,7 +119,7 @@ void Handshake::set_verify_mode() {
   if (settings.verify_peer() && !settings.allow_no_peer_certificate()) mode |= SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
   SSL_set_custom_verify(ssl_, mode, [](SSL* ssl, std::uint8_t* alert) {
     *alert = SSL_AD_BAD_CERTIFICATE;
-    return guarded(of(ssl).wire_, ssl_verify_invalid, [&] { return of(ssl).on_peer_certificates(*alert); });
+    return guarded(of(ssl).hosted_, ssl_verify_invalid, [&] { return of(ssl).on_peer_certificates(*alert); });
   });
 }
 
@@ -156,7 +156,7 @@ std::string Handshake::bind_sessions(std::string_view server_name) {
 }
 
 Step Handshake::advance(proto::HandshakeProgress& progress) {
-  if (wire_.has_failed()) return Step::failed;
+  if (hosted_.has_failed()) return Step::failed;
   const int result = question_ ? -1 : SSL_do_handshake(ssl_);
   if (question_) {
     progress = *question_;
@@ -164,13 +164,13 @@ Step Handshake::advance(proto::HandshakeProgress& progress) {
   }
   if (result == 1) return finish(*progress.mutable_established());
   if (SSL_get_error(ssl_, result) == SSL_ERROR_WANT_READ) return Step::needs_input;
-  wire_.record_failure();
+  hosted_.record_failure();
   return Step::failed;
 }
 
 Step Handshake::finish(proto::Established& established) {
   if (auto objection = context_->algorithms().objection(ssl_)) {
-    wire_.refuse(SSL_AD_INSUFFICIENT_SECURITY, std::move(*objection));
+    hosted_.refuse(SSL_AD_INSUFFICIENT_SECURITY, std::move(*objection));
     return Step::failed;
   }
   describe(ssl_, established);
@@ -192,7 +192,7 @@ void Handshake::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<con
     throw Failure(proto::Error::BAD_REQUEST, "the configuration can change only after a hello, and not in its role");
   }
   if (answer.has_alert()) {
-    wire_.refuse(static_cast<std::uint8_t>(answer.alert()), answer.reason());
+    hosted_.refuse(static_cast<std::uint8_t>(answer.alert()), answer.reason());
   } else if (at_hello) {
     if (context) adopt(std::move(context));
     if (answer.has_parameters()) parameters_ = answer.parameters();
@@ -208,7 +208,7 @@ void Handshake::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<con
 }
 
 ssl_select_cert_result_t Handshake::on_client_hello(const SSL_CLIENT_HELLO& hello) {
-  wire_.note_hello_version(hello.version);
+  hosted_.note_hello_version(hello.version);
   if (parameters_.pause_at_hello() && !hello_answered_) {
     proto::Hello& asked = *question_.emplace().mutable_hello();
     asked.set_extensions(std::string(view_of(hello.extensions, hello.extensions_len)));
@@ -216,7 +216,7 @@ ssl_select_cert_result_t Handshake::on_client_hello(const SSL_CLIENT_HELLO& hell
     return ssl_select_cert_retry;
   }
   if (credentials_.empty()) {
-    wire_.explain("the server has no certificate for this connection");
+    hosted_.explain("the server has no certificate for this connection");
     return ssl_select_cert_error;
   }
   suite_keys_ = suite_keys_of(hello, context_->algorithms());
@@ -260,7 +260,7 @@ ssl_verify_result_t Handshake::judge_peer(std::uint8_t& alert) {
   }
   if (verification.flaws().empty()) return ssl_verify_ok;
   alert = static_cast<std::uint8_t>(verification.flaws(0).alert());
-  wire_.explain(verification.flaws(0).text());
+  hosted_.explain(verification.flaws(0).text());
   return ssl_verify_invalid;
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "service/tls/compiled_context.h"
+#include "service/tls/hosted_ssl.h"
 #include "service/tls/session.h"
-#include "service/tls/wire.h"
 
 namespace ssl2::tls {
 
@@ -16,7 +16,7 @@ class Handshake {
   static void install_callbacks(SSL_CTX* context);
 
   // Throws Failure.
-  Handshake(Wire& wire, std::shared_ptr<const Context> context, proto::HandshakeParameters parameters);
+  Handshake(HostedSsl& hosted, std::shared_ptr<const Context> context, proto::HandshakeParameters parameters);
   Handshake(const Handshake&) = delete;
   Handshake& operator=(const Handshake&) = delete;
   ~Handshake();
@@ -41,7 +41,7 @@ class Handshake {
   ssl_verify_result_t judge_peer(std::uint8_t& alert);
   int on_alpn(std::string_view offered, const std::uint8_t*& chosen, std::uint8_t& size) const;
 
-  Wire& wire_;
+  HostedSsl& hosted_;
   SSL* ssl_;
   std::shared_ptr<const Context> context_;
   Credentials credentials_;

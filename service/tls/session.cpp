@@ -5,7 +5,7 @@
 
 #include "service/failure.h"
 #include "service/tls/handshake.h"
-#include "service/tls/wire.h"
+#include "service/tls/hosted_ssl.h"
 
 namespace ssl2::tls {
 namespace {
@@ -50,28 +50,28 @@ void read_secrets(const SSL* ssl, proto::TlsResult& result) {
 }  // namespace
 
 struct Session::State {
-  State(const Context& context, SessionHost& host) : wire(context.native(), host) {}
+  State(const Context& context, SessionHost& host) : hosted(context.native(), host) {}
 
-  [[nodiscard]] bool can_write() const { return !handshake && !wire.has_failed() && !close_notify_sent; }
+  [[nodiscard]] bool can_write() const { return !handshake && !hosted.has_failed() && !close_notify_sent; }
 
   // The update goes out in front of the next write.
   bool update_key(int request) {
     bytes_under_key = 0;
     records_under_key = 0;
-    return SSL_key_update(wire.ssl(), request) == 1;
+    return SSL_key_update(hosted.ssl(), request) == 1;
   }
 
   bool write_under_one_key(std::span<const std::byte> bytes) {
     bytes_under_key += bytes.size();
     records_under_key += (bytes.size() + kRecordBytes - 1) / kRecordBytes;
-    return SSL_write(wire.ssl(), bytes.data(), static_cast<int>(bytes.size())) > 0;
+    return SSL_write(hosted.ssl(), bytes.data(), static_cast<int>(bytes.size())) > 0;
   }
 
   [[nodiscard]] bool is_key_worn() const {
     return can_update_key && (bytes_under_key >= bytes_per_key || records_under_key >= kMaxRecordsPerKey);
   }
 
-  Wire wire;
+  HostedSsl hosted;
   std::unique_ptr<Handshake> handshake;  // Null once established.
   std::uint64_t bytes_per_key = kMaxBytesPerKey;
   std::uint64_t bytes_under_key = 0;
@@ -83,7 +83,7 @@ struct Session::State {
 Session::Session(std::shared_ptr<const Context> context, const proto::HandshakeParameters& parameters,
                  SessionHost& host)
     : state_(std::make_unique<State>(*context, host)) {
-  state_->handshake = std::make_unique<Handshake>(state_->wire, std::move(context), parameters);
+  state_->handshake = std::make_unique<Handshake>(state_->hosted, std::move(context), parameters);
 }
 
 Session::~Session() = default;
@@ -93,7 +93,7 @@ Session::Step Session::handshake(proto::HandshakeProgress& progress) {
   const Step step = state_->handshake->advance(progress);
   if (step != Step::established) return step;
   const std::uint64_t wanted = state_->handshake->context().settings().key_update_bytes();
-  state_->can_update_key = SSL_version(state_->wire.ssl()) >= TLS1_3_VERSION;
+  state_->can_update_key = SSL_version(state_->hosted.ssl()) >= TLS1_3_VERSION;
   if (state_->can_update_key && wanted > 0) state_->bytes_per_key = std::min(wanted, kMaxBytesPerKey);
   state_->handshake.reset();
   return step;
@@ -105,14 +105,14 @@ void Session::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<const
 }
 
 Session::Read Session::read(std::span<std::byte> into) {
-  Wire& wire = state_->wire;
-  if (state_->handshake || wire.has_failed()) return {ReadStatus::failed, 0};
-  const int result = SSL_read(wire.ssl(), into.data(), static_cast<int>(std::min<std::size_t>(into.size(), INT_MAX)));
+  HostedSsl& hosted = state_->hosted;
+  if (state_->handshake || hosted.has_failed()) return {ReadStatus::failed, 0};
+  const int result = SSL_read(hosted.ssl(), into.data(), static_cast<int>(std::min<std::size_t>(into.size(), INT_MAX)));
   if (result > 0) return {ReadStatus::ok, static_cast<std::size_t>(result)};
-  const int cause = SSL_get_error(wire.ssl(), result);
+  const int cause = SSL_get_error(hosted.ssl(), result);
   if (cause == SSL_ERROR_WANT_READ) return {ReadStatus::needs_input, 0};
   if (cause == SSL_ERROR_ZERO_RETURN) return {ReadStatus::close_notify, 0};
-  wire.record_failure();
+  hosted.record_failure();
   return {ReadStatus::failed, 0};
 }
 
@@ -124,7 +124,7 @@ bool Session::write(std::span<const std::byte> plaintext) {
     const auto record = plaintext.first(std::min<std::size_t>(plaintext.size(), kRecordBytes));
     if ((state.is_key_worn() && !state.update_key(SSL_KEY_UPDATE_NOT_REQUESTED)) ||
         !state.write_under_one_key(record)) {
-      state.wire.record_failure();
+      state.hosted.record_failure();
       return false;
     }
     plaintext = plaintext.subspan(record.size());
@@ -135,13 +135,13 @@ bool Session::write(std::span<const std::byte> plaintext) {
 void Session::send_close_notify() {
   if (!state_->can_write()) return;
   state_->close_notify_sent = true;
-  SSL_shutdown(state_->wire.ssl());
+  SSL_shutdown(state_->hosted.ssl());
   ERR_clear_error();
 }
 
 proto::TlsResult Session::run(const proto::TlsCommand& command) {
   if (state_->handshake) throw Failure(proto::Error::BAD_REQUEST, "the handshake has not finished");
-  SSL* ssl = state_->wire.ssl();
+  SSL* ssl = state_->hosted.ssl();
   proto::TlsResult result;
   if (command.has_export_key()) {
     result.set_key(export_key(ssl, command.export_key()));
@@ -160,6 +160,6 @@ proto::TlsResult Session::run(const proto::TlsCommand& command) {
   return result;
 }
 
-proto::Error Session::error() const { return state_->wire.error(); }
+proto::Error Session::error() const { return state_->hosted.error(); }
 
 }  // namespace ssl2::tls

@@ -13,13 +13,13 @@
 namespace ssl2::tls {
 
 // An SSL tied to its host: ciphertext and notices go there, and alerts become errors.
-class Wire {
+class HostedSsl {
  public:
   static void install_callbacks(SSL_CTX* context, bool log_keys);
 
-  Wire(SSL_CTX* context, SessionHost& host);
-  Wire(const Wire&) = delete;
-  Wire& operator=(const Wire&) = delete;
+  HostedSsl(SSL_CTX* context, SessionHost& host);
+  HostedSsl(const HostedSsl&) = delete;
+  HostedSsl& operator=(const HostedSsl&) = delete;
 
   [[nodiscard]] SSL* ssl() const { return ssl_.get(); }
 
@@ -36,7 +36,7 @@ class Wire {
   [[nodiscard]] proto::Error error() const;
 
  private:
-  static Wire& of(const SSL* ssl);
+  static HostedSsl& of(const SSL* ssl);
   static const BIO_METHOD* bio_method();
   void push(std::span<const std::byte> records);
 

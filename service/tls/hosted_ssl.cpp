@@ -1,4 +1,4 @@
-#include "service/tls/wire.h"
+#include "service/tls/hosted_ssl.h"
 
 #include <algorithm>
 #include <array>
@@ -22,7 +22,7 @@ std::string describe_library_error(std::uint32_t code) {
 
 }  // namespace
 
-void Wire::install_callbacks(SSL_CTX* context, bool log_keys) {
+void HostedSsl::install_callbacks(SSL_CTX* context, bool log_keys) {
   SSL_CTX_set_info_callback(context, [](const SSL* ssl, int event, int value) {
     if ((event & SSL_CB_ALERT) == 0 || value >> 8 != SSL3_AL_FATAL || of(ssl).alert_) return;
     of(ssl).alert_ = static_cast<std::uint8_t>(value);
@@ -44,21 +44,21 @@ void Wire::install_callbacks(SSL_CTX* context, bool log_keys) {
   });
 }
 
-Wire::Wire(SSL_CTX* context, SessionHost& host) : host_(host), ssl_(own(SSL_new(context))) {
+HostedSsl::HostedSsl(SSL_CTX* context, SessionHost& host) : host_(host), ssl_(own(SSL_new(context))) {
   BIO* bio = own(BIO_new(bio_method())).release();
   BIO_set_data(bio, this);
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl(), bio, bio);
 }
 
-Wire& Wire::of(const SSL* ssl) { return *static_cast<Wire*>(BIO_get_data(SSL_get_rbio(ssl))); }
+HostedSsl& HostedSsl::of(const SSL* ssl) { return *static_cast<HostedSsl*>(BIO_get_data(SSL_get_rbio(ssl))); }
 
-const BIO_METHOD* Wire::bio_method() {
+const BIO_METHOD* HostedSsl::bio_method() {
   static const BIO_METHOD* const method = [] {
     BIO_METHOD* made = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "ssl2");
     must(made != nullptr);
     BIO_meth_set_read(made, [](BIO* bio, char* into, int size) {
-      SessionHost& host = static_cast<Wire*>(BIO_get_data(bio))->host_;
+      SessionHost& host = static_cast<HostedSsl*>(BIO_get_data(bio))->host_;
       const std::size_t pulled = host.pull_ciphertext(std::as_writable_bytes(std::span(into, size)));
       BIO_clear_retry_flags(bio);
       if (pulled > 0) return static_cast<int>(pulled);
@@ -66,7 +66,7 @@ const BIO_METHOD* Wire::bio_method() {
       return -1;
     });
     BIO_meth_set_write(made, [](BIO* bio, const char* bytes, int size) {
-      static_cast<Wire*>(BIO_get_data(bio))->push(std::as_bytes(std::span(bytes, size)));
+      static_cast<HostedSsl*>(BIO_get_data(bio))->push(std::as_bytes(std::span(bytes, size)));
       return size;
     });
     BIO_meth_set_ctrl(made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
@@ -77,7 +77,7 @@ const BIO_METHOD* Wire::bio_method() {
 
 // Until a version is settled BoringSSL labels an alert's record as TLS 1.0. A client of OTP's ssl that speaks only
 // TLS 1.3 then reports a bad record in place of the alert.
-void Wire::push(std::span<const std::byte> records) {
+void HostedSsl::push(std::span<const std::byte> records) {
   constexpr std::size_t kPlainAlertBytes = SSL3_RT_HEADER_LENGTH + 2;
   if (!peer_knows_tls12_ || records.size() != kPlainAlertBytes || records[0] != std::byte{SSL3_RT_ALERT}) {
     return host_.push_ciphertext(records);
@@ -88,24 +88,24 @@ void Wire::push(std::span<const std::byte> records) {
   host_.push_ciphertext(alert);
 }
 
-void Wire::explain(std::string reason) {
+void HostedSsl::explain(std::string reason) {
   if (reason_.empty()) reason_ = std::move(reason);
 }
 
-void Wire::refuse(std::uint8_t alert, std::string reason) {
+void HostedSsl::refuse(std::uint8_t alert, std::string reason) {
   explain(std::move(reason));
   SSL_send_fatal_alert(ssl(), alert);
   alert_ = alert;
   record_failure();
 }
 
-void Wire::record_failure() {
+void HostedSsl::record_failure() {
   if (!failed_ && !alert_received_) explain(describe_library_error(ERR_peek_error()));
   failed_ = true;
   ERR_clear_error();
 }
 
-proto::Error Wire::error() const {
+proto::Error HostedSsl::error() const {
   if (!failed_ || (!alert_ && reason_.empty())) return make_error(proto::Error::CLOSED, "the TLS session is closed");
   // Some input, such as plain HTTP, is refused without an alert.
   const std::uint8_t alert = alert_.value_or(SSL_AD_UNEXPECTED_MESSAGE);
