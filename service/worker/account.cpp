@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <limits>
 
 #include "service/failure.h"
@@ -65,13 +63,6 @@ proto::ChannelUsage Account::take_usage() {
   ::fstat(segment_.get(), &segment);
   usage.mutable_holdings()->set_ring_bytes(static_cast<std::uint64_t>(segment.st_blocks) * S_BLKSIZE);
   return usage;
-}
-
-std::uint64_t resident_bytes() {
-  std::uint64_t mapped_pages = 0;
-  std::uint64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace ssl2::worker

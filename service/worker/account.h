@@ -40,6 +40,4 @@ class Account {
   std::uint64_t connections_ = 0;
 };
 
-std::uint64_t resident_bytes();
-
 }  // namespace ssl2::worker

@@ -1,5 +1,8 @@
 #include "service/worker/reports.h"
 
+#include <unistd.h>
+
+#include <fstream>
 #include <set>
 
 #include "schemas/release.h"
@@ -10,6 +13,13 @@ namespace {
 
 // A long list must not hold up the worker's traffic.
 constexpr std::uint32_t kSlotsPerPage = 256;
+
+std::uint64_t resident_bytes() {
+  std::uint64_t mapped_pages = 0;
+  std::uint64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+}
 
 }  // namespace
 
