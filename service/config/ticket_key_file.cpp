@@ -1,10 +1,10 @@
 #include "service/config/ticket_key_file.h"
 
 #include <algorithm>
-#include <charconv>
 #include <stdexcept>
 
 #include "service/config/notation.h"
+#include "service/hex.h"
 
 namespace ssl2::config {
 namespace {
@@ -28,12 +28,8 @@ void check_header(std::string_view line) {
 }
 
 std::string decode_key(std::string_view digits) {
-  std::string key;
-  for (unsigned char byte = 0; digits.size() >= 2; digits.remove_prefix(2)) {
-    if (std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2) break;
-    key += static_cast<char>(byte);
-  }
-  if (!digits.empty() || key.size() != kKeyBytes) {
+  std::string key = from_hex(digits).value_or("");
+  if (key.size() != kKeyBytes) {
     throw std::runtime_error("a key must be 64 hexadecimal digits, as from `openssl rand -hex 32`");
   }
   if (key.find_first_not_of(key.front()) == std::string::npos) throw std::runtime_error("this key is not random");

@@ -3,7 +3,8 @@
 #include <openssl/pkcs8.h>
 
 #include <array>
-#include <charconv>
+
+#include "service/hex.h"
 
 namespace ssl2::tls {
 namespace {
@@ -53,31 +54,22 @@ Key decrypt_pkcs8(const Block& block, const CBS& algorithm, const std::string& p
   return Key(PKCS8_parse_encrypted_private_key(&reader, password.data(), password.size()));
 }
 
-bool parse_hex(std::string_view hex, std::uint8_t* into) {
-  for (; hex.size() >= 2; hex.remove_prefix(2)) {
-    if (std::from_chars(hex.data(), hex.data() + 2, *into++, 16).ptr != hex.data() + 2) return false;
-  }
-  return true;
-}
-
 Key decrypt_traditional(const Block& block, const std::string& password) {
   const std::size_t comma = block.dek_info.find(',');
   const EVP_CIPHER* cipher = EVP_get_cipherbyname(block.dek_info.substr(0, comma).c_str());
-  const std::string hex = block.dek_info.substr(comma + 1);
-  std::array<std::uint8_t, EVP_MAX_IV_LENGTH> iv{};
-  if (cipher == nullptr || EVP_CIPHER_mode(cipher) != EVP_CIPH_CBC_MODE ||
-      hex.size() != std::size_t{2} * EVP_CIPHER_iv_length(cipher) || !parse_hex(hex, iv.data())) {
+  const std::string iv = from_hex(block.dek_info.substr(comma + 1)).value_or("");
+  if (cipher == nullptr || EVP_CIPHER_mode(cipher) != EVP_CIPH_CBC_MODE || iv.size() != EVP_CIPHER_iv_length(cipher)) {
     throw DamagedBlock(block.place + " has a DEK-Info that is damaged or names an unsupported cipher");
   }
   std::array<std::uint8_t, EVP_MAX_KEY_LENGTH> key{};
-  must(EVP_BytesToKey(cipher, EVP_md5(), iv.data(), bytes_of(password), password.size(), 1, key.data(), nullptr));
+  must(EVP_BytesToKey(cipher, EVP_md5(), bytes_of(iv), bytes_of(password), password.size(), 1, key.data(), nullptr));
   std::string plain(block.der.size() + EVP_MAX_BLOCK_LENGTH, '\0');
   std::uint8_t* out = writable_bytes_of(plain);
   int size = 0;
   int last = 0;
   bssl::ScopedEVP_CIPHER_CTX state;
   const bool opened =
-      EVP_DecryptInit_ex(state.get(), cipher, nullptr, key.data(), iv.data()) &&
+      EVP_DecryptInit_ex(state.get(), cipher, nullptr, key.data(), bytes_of(iv)) &&
       EVP_DecryptUpdate(state.get(), out, &size, bytes_of(block.der), static_cast<int>(block.der.size())) &&
       EVP_DecryptFinal_ex(state.get(), out + size, &last);
   return opened ? parse_plain(view_of(out, size + last)) : nullptr;
