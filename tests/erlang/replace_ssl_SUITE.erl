@@ -21,6 +21,8 @@ end_per_suite(_) -> ok.
 
 end_per_testcase(_, _) ->
     _ = application:stop(ssl2),
+    code:purge(ssl),
+    {module, ssl} = code:load_file(ssl),
     application:unset_env(ssl, protocol_version),
     application:unset_env(ssl2, replace_ssl).
 
@@ -35,24 +37,26 @@ bad_setting(_) ->
     application:set_env(ssl2, replace_ssl, yes),
     ?assertMatch({error, {{options, {replace_ssl, yes}}, _}}, application:start(ssl2)).
 
-%% OTP's module comes back when ssl2 stops, time after time.
+%% When ssl2 stops, its sockets are closed and new ones are OTP's again, time after time.
 restored_on_stop(Config) ->
-    Original = ssl:module_info(md5),
+    Suites = ssl:cipher_suites(all, 'tlsv1.2'),
     [begin
          replace(),
-         ?assertNotEqual(Original, ssl:module_info(md5)),
-         on_engine(2, fun() -> exchange(pair(Config, #{})) end),
+         ?assertNotEqual(Suites, ssl:cipher_suites(all, 'tlsv1.2')),
+         {Client, _} = Pair = on_engine(2, fun() -> pair(Config, #{}) end),
+         exchange(Pair),
          ok = application:stop(ssl2),
-         ?assertEqual(Original, ssl:module_info(md5)),
+         ?assertEqual([{error, closed}, ok], [ssl:send(Client, "late"), ssl:close(Client)]),
+         ?assertEqual(Suites, ssl:cipher_suites(all, 'tlsv1.2')),
          exchange(pair(Config, #{}))
      end || _ <- [1, 2, 3]].
 
-%% It also comes back when ssl2 dies.
-restored_after_a_crash(_) ->
-    Original = ssl:module_info(md5),
+%% They are also OTP's again when ssl2 dies.
+restored_after_a_crash(Config) ->
     replace(),
     exit(whereis(ssl2_sup), kill),
-    test_wait:equal(Original, fun() -> ssl:module_info(md5) end).
+    test_wait:until(fun() -> not lists:keymember(ssl2, 1, application:which_applications()) end),
+    exchange(pair(Config, #{})).
 
 %% The stand-in exports all that the original does, and its sockets and messages look alike.
 same_exports_and_shape(Config) ->
@@ -134,7 +138,7 @@ httpc_and_httpd(Config) ->
     ?assertMatch({error, {failed_connect, [_, {_, _, {tls_alert, {unknown_ca, _}}}]}}, Get(test_certs:root(Dir, #{}))),
     ok = inets:stop(httpd, Httpd).
 
-%% It works in a release that loads its code at boot and holds no compiler.
+%% It works in a release that loads its code at boot, holds no compiler, and has stripped its beams.
 embedded_release(Config) ->
     run_release([crypto, asn1, public_key, ssl, ssl2], Config).
 
@@ -226,18 +230,27 @@ relay(Other) ->
     end.
 
 run_release(Applications, Config) ->
-    Boot = filename:join(test_os:temp_dir(), "release"),
+    Dir = test_os:temp_dir(),
+    Boot = filename:join(Dir, "release"),
+    Stripped = [stripped(Name, Dir) || Name <- Applications, Name == ssl orelse Name == ssl2],
     [application:load(Name) || Name <- Applications],
     Versions = [{Name, element(2, application:get_key(Name, vsn))} || Name <- [kernel, stdlib | Applications]],
     Release = {release, {"test", "1"}, {erts, erlang:system_info(version)}, Versions},
     ok = file:write_file(Boot ++ ".rel", io_lib:format("~p.", [Release])),
-    {ok, _, _} = systools:make_script(Boot, [local, silent, no_warn_sasl]),
+    {ok, _, _} = systools:make_script(Boot, [local, silent, no_warn_sasl, {path, Stripped}]),
     Code = io_lib:format(
-        "embedded = code:get_mode(), {ok, L} = ssl:listen(0, [{ip, {127,0,0,1}} | ~p]),"
+        "embedded = code:get_mode(), true = lists:prefix(~p, code:which(ssl)),"
+        "{ok, L} = ssl:listen(0, [{ip, {127,0,0,1}} | ~p]),"
         "{ok, {_, Port}} = ssl:sockname(L),"
         "spawn(fun() -> {ok, A} = ssl:transport_accept(L), {ok, S} = ssl:handshake(A), ssl:send(S, \"hi\") end),"
         "{ok, C} = ssl:connect(\"localhost\", Port, [{active, false} | ~p]),"
-        "io:format(\"~~p\", [ssl2:recv(C, 2)]), halt().", [identity(Config), trust(Config)]),
+        "io:format(\"~~p\", [ssl2:recv(C, 2)]), halt().", [Dir, identity(Config), trust(Config)]),
     Args = ["-boot", Boot, "-mode", "embedded", "-noshell", "-ssl2", "replace_ssl", "true", "-eval",
             lists:flatten(Code)],
     ?assertEqual({0, <<"{ok,\"hi\"}">>}, test_os:run(test_vm:erl(), Args, #{env => [{"ERL_LIBS", false}]})).
+
+stripped(Application, Dir) ->
+    Copy = filename:join(Dir, Application),
+    {0, _} = test_os:run("cp", ["-RL", code:lib_dir(Application), Copy]),
+    {ok, [_ | _]} = beam_lib:strip_files(filelib:wildcard(Copy ++ "/ebin/*.beam")),
+    Copy ++ "/ebin".

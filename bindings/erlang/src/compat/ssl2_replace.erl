@@ -4,8 +4,6 @@
 
 -export([install/0, restore/0, is_installed/0, otp_module/0]).
 
--include_lib("kernel/include/logger.hrl").
-
 -define(OTP_MODULE, ssl2_otp_ssl).
 
 %% Does nothing unless the setting is on.
@@ -17,13 +15,12 @@ install() ->
         Other -> {error, {options, {replace_ssl, Other}}}
     end.
 
-%% A stand-in that cannot be swapped out stays loaded, and passes every new connection to OTP's module.
+%% The stand-in passes every new connection to OTP's module from now on. It stays loaded, because libraries still hold
+%% the engine's sockets, and must get `closed' from them where OTP's module would crash.
 -spec restore() -> ok.
 restore() ->
-    case persistent_term:erase(?MODULE) andalso load_as(ssl, ssl) of
-        {error, {old_code_in_use, _} = Reason} -> ?LOG_NOTICE("ssl2: the stand-in for ssl stays loaded: ~p", [Reason]);
-        _ -> ok
-    end.
+    _ = persistent_term:erase(?MODULE),
+    ok.
 
 -spec is_installed() -> boolean().
 is_installed() ->
@@ -47,17 +44,13 @@ load_both() ->
     end.
 
 load_stand_in() ->
-    case erlang:module_loaded(ssl) andalso lists:keymember(stand_in, 1, ssl_attributes()) of
+    case erlang:function_exported(ssl, ssl2_stand_in, 0) of
         true -> ok;
         false -> load_as(ssl2_standin, ssl)
     end.
 
-ssl_attributes() ->
-    erlang:get_module_info(ssl, attributes).
-
 load_as(Module, Name) ->
     case code:get_object_code(Module) of
-        {Module, Beam, File} when Module =:= Name -> load(Name, File, Beam);
         {Module, Beam, File} -> load(Name, File, ssl2_beam:rename(Beam, Name));
         error -> {error, {no_object_code, Module}}
     end.

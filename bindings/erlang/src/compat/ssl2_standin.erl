@@ -6,7 +6,11 @@
 
 -include("ssl2_ssl_exports.hrl").
 
--stand_in(true).
+-export([ssl2_stand_in/0]).
+
+%% Tells it from OTP's module. A stripped release keeps no attributes.
+-spec ssl2_stand_in() -> true.
+ssl2_stand_in() -> true.
 
 -spec start() -> ok | {error, term()}.
 start() -> start(temporary).
@@ -151,43 +155,43 @@ export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
 -spec prf(term(), term(), term(), term(), term()) -> term().
 prf(Socket, Secret, Label, Seed, Length) -> (keeper(Socket)):prf(Socket, Secret, Label, Seed, Length).
 
-%% What the engine can do
+%% What new connections can do
 
 -spec versions() -> term().
-versions() -> ssl2_compat:versions().
+versions() -> (current()):versions().
 
 -spec cipher_suites(term(), term()) -> term().
-cipher_suites(Which, Version) -> ssl2_compat:cipher_suites(Which, Version).
+cipher_suites(Which, Version) -> (current()):cipher_suites(Which, Version).
 
 -spec cipher_suites(term(), term(), term()) -> term().
-cipher_suites(Which, Version, Format) -> ssl2_compat:cipher_suites(Which, Version, Format).
+cipher_suites(Which, Version, Format) -> (current()):cipher_suites(Which, Version, Format).
 
 -spec filter_cipher_suites(term(), term()) -> term().
-filter_cipher_suites(Suites, Filters) -> ssl2_compat:filter_cipher_suites(Suites, Filters).
+filter_cipher_suites(Suites, Filters) -> (current()):filter_cipher_suites(Suites, Filters).
 
 -spec prepend_cipher_suites(term(), term()) -> term().
-prepend_cipher_suites(Preferred, Suites) -> ssl2_compat:prepend_cipher_suites(Preferred, Suites).
+prepend_cipher_suites(Preferred, Suites) -> (current()):prepend_cipher_suites(Preferred, Suites).
 
 -spec append_cipher_suites(term(), term()) -> term().
-append_cipher_suites(Deferred, Suites) -> ssl2_compat:append_cipher_suites(Deferred, Suites).
+append_cipher_suites(Deferred, Suites) -> (current()):append_cipher_suites(Deferred, Suites).
 
 -spec signature_algs(term(), term()) -> term().
-signature_algs(Which, Version) -> ssl2_compat:signature_algs(Which, Version).
+signature_algs(Which, Version) -> (current()):signature_algs(Which, Version).
 
 -spec eccs() -> term().
-eccs() -> ssl2_compat:eccs().
+eccs() -> (current()):eccs().
 
 -spec eccs(term()) -> term().
-eccs(Version) -> ssl2_compat:eccs(Version).
+eccs(Version) -> (current()):eccs(Version).
 
 -spec groups() -> term().
-groups() -> ssl2_compat:groups().
+groups() -> (current()):groups().
 
 -spec groups(term()) -> term().
-groups(Which) -> ssl2_compat:groups(Which).
+groups(Which) -> (current()):groups(Which).
 
 -spec format_error(term()) -> term().
-format_error(Reason) -> ssl2_compat:format_error(Reason).
+format_error(Reason) -> (current()):format_error(Reason).
 
 %% OTP's module knows more names than the engine, and the rest of its application calls the last four.
 
@@ -229,6 +233,12 @@ defaults(Role) ->
 release_defaults(client, Release) when Release < 26 -> [{verify, verify_none}];
 release_defaults(server, Release) when Release < 26 -> [{fail_if_no_peer_cert, false}];
 release_defaults(_, _) -> [].
+
+current() ->
+    case ssl2_replace:is_installed() of
+        true -> ssl2_compat;
+        false -> otp()
+    end.
 
 keeper(Socket) ->
     case ssl2_transport:is_ours(Socket) of
