@@ -45,15 +45,8 @@ open(Transport, {error, _} = Error) ->
 
 -spec setopts(t(), term()) -> ok | {error, term()}.
 setopts(Listener, Options) ->
-    case ssl2_options:parse_changes(Options) of
-        {ok, #{socket := ForKernel} = Changes} ->
-            case ssl2_transport:ask(transport(Listener), set_options, ForKernel) of
-                {ok, _} -> ask(Listener, {change, Changes});
-                {error, _} = Error -> Error
-            end;
-        {error, _} = Error ->
-            Error
-    end.
+    Ask = fun(ForKernel) -> ssl2_transport:ask(transport(Listener), set_options, ForKernel) end,
+    ssl2_options:change(ssl2_options:parse_changes(Options), Ask, fun(Changes) -> ask(Listener, {change, Changes}) end).
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->

@@ -77,17 +77,10 @@ sockname(Listener) ->
 
 -spec setopts(t(), term()) -> ok | {error, term()}.
 setopts(Listener, Opts) ->
-    case ssl2_options:parse_changes(Opts) of
-        {ok, #{socket := []} = Changes} ->
-            call(Listener, {change, Changes});
-        {ok, #{socket := ForKernel} = Changes} ->
-            case with_description(Listener, fun(#{id := Id}) -> ask_kernel(Id, set_listener_options, ForKernel) end) of
-                {ok, _} -> call(Listener, {change, Changes});
-                {error, _} = Error -> Error
-            end;
-        {error, _} = Error ->
-            Error
-    end.
+    Ask = fun(ForKernel) ->
+        with_description(Listener, fun(#{id := Id}) -> ask_kernel(Id, set_listener_options, ForKernel) end)
+    end,
+    ssl2_options:change(ssl2_options:parse_changes(Opts), Ask, fun(Changes) -> call(Listener, {change, Changes}) end).
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->

@@ -2,7 +2,7 @@
 %% Checks stream and socket options once, and sorts them by who acts on them. The last of a repeated option wins.
 -module(ssl2_options).
 
--export([parse/2, parse_changes/1, sort/1, merge/2, known/1, read/3]).
+-export([parse/2, parse_changes/1, sort/1, change/3, merge/2, known/1, read/3]).
 
 -type t() :: #{
     face => ssl2_face:t(),
@@ -56,6 +56,19 @@ parse_changes(Options) when length(Options) >= 0 ->
     end;
 parse_changes(Options) ->
     {error, {options, {not_a_list, Options}}}.
+
+%% Has Ask set the kernel's options, if there are any, and then Apply take the rest.
+-spec change({ok, t()} | error(), fun(([ssl2_inet:option()]) -> {ok, map()} | {error, term()}), fun((t()) -> Result)) ->
+    Result | {error, term()}.
+change({ok, #{socket := []} = Changes}, _, Apply) ->
+    Apply(Changes);
+change({ok, #{socket := ForKernel} = Changes}, Ask, Apply) ->
+    case Ask(ForKernel) of
+        {ok, _} -> Apply(Changes);
+        {error, _} = Error -> Error
+    end;
+change({error, _} = Error, _, _) ->
+    Error.
 
 %% Applies changes to the options that a listener keeps for its sockets.
 -spec merge(t(), t()) -> t().

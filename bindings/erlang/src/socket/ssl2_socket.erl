@@ -142,13 +142,9 @@ setopts(Socket, Options) ->
     end.
 
 -spec change(t(), ssl2_options:t()) -> ok | {error, term()}.
-change(Socket, #{socket := []} = Changes) ->
-    apply_options(Socket, Changes);
-change(Socket, #{socket := ForKernel} = Changes) ->
-    case ask_kernel(Socket, set_options, ForKernel) of
-        {ok, _} -> apply_options(Socket, Changes);
-        {error, _} = Error -> Error
-    end.
+change(Socket, Changes) ->
+    Ask = fun(ForKernel) -> ask_kernel(Socket, set_options, ForKernel) end,
+    ssl2_options:change({ok, Changes}, Ask, fun(Rest) -> apply_options(Socket, Rest) end).
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Socket, Names) ->
