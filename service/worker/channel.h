@@ -22,6 +22,7 @@ struct Shared {
   io::Loop loop;
   BatchBuffers buffers;
   tls::Keyring keyring;
+  ReturnQueue::Backlogged backlogged;
   std::map<ListenerId, Listener> listeners;
   std::function<void()> catch_up_with_supervisor;
   std::function<void(ClientId)> report_end;

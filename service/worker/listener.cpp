@@ -1,6 +1,5 @@
 #include "service/worker/listener.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -20,27 +19,11 @@ bool is_fatal_to_accept(int number) {
 
 }  // namespace
 
-bool ReturnQueue::put(int socket) {
-  ipc::Fd copy(::fcntl(socket, F_DUPFD_CLOEXEC, 0));
-  if (!copy) return false;
-  if (ipc::send_with_descriptors(writing_end_.get(), std::array{'c'}, {&copy, 1}) < 0) {
-    overflow_.push_back(std::move(copy));
-  }
-  return true;
-}
-
-ipc::Fd ReturnQueue::take_overflow() {
-  if (overflow_.empty()) return {};
-  ipc::Fd socket = std::move(overflow_.front());
-  overflow_.pop_front();
-  return socket;
-}
-
-Listener::Listener(io::Loop& loop, std::vector<ipc::Fd> fds)
+Listener::Listener(io::Loop& loop, ReturnQueue::Backlogged& backlogged, std::vector<ipc::Fd> fds)
     : socket_(std::move(fds.at(0))), watch_(loop, socket_.get(), [this] { serve(); }) {
   if (fds.size() < 3) return;
   returns_out_ = std::move(fds[1]);
-  returns_in_ = std::make_shared<ReturnQueue>(std::move(fds[2]));
+  returns_in_ = std::make_shared<ReturnQueue>(loop, backlogged, std::move(fds[2]));
   returns_watch_.emplace(loop, returns_out_.get(), [this] { serve(); });
 }
 
@@ -89,7 +72,6 @@ bool Listener::serve_first() {
 
 ipc::Fd Listener::next_connection() {
   if (returns_out_) {
-    if (ipc::Fd socket = returns_in_->take_overflow()) return socket;
     std::array<char, 1> byte{};
     std::vector<ipc::Fd> returned;
     ipc::receive_with_descriptors(returns_out_.get(), byte, returned);

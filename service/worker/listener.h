@@ -8,28 +8,13 @@
 
 #include "ipc/fd.h"
 #include "service/io/loop.h"
+#include "service/worker/return_queue.h"
 #include "service/worker/stream.h"
 
 namespace ssl2::worker {
 
 using ClientId = std::uint64_t;
 using ListenerId = std::uint64_t;
-
-// Where a shared listener's unused connections go back to all workers. It outlives this worker's copy of the listener,
-// since the client that takes them may be known only to newer workers.
-class ReturnQueue {
- public:
-  explicit ReturnQueue(ipc::Fd writing_end) : writing_end_(std::move(writing_end)) {}
-
-  // Returns false if it could not be kept.
-  bool put(int socket);
-  // One that the shared queue had no room for, or none.
-  ipc::Fd take_overflow();
-
- private:
-  ipc::Fd writing_end_;
-  std::deque<ipc::Fd> overflow_;
-};
 
 // Whoever waits in an accept.
 class Acceptor {
@@ -48,7 +33,7 @@ class Acceptor {
 class Listener {
  public:
   // `fds` are those of GrantListener.
-  Listener(io::Loop& loop, std::vector<ipc::Fd> fds);
+  Listener(io::Loop& loop, ReturnQueue::Backlogged& backlogged, std::vector<ipc::Fd> fds);
 
   void grant(ClientId client) { grants_.insert(client); }
   void revoke(ClientId client, const proto::Error& error);

@@ -90,7 +90,9 @@ void Worker::sleep() {
   std::ranges::for_each(channels_, &Channel::cancel_sleep);
 }
 
-bool Worker::drained() const { return shared_.draining && std::ranges::none_of(channels_, &Channel::has_connections); }
+bool Worker::drained() const {
+  return shared_.draining && shared_.backlogged.empty() && std::ranges::none_of(channels_, &Channel::has_connections);
+}
 
 void Worker::on_frame(ipc::Frame frame) {
   proto::Order order;
@@ -150,7 +152,8 @@ void Worker::add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds)
 
 void Worker::grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds) {
   if (fds.empty()) throw Failure(posix_error(EMFILE, "taking a listener"));
-  shared_.listeners.try_emplace(order.listener(), shared_.loop, std::move(fds)).first->second.grant(order.client());
+  const auto entry = shared_.listeners.try_emplace(order.listener(), shared_.loop, shared_.backlogged, std::move(fds));
+  entry.first->second.grant(order.client());
 }
 
 void Worker::revoke(const proto::RevokeListener& order) {

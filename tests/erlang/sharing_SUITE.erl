@@ -6,12 +6,14 @@
 -import(test_service, [request/1]).
 -import(test_wait, [async/1, await/1, bound/0]).
 
+-define(MANY, 700).
+
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [vms_come_and_go, dead_vm_is_flushed, work_is_spread, busy_vm_leaves_room, foreign_names_mean_nothing,
      only_shared_listeners_are_shared, given_back_on_close, given_back_by_a_dead_vm, given_back_by_a_draining_worker,
-     rolling_restart].
+     many_given_back_at_once, many_given_back_to_nobody, rolling_restart].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -141,6 +143,18 @@ given_back_by_a_draining_worker(Config) ->
     Upgrade = fun(Engine) -> {0, _} = test_engine:ctl(Engine, ["upgrade"]) end,
     assert_given_back(Config, Upgrade, fun(Vm, Holder) -> test_vm:call(Vm, erlang, send, [Holder, close]) end).
 
+%% More than the kernel's queue between the workers holds are given back, by a worker that would then exit.
+many_given_back_at_once(Config) ->
+    {Engine, Listener} = give_back_many(Config),
+    [?assertMatch({_, {ok, _}}, {N, ssl2:accept(Listener, bound())}) || N <- lists:seq(1, ?MANY)],
+    await_metric(Engine, "ssl2_workers", 1).
+
+%% That worker does not wait for ever if the last VM closes the listener instead.
+many_given_back_to_nobody(Config) ->
+    {Engine, Listener} = give_back_many(Config),
+    ok = ssl2:close(Listener),
+    await_metric(Engine, "ssl2_workers", 1).
+
 %% Two VMs on one port are each replaced twice under load, and no request fails.
 rolling_restart(Config) ->
     Engine = test_host:start(),
@@ -182,6 +196,26 @@ assert_given_back(Config, Meanwhile, StopListening) ->
     StopListening(Leaving, Holder),
     ?assertEqual(ok, await(Client)),
     ?assertMatch(#{handshakes := 1}, test_vm:call(Staying, ssl2, stats, [])).
+
+give_back_many(Config) ->
+    Engine = test_host:start("workers = 1\n"),
+    test_host:attach(Engine),
+    Options = [{ip, ?LOOPBACK}, {shared, true} | test_certs:identity(?config(server, Config))],
+    Leaving = vm(Engine),
+    Port = test_vm:call(Leaving, fun() ->
+        {ok, Theirs} = ssl2:listen(0, Options),
+        Hold = fun() -> ssl2:accept(Theirs), receive never -> ok end end,
+        [Holder | _] = [spawn(Hold) || _ <- lists:seq(1, ?MANY)],
+        ok = ssl2:controlling_process(Theirs, Holder),
+        test_pair:port(Theirs)
+    end),
+    [{ok, _} = gen_tcp:connect(?LOOPBACK, Port, []) || _ <- lists:seq(1, ?MANY)],
+    await_metric(Engine, "ssl2_connections", ?MANY),
+    {0, _} = test_engine:ctl(Engine, ["upgrade"]),
+    {ok, Listener} = ssl2:listen(Port, Options),
+    test_vm:kill(Leaving),
+    await_metric(Engine, "ssl2_connections", 0),
+    {Engine, Listener}.
 
 serve(Vm, Port, Options, Config) ->
     test_service:start(Vm, Port, Options ++ test_certs:identity(?config(server, Config))).

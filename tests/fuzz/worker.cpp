@@ -84,7 +84,7 @@ class Rig {
     auto returns = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);
     fds.push_back(std::move(returns.first));
     fds.push_back(std::move(returns.second));
-    shared_.listeners.try_emplace(kListener, shared_.loop, std::move(fds)).first->second.grant(0);
+    shared_.listeners.try_emplace(kListener, shared_.loop, shared_.backlogged, std::move(fds)).first->second.grant(0);
   }
 
   void settle() {

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <set>
+
+#include "ipc/fd.h"
+#include "service/io/loop.h"
+
+namespace ssl2::worker {
+
+// Where a shared listener's unused connections go back to all workers. It outlives this worker's copy of the listener,
+// since the client that takes them may be known only to newer workers.
+class ReturnQueue : public std::enable_shared_from_this<ReturnQueue> {
+ public:
+  // The kernel's queue holds a few hundred. While more wait here, this set keeps the queue, and the worker, alive.
+  using Backlogged = std::set<std::shared_ptr<ReturnQueue>>;
+
+  ReturnQueue(io::Loop& loop, Backlogged& backlogged, ipc::Fd writing_end);
+
+  // Returns false if it could not be kept.
+  bool put(int socket);
+
+ private:
+  void pass_on();
+
+  Backlogged& backlogged_;
+  ipc::Fd writing_end_;
+  io::Watch room_;
+  io::Timer retry_;
+  std::deque<ipc::Fd> waiting_;
+};
+
+}  // namespace ssl2::worker
