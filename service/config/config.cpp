@@ -139,14 +139,17 @@ void read_settings(const Value& root, const fs::path& folder, Config& config) {
   if (const auto value = root.find("drain_seconds")) {
     config.drain = std::chrono::seconds(value->integer(0, kMaxSeconds));
   }
+  if (const auto value = root.find("watchdog_seconds")) {
+    config.watchdog = std::chrono::seconds(value->integer(0, kMaxSeconds));
+  }
 }
 
 }  // namespace
 
 Config parse(std::string_view text, const fs::path& source) {
   const Value root = Value::parse(text, source);
-  root.allow_only({"socket", "workers", "worker_user", "spin_microseconds", "drain_seconds", "log_level", "metrics",
-                   "tickets", "allow", "identities"});
+  root.allow_only({"socket", "workers", "worker_user", "spin_microseconds", "drain_seconds", "watchdog_seconds",
+                   "log_level", "metrics", "tickets", "allow", "identities"});
   const fs::path folder = source.parent_path();
   Config config;
   read_settings(root, folder, config);

@@ -57,6 +57,7 @@ struct Config {
   std::optional<User> worker_user;
   std::optional<std::uint32_t> spin_microseconds;
   std::chrono::seconds drain{30};
+  std::chrono::seconds watchdog{15};
   log::Level log_level = log::Level::kInfo;
   std::optional<proto::Address> metrics_address;
   std::optional<std::filesystem::path> ticket_key_file;

@@ -12,6 +12,7 @@
 #include "service/supervisor/metrics_server.h"
 #include "service/supervisor/secrets.h"
 #include "service/supervisor/systemd.h"
+#include "service/supervisor/watchdog.h"
 
 namespace ssl2::supervisor {
 namespace {
@@ -51,6 +52,7 @@ class Supervisor {
   io::Loop loop_;
   std::unique_ptr<ControlSocket> socket_;
   WorkerPool workers_{loop_, settings_.workers, worker_events()};
+  Watchdog watchdog_{loop_, workers_};
   Listeners listeners_{workers_};
   Accounts accounts_;
   Secrets secrets_{loop_, workers_};
@@ -148,6 +150,7 @@ void Supervisor::apply_settings() {
   log::set_level(settings_.config.log_level);
   socket_->open_to_others(!settings_.config.rules.empty());
   workers_.resize(settings_.workers);
+  watchdog_.set_limit(settings_.config.watchdog);
   clients_.set_rules(settings_.config.rules);
   std::vector<Credentials> attached;
   for (const Caller* vm : clients_.attached()) attached.push_back(vm->credentials());

@@ -25,6 +25,7 @@ struct Worker : WorkerProcess {
   bool is_ready = false;
   proto::WorkerReady ready;
   std::uint32_t ledger_row = 0;
+  int silent_rounds = 0;  // The watchdog's count.
 };
 
 // Keeps the wanted number of workers serving, and swaps them all for an upgrade.

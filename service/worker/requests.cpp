@@ -26,7 +26,11 @@ void Channel::on_frame(ipc::Frame frame) {
 
 void Channel::answer(const Request& request, std::vector<ipc::Fd> fds) {
   const RequestId id = request.id();
-  if (request.has_config()) configs_.define(request.config_id(), request.config());
+  if (request.has_config()) {
+    configs_.define(request.config_id(), request.config());
+    // Decrypting a key can take a second, and one read can bring dozens. The watchdog must not take that for a hang.
+    shared_.catch_up_with_supervisor();
+  }
   switch (request.body_case()) {
     case Request::kCheckConfig:
       static_cast<void>(configs_.get(request.config_id()));

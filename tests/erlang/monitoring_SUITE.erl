@@ -120,6 +120,7 @@ hostile_text_stays_text(Config) ->
 %% A worker that does not answer is shown as such, beside the others, until it does.
 stopped_worker_hides_nothing(Config) ->
     Engine = ?config(engine, Config),
+    {0, _} = test_host:reload(Engine, "watchdog_seconds = 0"),
     [Worker, _] = test_engine:workers(Engine),
     test_os:signal(Worker, "STOP"),
     ?assertEqual([<<"serving">>, <<"unresponsive">>], query(Engine, "status", "[.workers[].state] | sort[]")),

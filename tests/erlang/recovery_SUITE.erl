@@ -8,9 +8,9 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [worker_dies, accepts_outlive_every_worker, replacement_backs_off, engine_dies, embedded_engine_dies,
-     path_is_taken, vm_starts_first, client_is_too_new, engine_is_too_new, application_restarts, modules_are_reloaded,
-     modules_are_unloaded].
+    [worker_dies, accepts_outlive_every_worker, replacement_backs_off, stopped_worker_is_replaced,
+     paused_engine_loses_nothing, engine_dies, embedded_engine_dies, path_is_taken, vm_starts_first, client_is_too_new,
+     engine_is_too_new, application_restarts, modules_are_reloaded, modules_are_unloaded].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -62,6 +62,29 @@ replacement_backs_off(_) ->
         list_to_integer(Text)
     end,
     lists:foldl(Kill, 0, [1, 2, 3]).
+
+%% A worker that stops answering is killed, and the accepts that it held are served. The other is left alone.
+stopped_worker_is_replaced(Config) ->
+    Engine = test_host:start("watchdog_seconds = 3"),
+    test_host:attach(Engine),
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    [Victim, Survivor] = test_engine:workers(Engine),
+    test_os:signal(Victim, "STOP"),
+    Acceptors = [async(fun() -> ssl2:accept(Listener) end) || _ <- [1, 2, 3, 4]],
+    [{ok, _} = gen_tcp:connect(?LOOPBACK, Port, []) || _ <- Acceptors],
+    [?assertMatch({ok, _}, await(Acceptor)) || Acceptor <- Acceptors],
+    test_host:expect(Engine, ["worker ", integer_to_list(Victim), " has not answered for 3 s; killing it"]),
+    await_metric(Engine, "ssl2_workers{state=\"serving\"", 2),
+    ?assertEqual([false, true], lists:map(fun test_proc:alive/1, [Victim, Survivor])).
+
+%% Time that the supervisor was stopped too is not held against a worker.
+paused_engine_loses_nothing(Config) ->
+    Engine = test_host:start("watchdog_seconds = 3"),
+    {_, Port} = serve(test_host:vm(Engine), Config),
+    Socket = test_service:connect(Port),
+    test_engine:frozen(Engine, fun() -> timer:sleep(4500) end),
+    ?assertEqual(0, test_host:metric(Engine, "ssl2_worker_deaths_total")),
+    ok = test_service:echo(Socket).
 
 %% Sockets and listeners report `closed'. A new engine replaces the stale socket file, and every VM finds it.
 engine_dies(Config) ->
