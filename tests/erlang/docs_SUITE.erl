@@ -7,8 +7,8 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [every_block_is_accounted_for, links_resolve, readme_lists_every_page, configurations_pass, shell_blocks_parse
-     | [Case || {Case, _, _} <- examples()]].
+    [every_block_is_accounted_for, links_resolve, readme_lists_every_page, configurations_pass, shell_blocks_parse,
+     layers_run_one_way | [Case || {Case, _, _} <- examples()]].
 
 %% The case that runs a block, the block's page, and words that only it has there.
 examples() ->
@@ -78,6 +78,23 @@ shell_blocks_parse(_) ->
     ?assertEqual([], [Script || Script <- words(Texts, "scripts/[\\w-]+"), not filelib:is_file(test_os:root(Script))]),
     {0, Help} = test_os:run(test_os:build("bin/ssl2-bench"), ["--help"]),
     ?assertEqual([], words(words(Texts, "ssl2-bench .*"), "--[\\w-]+") -- words(Help, "--[\\w-]+")).
+
+%% The table of layers names every folder of the application, and no module calls one that is listed after its own.
+layers_run_one_way(_) ->
+    {ok, Design} = file:read_file(test_os:root("docs/design.md")),
+    {match, [Table]} = re:run(Design, "\\| Layer .*?\n\n", [dotall, {capture, first, list}]),
+    {match, Rows} = re:run(Table, "^\\| `(.*?)`", [global, multiline, {capture, all_but_first, list}]),
+    Folders = maps:from_list([{list_to_atom(filename:basename(File, ".erl")), filename:dirname(File)}
+                              || File <- filelib:wildcard("**/*.erl", test_os:root("bindings/erlang/src"))]),
+    Layers = lists:append(Rows),
+    ?assertEqual(lists:sort(Layers), lists:usort(maps:values(Folders))),
+    Later = fun(Folder) -> tl(lists:dropwhile(fun(Layer) -> Layer /= Folder end, Layers)) end,
+    ?assertEqual([], [{Module, Callee} || {Module, Folder} <- maps:to_list(Folders), Callee <- callees(Module),
+                                          lists:member(maps:get(Callee, Folders, none), Later(Folder))]).
+
+callees(Module) ->
+    {ok, {_, [{imports, Calls}]}} = beam_lib:chunks(code:which(Module), [imports]),
+    lists:usort([Callee || {Callee, _, _} <- Calls]).
 
 first_example(Config) ->
     in_vm(Config, #{start => false}, fun(Port) -> #{'Client' := _} = eval(Config, 9999, Port) end).

@@ -156,9 +156,10 @@ getopts(Socket, Names) ->
             {error, closed}
     end.
 
+%% Where the VM carries the ciphertext, the row names who stands in for the engine.
 ask_kernel(Socket, Name, Options) ->
     case info(Socket) of
-        {ok, #{transport := Transport}} -> ssl2_transport:ask(Transport, Name, Options);
+        {ok, #{kernel := {Module, Transport}}} -> Module:ask(Transport, Name, Options);
         _ -> ask(Socket, {Name, #{options => Options}}, ssl2_deadline:control())
     end.
 

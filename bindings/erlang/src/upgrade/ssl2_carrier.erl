@@ -4,7 +4,7 @@
 %% They end once the TLS socket is closed and its last bytes have been passed on.
 -module(ssl2_carrier).
 
--export([open/4]).
+-export([open/4, open_halves/2]).
 -export([init/3]).
 
 -record(state, {
@@ -28,12 +28,27 @@
 open(Transport, Received, #{socket := ForKernel} = Options, Deadline) ->
     Result =
         case make_raw(Transport) =:= ok andalso ssl2_transport:ask(Transport, set_options, ForKernel) of
-            {ok, _} -> start(ssl2_codec:open(Options, Deadline), Transport, Received);
+            {ok, _} -> start(open_halves(Options, Deadline), Transport, Received);
             {error, _} = Error -> Error;
             false -> {error, closed}
         end,
     _ = element(1, Result) =:= ok orelse Result =:= {error, not_owner} orelse ssl2_transport:call(Transport, close, []),
     Result.
+
+%% A plaintext and a ciphertext socket, before any handshake. The ciphertext's directions end separately.
+-spec open_halves(ssl2_options:t(), ssl2_deadline:t()) ->
+    {ok, ssl2_socket:t(), ssl2_socket:t()} | {error, term()}.
+open_halves(Options, Deadline) ->
+    case ssl2_socket:open(#{open_codec => #{}}, Options, Deadline) of
+        {ok, Plain} -> with_carrier(Plain, ssl2_socket:info(Plain));
+        {error, _} = Error -> Error
+    end.
+
+with_carrier(Plain, {ok, #{carrier := Carrier}}) ->
+    _ = ssl2_socket:setopts(Carrier, [binary, {active, false}, {exit_on_close, false}]),
+    {ok, Plain, Carrier};
+with_carrier(_, {error, _} = Error) ->
+    Error.
 
 %% The TLS socket has taken over the time limit on sends, and decides when the connection ends.
 make_raw(Transport) ->
@@ -48,7 +63,8 @@ start({ok, Socket, Carrier}, Transport, Received) ->
             _ = ssl2_socket:controlling_process(Carrier, Reader),
             Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
             Addresses = ssl2_transport:addresses(Transport),
-            _ = ssl2_socket:update(Socket, Addresses#{transport => Transport, received => Early, watcher => Reader}),
+            Row = Addresses#{kernel => {ssl2_transport, Transport}, received => Early, watcher => Reader},
+            _ = ssl2_socket:update(Socket, Row),
             Reader ! {?MODULE, start, Socket},
             {ok, Socket};
         {error, _} = Error ->
@@ -91,7 +107,7 @@ loop(#state{transport = Transport, carrier = Carrier} = State) ->
         Message ->
             case ssl2_transport:event(Message, Transport) of
                 {data, Bytes} ->
-                    _ = ssl2:send(Carrier, Bytes),
+                    _ = ssl2_stream:send(element(2, Carrier), Bytes),
                     loop(read_more(State));
                 ended -> loop(end_input(State));
                 other -> loop(State)
@@ -139,7 +155,7 @@ close(#state{transport = Transport, writer = Writer}) ->
 
 %% When the transport fails, so do the user's sends; but what the peer sent before can still be read.
 write(Carrier, Transport, Socket) ->
-    case ssl2:recv(Carrier, 0) of
+    case ssl2_stream:recv(element(2, Carrier), 0, infinity) of
         {ok, Bytes} when Transport =/= failed ->
             case ssl2_transport:call(Transport, send, [Bytes]) of
                 ok ->

@@ -9,7 +9,6 @@
 
 -export([client/2, server/1, await_handshake/2, plain/1, carrier/1, controlling_process/2, close/1]).
 -export([push_plaintext/2, pull_ciphertext/2, push_ciphertext/2, end_ciphertext/1, pull_plaintext/2]).
--export([open/2]).
 
 -record(codec, {plain :: ssl2:socket(), carrier :: ssl2:socket(), handshake :: pid()}).
 
@@ -88,27 +87,12 @@ controlling_process(#codec{plain = Plain, carrier = Carrier}, Owner) ->
 close(#codec{plain = Plain, carrier = Carrier}) ->
     lists:foreach(fun ssl2_socket:abort/1, [Plain, Carrier]).
 
-%% @private
-%% The two halves, before any handshake. The ciphertext's directions end separately.
--spec open(ssl2_options:t(), ssl2_deadline:t()) -> {ok, ssl2:socket(), ssl2:socket()} | {error, term()}.
-open(Options, Deadline) ->
-    case ssl2_socket:open(#{open_codec => #{}}, Options, Deadline) of
-        {ok, Plain} -> with_carrier(Plain, ssl2_socket:info(Plain));
-        {error, _} = Error -> Error
-    end.
-
-with_carrier(Plain, {ok, #{carrier := Carrier}}) ->
-    _ = ssl2_socket:setopts(Carrier, [binary, {active, false}, {exit_on_close, false}]),
-    {ok, Plain, Carrier};
-with_carrier(_, {error, _} = Error) ->
-    Error.
-
 start(Role, Given, Shake) ->
     Deadline = ssl2_deadline:control(),
     case {ssl2_upgrade:prepare(Role, ssl2, Given), [Option || is_list(Given), Option <- Given, needs_socket(Option)]} of
         {{ok, Options, Tls}, []} ->
             case ssl2_preflight:check(Tls, Deadline) of
-                ok -> run(open(Options, Deadline), fun(Plain) -> Shake(Plain, Tls) end);
+                ok -> run(ssl2_carrier:open_halves(Options, Deadline), fun(Plain) -> Shake(Plain, Tls) end);
                 {error, _} = Error -> Error
             end;
         {{ok, _, _}, [Option | _]} -> {error, {options, Option}};

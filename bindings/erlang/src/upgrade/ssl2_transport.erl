@@ -6,7 +6,10 @@
 -export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, is_tls/1, call/3, event/2, take_messages/1]).
 -export([stream_options/0, inherited/1, addresses/1, ask/3]).
 
--include("ssl2_sslsocket.hrl").
+%% Tells our `sslsocket' tuples from OTP's, in which the third or the last field is always set.
+-define(is_our_sslsocket(S),
+    (element(1, S) =:= sslsocket andalso element(3, S) =:= undefined andalso element(tuple_size(S), S) =:= undefined)
+).
 
 -record(transport, {module :: module(), socket :: term(), tags :: tags()}).
 
