@@ -146,12 +146,8 @@ setopts(Socket, Options) ->
     case ssl2:setopts(Socket, Options) of
         {error, {options, {not_a_list, _}}} -> {error, {options, {not_a_proplist, Options}}};
         {error, {options, Option}} -> {error, {options, {socket_options, Option}}};
-        {error, einval} = Error -> overflow([Option || {active, N} = Option <- Options, is_integer(N)], Error);
         Result -> Result
     end.
-
-overflow([Option | _], _) -> {error, {options, {socket_options, Option}}};
-overflow([], Error) -> Error.
 
 %% @doc As {@link ssl2:getopts/2}.
 -spec getopts(sslsocket(), term()) -> {ok, [tuple()]} | error().
