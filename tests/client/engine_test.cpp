@@ -1,4 +1,5 @@
 #include <csignal>
+#include <fstream>
 
 #include "tests/client/fixture.h"
 
@@ -23,6 +24,17 @@ TEST_F(ClientEngine, ConnectionsOutliveTheEngineObject) {
   engine.reset();
   pair.client.send("alone");
   EXPECT_EQ(receive(pair.server, 5), "alone");
+}
+
+TEST_F(ClientEngine, OptionsThatWereRefusedWorkAfterAReload) {
+  const auto is_refused = [&] {
+    return static_cast<bool>(
+        fails(option, [&] { engine->listen(0, {.tls = {.identity = "web"}, .ip = "127.0.0.1"}); }));
+  };
+  for (int attempt = 0; attempt < 4; ++attempt) ASSERT_TRUE(is_refused());
+  std::ofstream(configuration) << "[identities.web]\ncertfile = \"server.pem\"\n";
+  signal_all({supervisor}, SIGHUP);
+  ASSERT_TRUE(eventually([&] { return !is_refused(); }));
 }
 
 TEST_F(ClientEngine, AKilledEngineClosesEverything) {

@@ -38,7 +38,9 @@ void ClientTest::SetUp() {
   folder = name;
   socket_path = folder / "engine.sock";
   certificate = make_certificate("server");
-  supervisor = spawn({SSL2D, "--socket", socket_path, "--workers", "2"});
+  configuration = folder / "ssl2d.toml";
+  ASSERT_TRUE(std::ofstream(configuration));
+  supervisor = spawn({SSL2D, "--socket", socket_path, "--workers", "2", "--config", configuration});
   ASSERT_TRUE(
       eventually([this] { return !fails(Error::Code::system, [this] { engine.emplace(socket_path, kPatience); }); }));
   ASSERT_TRUE(engine);

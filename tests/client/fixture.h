@@ -43,6 +43,7 @@ class ClientTest : public testing::Test {
   std::filesystem::path folder;
   std::string socket_path;
   std::string certificate;
+  std::string configuration;  // An empty file at first.
   pid_t supervisor = 0;
   std::optional<Engine> engine;
 };

@@ -12,6 +12,14 @@ constexpr std::size_t kMaxConfigs = 16;
 // Between two looks at the control socket.
 constexpr int kWakesPerTurn = 1024;
 
+// The worker keeps such an error under the configuration's id, though a reload or a freed quota may have cured it.
+// DRAINING is not among them: that reply can come from inside post(), under the lock.
+bool may_be_refused_config(const proto::Event& event) {
+  const proto::Error::Kind kind = event.error().kind();
+  return event.has_error() && (kind == proto::Error::OPTION || kind == proto::Error::QUOTA ||
+                               kind == proto::Error::DENIED || kind == proto::Error::INTERNAL);
+}
+
 }  // namespace
 
 Channel::Channel(ipc::Fd socket, std::function<void()> on_ready)
@@ -36,14 +44,23 @@ void Channel::post(proto::Request request, const std::string& config, ReplyHandl
     configs_.push_front({config, ++last_config_id_});
     request.set_config(config);
   }
-  if (configs_.size() > kMaxConfigs) {
-    proto::Request drop;
-    drop.mutable_drop_config()->set_config_id(configs_.back().id);
-    post(drop);
-    configs_.pop_back();
-  }
-  request.set_config_id(configs_.front().id);
-  post(std::move(request), std::move(on_reply));
+  if (configs_.size() > kMaxConfigs) drop_config(configs_.back().id);
+  const std::uint64_t id = configs_.front().id;
+  request.set_config_id(id);
+  post(std::move(request), [this, id, on_reply = std::move(on_reply)](const proto::Event& event) {
+    if (may_be_refused_config(event)) {
+      const std::scoped_lock refused(configs_mutex_);
+      drop_config(id);
+    }
+    on_reply(event);
+  });
+}
+
+void Channel::drop_config(std::uint64_t id) {
+  if (std::erase_if(configs_, [&](const Config& config) { return config.id == id; }) == 0) return;
+  proto::Request drop;
+  drop.mutable_drop_config()->set_config_id(id);
+  post(drop);
 }
 
 void Channel::notice_leases() {

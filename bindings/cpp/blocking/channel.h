@@ -62,6 +62,7 @@ class Channel {
   void wake_callers();
   void sweep();
   void finish();
+  void drop_config(std::uint64_t id);  // Under `configs_mutex_`.
   std::shared_ptr<Stream> stream_in(shm::Slot slot);
 
   Line line_;
