@@ -80,7 +80,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
   ssl2::log::set_level(ssl2::log::Level::kError);
   ssl2::fuzz::refusing_address();
   // Asio opens its signal pipe once.
-  ssl2::fuzz::Supervisor();
+  const ssl2::fuzz::Supervisor first;
   return 0;
 }
 
