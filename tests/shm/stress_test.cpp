@@ -20,6 +20,11 @@ namespace {
 // Too small a budget for all the slots, so that blocks keep changing hands.
 constexpr Geometry kStressGeometry{.slots = 8, .budget_bytes = 640 * kKiB};
 constexpr int kPatienceMs = 30000;
+#ifdef SSL2_SANITIZED
+constexpr Position kUnit = 32;
+#else
+constexpr Position kUnit = kKiB;
+#endif
 
 struct Load {
   std::uint32_t slots;
@@ -144,7 +149,8 @@ TEST_P(Stress, BetweenTwoThreads) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Rings, Stress,
-                         testing::Values(Load{8, 16000 * kKiB, 19}, Load{1, 64000 * kKiB, 14}, Load{2, 2000 * kKiB, 4}),
+                         testing::Values(Load{8, 16000 * kUnit, 19}, Load{1, 64000 * kUnit, 14},
+                                         Load{2, 2000 * kUnit, 4}),
                          [](const auto& named) { return std::to_string(named.param.slots) + "_slots"; });
 
 }  // namespace
