@@ -29,7 +29,7 @@ void Peer::flush() {
 }
 
 void Peer::receive_now() {
-  while (receive_once()) {
+  while (receive_some() != Received::nothing) {
   }
 }
 
@@ -40,26 +40,34 @@ void Peer::drop() {
   });
 }
 
-// One read per turn of the loop, so that a flood from one peer leaves time for the others.
+// One read and a few frames per turn of the loop, so that a flood from one peer leaves time for the others.
 void Peer::on_readable() {
   const std::weak_ptr alive(alive_);
-  receive_once();
-  if (!alive.expired() && !dropped_) watch_.await_readable();
+  const Received received = receive_some();
+  if (alive.expired() || dropped_) return;
+  if (received != Received::full_turn) return watch_.await_readable();
+  loop_.post([this, alive] {
+    if (!alive.expired()) on_readable();
+  });
 }
 
-// Returns true if bytes came and the Peer still exists.
-bool Peer::receive_once() {
+Peer::Received Peer::receive_some() {
   const std::weak_ptr alive(alive_);
   const auto on_frame = on_frame_;
-  const bool filled = !dropped_ && link_.fill();
-  while (!dropped_) {
+  bool filled = false;
+  for (std::size_t count = 0; !dropped_; ++count) {
+    if (count == kFramesPerTurn) return Received::full_turn;
     std::optional<ipc::Frame> frame = link_.next();
+    if (!frame && !filled && link_.fill()) {
+      filled = true;
+      frame = link_.next();
+    }
     if (!frame) break;
     on_frame(std::move(*frame));
-    if (alive.expired()) return false;
+    if (alive.expired()) return Received::nothing;
   }
   if (link_.ended()) drop();
-  return filled;
+  return filled ? Received::some : Received::nothing;
 }
 
 }  // namespace ssl2::io

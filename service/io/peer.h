@@ -34,7 +34,11 @@ class Peer {
   void drop();
 
  private:
-  bool receive_once();
+  enum class Received { nothing, some, full_turn };
+  // One read can bring thousands of requests.
+  static constexpr std::size_t kFramesPerTurn = 64;
+
+  Received receive_some();  // `nothing` also if the Peer no longer exists.
   void on_readable();
   void flush();
 

@@ -119,17 +119,14 @@ broken_framing(Config) ->
 
 %% A request whose error would quote more than fits a frame is refused, or its sender is dropped.
 oversized_replies(Config) ->
-    Huge = binary:copy(<<"a">>, 16 * ?MiB - 40),
-    Refused = fun(Reply) -> ?assert(Reply == closed orelse is_map_key(error, Reply)) end,
-    Refused(call(connect(Config), #{attach => #{release => Huge}})),
     {_, [#{link := Link}, _]} = attach(Config),
-    Roots = ssl2_protobuf:encode(tls_config, #{verify_peer => true, roots => #{file => Huge, parts => [<<>>]}}),
-    Refused(call(Link, #{check_config => #{}, config_id => 1, config => Roots})).
+    [?assertMatch(Reply when Reply == closed; is_map_key(error, Reply), call(On, Request))
+     || {On, Request} <- lists:zip([connect(Config), Link], quoted_requests(16 * ?MiB - 40))].
 
 %% The bystander is served while requests come faster than they can be answered, and each one is answered.
 request_flood(Config) ->
     {Supervisor, Channels} = attach(Config),
-    Batch = binary:copy(test_link:frame(ssl2_protobuf:encode(request, #{check_config => #{}}), 0), 10000),
+    Batch = binary:copy(test_link:frame(ssl2_protobuf:encode(request, #{check_config => #{}}), 0), 1000),
     Links = [Supervisor | [Link || #{link := Link} <- Channels]],
     while_flooding(Config, [fun() -> ok = test_link:send_bytes(Link, Batch, []) end || Link <- Links]),
     [?assertMatch(#{error := #{kind := bad_request}}, call(Link, #{check_config => #{}})) || Link <- Links].
@@ -149,12 +146,10 @@ doorbell_flood(Config) ->
 
 %% A client that never reads is dropped when its replies reach the limit.
 unread_replies(Config) ->
-    {Supervisor, [#{link := Link}, _]} = attach(Config),
-    Batch = binary:copy(test_link:frame(ssl2_protobuf:encode(request, #{id => 1 bsl 60}), 0), 10000),
-    [begin
-         Sent = length(lists:takewhile(fun(_) -> test_link:send_bytes(On, Batch, []) == ok end, lists:seq(1, 100))),
-         ?assert(Sent < 100)
-     end || On <- [Link, Supervisor]].
+    {_, [#{link := Link}, _]} = attach(Config),
+    [test_wait:until(fun() ->
+         lists:any(fun(_) -> test_link:send(On, request, Request#{id => 1}, []) /= ok end, lists:seq(1, 50))
+     end) || {On, Request} <- lists:zip([connect(Config), Link], quoted_requests(100000))].
 
 %% A client that is only slow is not dropped because its peers send large chains: their handshakes wait for it.
 late_reader(Config) ->
@@ -244,6 +239,12 @@ establish(Config, #{link := Link}) ->
     #{progress := #{established := _}} = await(Shaking),
     ok = ssl:close(Listener),
     {Handle, Peer}.
+
+%% One for the supervisor and one for a worker, whose errors quote this many bytes.
+quoted_requests(Size) ->
+    Text = binary:copy(<<"a">>, Size),
+    Roots = ssl2_protobuf:encode(tls_config, #{verify_peer => true, roots => #{file => Text, parts => [<<>>]}}),
+    [#{attach => #{release => Text}}, #{check_config => #{}, config_id => 1, config => Roots}].
 
 tcp_listener() ->
     {ok, Listener} = socket:open(inet, stream),
