@@ -34,6 +34,8 @@ endif()
 if(SSL2_SANITIZE)
   add_compile_options(-fsanitize=${SSL2_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${SSL2_SANITIZE})
+  # This check opens a pipe, and so raises a false alarm in a process that is out of descriptors.
+  add_compile_options(-fno-sanitize=vptr)
   # AddressSanitizer sees no bounds inside a shared segment, but a span does.
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   if(SSL2_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
