@@ -6,7 +6,7 @@
 #include "service/ssl2d/process.h"
 #include "service/supervisor/program.h"
 #include "service/supervisor/supervisor.h"
-#include "service/worker/main.h"
+#include "service/worker/worker.h"
 
 namespace ssl2::ssl2d {
 namespace {

@@ -1,33 +1,13 @@
 #include "bindings/erlang/nif/channel.h"
 
-#include <chrono>
-#include <cstdlib>
-#include <set>
 #include <thread>
-#include <utility>
+
+#include "bindings/erlang/nif/exit_flush.h"
 
 namespace ssl2::nif {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::size_t kSocketsPerSweepStep = 1024;
-// Without these, a peer that reads nothing, or very little, could keep a halting VM from ending.
-constexpr auto kExitPatience = 5s;
-constexpr auto kExitLimit = 60s;
-
-struct Registry {
-  std::mutex mutex;
-  std::set<Channel*> channels;
-  bool wait_for_engine = false;
-};
-
-// Never destroyed: schedulers run on while the process exits.
-Registry& registry() {
-  static Registry& instance = *new Registry();
-  return instance;
-}
-
 }  // namespace
 
 Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher,
@@ -36,17 +16,11 @@ Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispa
   spinner_.set_limit(spin_limit);
 }
 
-Channel::~Channel() {
-  const std::scoped_lock lock(registry().mutex);
-  registry().channels.erase(this);
-}
+Channel::~Channel() { exit_flush::remove(*this); }
 
 void Channel::start(Env env) {
-  static const int registered = std::atexit(flush_all_at_exit);
-  static_cast<void>(registered);
   enif_monitor_process(env, this, &dispatcher_, nullptr);
-  const std::scoped_lock lock(registry().mutex);
-  registry().channels.insert(this);
+  exit_flush::add(*this);
 }
 
 // A dispatcher that ends in order has released its sockets by now.
@@ -115,30 +89,6 @@ Term Channel::sweep() {
   return endpoint_->pool.end_sweep() ? atoms.wait : atoms.ok;
 }
 
-void Channel::set_exit_policy(bool wait_for_engine) {
-  const std::scoped_lock lock(registry().mutex);
-  registry().wait_for_engine = wait_for_engine;
-}
-
-// erlang:halt/0 stops no application, so this is the only chance.
-void Channel::flush_all_at_exit() {
-  using Clock = std::chrono::steady_clock;
-  const auto started = Clock::now();
-  auto progressed = started;
-  const std::scoped_lock lock(registry().mutex);
-  for (std::size_t before = 0; Clock::now() < std::min(progressed + kExitPatience, started + kExitLimit);) {
-    std::size_t left = 0;
-    for (Channel* channel : registry().channels) left += channel->flush_some(registry().wait_for_engine);
-    if (left == 0) return;
-    if (std::exchange(before, left) != left) {
-      progressed = Clock::now();
-    } else {
-      std::this_thread::sleep_for(100us);
-    }
-  }
-}
-
-// Returns a measure of what is left, which is 0 if nothing is.
 std::size_t Channel::flush_some(bool wait_for_engine) try {
   const std::scoped_lock lock(mutex_);
   std::size_t left = 0;

@@ -31,13 +31,10 @@ class Channel {
   // One step of returning idle memory. Returns `more' (call again), `wait' (call in a second) or `ok' (all returned).
   Term sweep();
 
-  // At the VM's exit, sockets get up to a second to hand over what they have accepted. With `wait_for_engine` that
-  // means to the kernel, not only to the ring.
-  static void set_exit_policy(bool wait_for_engine);
+  // For the VM's exit: writes what is queued. Returns a measure of what is left, which is 0 if nothing is.
+  std::size_t flush_some(bool wait_for_engine);
 
  private:
-  static void flush_all_at_exit();
-  std::size_t flush_some(bool wait_for_engine);
   Term idle(Env env);
   Socket* find(shm::Slot slot);
 

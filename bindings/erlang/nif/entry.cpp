@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "bindings/erlang/nif/channel.h"
+#include "bindings/erlang/nif/exit_flush.h"
 #include "bindings/erlang/nif/link.h"
 
 namespace ssl2::nif {
@@ -56,7 +57,7 @@ Term dup(Env env, Arguments arguments) {
 }
 
 Term flush_at_exit(Env /*env*/, Arguments arguments) {
-  Channel::set_exit_policy(arguments[0] == atoms.true_);
+  exit_flush::set_wait_for_engine(arguments[0] == atoms.true_);
   return atoms.ok;
 }
 

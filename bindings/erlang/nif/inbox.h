@@ -3,25 +3,10 @@
 #include <mutex>
 #include <vector>
 
+#include "bindings/erlang/nif/face.h"
 #include "bindings/erlang/nif/packet_reader.h"
 
 namespace ssl2::nif {
-
-// How a socket looks in its messages: see ssl2_face.erl.
-struct Face {
-  Face(Env env, Term description);
-
-  [[nodiscard]] Term wrap(Env env, Term resource) const;
-  [[nodiscard]] Term shown(Env env, Term reason) const;
-
-  Term record;
-  unsigned arity;
-  Term data;
-  Term closed;
-  Term error;
-  Term passive;
-  bool errs_like_ssl;  // No closed message follows an error message, and a bad packet has another name.
-};
 
 // A socket's receiving half: who gets its packets, and when. Its mutex makes all of the VM's schedulers one consumer,
 // and messages are sent under it, so they are in order whichever process happens to deliver them.

@@ -1,4 +1,4 @@
-#include "service/worker/main.h"
+#include "service/worker/worker.h"
 
 #include <sched.h>
 
