@@ -122,6 +122,12 @@ bad_calls_hold_no_secrets(Config) ->
      catch
          error:Reason:Stack -> assert_no_secret(?config(server, Config), print({Reason, Stack}))
      end || Call <- [fun() -> ssl2:connect(?LOOPBACK, 1, Options, soon) end,
+                     fun() -> ssl2:handshake(no_socket, Options, soon) end,
+                     fun() -> ssl2_compat:connect(no_socket, maps:from_list(Options)) end,
+                     fun() -> ssl2_compat:connect(?LOOPBACK, "1", Options) end,
+                     fun() -> ssl2_compat:connect(?LOOPBACK, 1, Options, soon) end,
+                     fun() -> ssl2_compat:listen("0", Options) end,
+                     fun() -> ssl2_compat:handshake(no_socket, Options, soon) end,
                      fun() -> ssl2:handshake_continue(no_socket, Options) end]].
 
 %% No process or table of the application shows a secret to a crash report or an observer, and neither does the log

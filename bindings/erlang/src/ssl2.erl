@@ -89,7 +89,9 @@ handshake(Listener, _) when ?is_listener(Listener) ->
 %% adds the options to its listener's.
 -spec handshake(connected(), [option()], timeout()) -> {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
 handshake(Connected, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
-    ssl2_upgrade:handshake(ssl2, Connected, Options, Timeout).
+    ssl2_upgrade:handshake(ssl2, Connected, Options, Timeout);
+handshake(_, _, _) ->
+    error(badarg).
 
 %% @equiv handshake_continue(Socket, Options, infinity)
 -spec handshake_continue(socket(), [option()]) -> ok | {paused, hello()} | {error, reason()}.

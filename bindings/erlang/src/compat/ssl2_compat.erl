@@ -41,13 +41,13 @@ clear_pem_cache() -> ok.
 
 %% @equiv connect(Socket, Options, infinity)
 -spec connect(term(), options()) -> shaken().
-connect(Socket, Options) when is_list(Options) -> connect(Socket, Options, infinity).
+connect(Socket, Options) -> connect(Socket, Options, infinity).
 
 %% @doc Upgrades a connected socket, given options and a timeout; or connects, given a port and options.
 -spec connect(term(), options() | inet:port_number(), timeout() | options()) -> shaken().
 connect(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
     ssl2_upgrade:connect(ssl, Socket, Options, Timeout);
-connect(Host, Port, Options) when is_integer(Port), is_list(Options) ->
+connect(Host, Port, Options) ->
     connect(Host, Port, Options, infinity).
 
 %% @doc Connects and does the handshake, through the module that `cb_info' names if there is one.
@@ -57,7 +57,9 @@ connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?
         {ok, native, Rest} -> ssl2_connect:connect(ssl, Host, Port, Rest, Timeout);
         {ok, Callbacks, Rest} -> ssl2_cb_info:connect(Callbacks, Host, Port, Rest, Timeout);
         {error, _} = Error -> Error
-    end.
+    end;
+connect(_, _, _, _) ->
+    refuse_arguments().
 
 %% @doc Listens, through the module that `cb_info' names if there is one.
 -spec listen(inet:port_number(), options()) -> {ok, sslsocket()} | error().
@@ -68,7 +70,13 @@ listen(Port, Options) when is_integer(Port), is_list(Options) ->
         {ok, native, Rest} -> ssl2_listener:listen(ssl, Port, Rest);
         {ok, Callbacks, Rest} -> ssl2_cb_info:listen(Callbacks, Port, Rest);
         {error, _} = Error -> Error
-    end.
+    end;
+listen(_, _) ->
+    refuse_arguments().
+
+%% As `ssl' does, but without the options, and so any key or password, in the stack trace.
+-spec refuse_arguments() -> no_return().
+refuse_arguments() -> error(function_clause).
 
 %% @equiv transport_accept(Listener, infinity)
 -spec transport_accept(sslsocket()) -> {ok, sslsocket()} | error().
@@ -91,7 +99,9 @@ handshake(Socket, Timeout) -> ssl2_face:shaken(Socket, ssl2:handshake(Socket, Ti
 %% @doc The server's handshake, on an accepted socket or as the upgrade of a connected one.
 -spec handshake(term(), options(), timeout()) -> shaken().
 handshake(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
-    ssl2_upgrade:handshake(ssl, Socket, Options, Timeout).
+    ssl2_upgrade:handshake(ssl, Socket, Options, Timeout);
+handshake(_, _, _) ->
+    refuse_arguments().
 
 %% @equiv handshake_continue(Socket, Options, infinity)
 -spec handshake_continue(sslsocket(), options()) -> shaken().
