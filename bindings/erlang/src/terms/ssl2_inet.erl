@@ -2,8 +2,8 @@
 %% Addresses and socket options between inet's terms and the kernel's, as the control protocol carries them.
 -module(ssl2_inet).
 
--export([encode_address/2, decode_address/1, bind_address/2, encode_option/2, query/1]).
--export([name/1, decode_option/1, decode_option/2]).
+-export([encode_ip/1, decode_ip/1, encode_address/2, decode_address/1, bind_address/2]).
+-export([encode_option/2, query/1, name/1, decode_option/1, decode_option/2]).
 
 -type option() :: #{level := integer(), name := integer(), value := binary()}.
 -type name() :: atom() | {raw, integer(), integer(), non_neg_integer() | binary()}.
@@ -14,14 +14,20 @@
 -define(IPPROTO_TCP, 6).
 -define(IPPROTO_IPV6, 41).
 
+-spec encode_ip(inet:ip_address()) -> binary().
+encode_ip({A, B, C, D}) -> <<A, B, C, D>>;
+encode_ip(Ip) -> <<<<Part:16>> || Part <- tuple_to_list(Ip)>>.
+
+-spec decode_ip(binary()) -> inet:ip_address().
+decode_ip(<<A, B, C, D>>) -> {A, B, C, D};
+decode_ip(<<_:128>> = Ip) -> list_to_tuple([Part || <<Part:16>> <= Ip]).
+
 -spec encode_address(inet:ip_address(), inet:port_number()) -> #{ip := binary(), port := inet:port_number()}.
 encode_address(Ip, Port) ->
-    Bits = maps:get(tuple_size(Ip), #{4 => 8, 8 => 16}),
-    #{ip => <<<<Part:Bits>> || Part <- tuple_to_list(Ip)>>, port => Port}.
+    #{ip => encode_ip(Ip), port => Port}.
 
 -spec decode_address(map()) -> {inet:ip_address(), inet:port_number()} | undefined.
-decode_address(#{ip := <<A, B, C, D>>, port := Port}) -> {{A, B, C, D}, Port};
-decode_address(#{ip := <<_:128>> = Ip, port := Port}) -> {list_to_tuple([Part || <<Part:16>> <= Ip]), Port};
+decode_address(#{ip := Ip, port := Port}) when byte_size(Ip) =:= 4; byte_size(Ip) =:= 16 -> {decode_ip(Ip), Port};
 decode_address(_) -> undefined.
 
 %% The local address that the options `ip' and `port' ask for.

@@ -54,8 +54,7 @@ server_name(_) ->
 
 subject(Name) when is_binary(Name) ->
     case inet:parse_strict_address(binary_to_list(Name)) of
-        {ok, {A, B, C, D}} -> #{expected_ip => <<A, B, C, D>>};
-        {ok, Ip} -> #{expected_ip => << <<Part:16>> || Part <- tuple_to_list(Ip) >>};
+        {ok, Ip} -> #{expected_ip => ssl2_inet:encode_ip(Ip)};
         {error, _} -> #{expected_name => Name}
     end;
 subject(_) ->

@@ -112,8 +112,7 @@ apply_hostname_rules(Verification, _, _) ->
     Verification.
 
 reference(#{expected_name := Name}) -> [{dns_id, binary_to_list(Name)}];
-reference(#{expected_ip := <<A, B, C, D>>}) -> [{ip, {A, B, C, D}}];
-reference(#{expected_ip := Ip}) -> [{ip, list_to_tuple([Part || <<Part:16>> <= Ip])}];
+reference(#{expected_ip := Ip}) -> [{ip, ssl2_inet:decode_ip(Ip)}];
 reference(_) -> [].
 
 %% `ssl' asks one question about a lone, untrusted certificate, and programs that pin one rely on that.
