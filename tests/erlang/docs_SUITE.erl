@@ -29,9 +29,10 @@ examples() ->
      {cpp_client, "docs/cpp-client.md", "#include"},
      {package_list, "docs/install.md", "apt-get install"}].
 
-%% Blocks that are not run, with the reason. Those in shell are still parsed, and their scripts and flags looked up.
+%% Blocks that have no case, with the reason. Those in shell are still parsed, and their scripts and flags looked up.
 not_run() ->
     [{"it would run this suite", "README.md", "scripts/test"},
+     {"first_example runs it", "README.md", "openssl req"},
      {"a drawing", "docs/design.md", "BEAM VM"},
      {"scripts/test-install builds such a project", "docs/install.md", "{deps,"},
      {"scripts/test-install builds such a project", "docs/install.md", "deps: ["},
@@ -96,7 +97,11 @@ callees(Module) ->
     {ok, {_, [{imports, Calls}]}} = beam_lib:chunks(code:which(Module), [imports]),
     lists:usort([Callee || {Callee, _, _} <- Calls]).
 
+%% With the certificate that the README's own command makes.
 first_example(Config) ->
+    {"sh", Command} = find("README.md", "openssl req"),
+    [ok = file:delete(filename:join(?config(dir, Config), Name)) || Name <- ["cert.pem", "key.pem"]],
+    {0, _} = test_os:run("bash", ["-ec", Command], shell(Config)),
     in_vm(Config, #{start => false}, fun(Port) -> #{'Client' := _} = eval(Config, 9999, Port) end).
 
 api_example(Config) ->

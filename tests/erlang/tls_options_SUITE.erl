@@ -155,9 +155,10 @@ crashes_hold_no_secrets(Config) ->
     _ = application:stop(ssl2),
     ok = application:start(ssl2).
 
-%% The manual names every option that the parser knows.
+%% The manual names every option that the parser knows, and none is passed on to a cb_info module, which might
+%% ignore it.
 every_option_is_in_the_manual(_) ->
-    {ok, Manual} = file:read_file(test_os:root("docs/tls-options.md")),
+    Manual = [element(2, file:read_file(test_os:root(Page))) || Page <- ["docs/tls-options.md", "docs/migrating.md"]],
     {ok, {_, [{atoms, Atoms}]}} = beam_lib:chunks(code:which(ssl2_tls_options), [atoms]),
     Values = [undefined, true, false, [], 1, "text", fun lists:sum/1],
     IsKnown = fun(Name) ->
@@ -166,6 +167,7 @@ every_option_is_in_the_manual(_) ->
     end,
     Known = [Name || {_, Name} <- Atoms, IsKnown(Name)],
     ?assert(length(Known) > 60),
+    ?assertEqual([], Known -- ssl2_cb_info:tls_names()),
     ?assertEqual([], [Name || Name <- Known, re:run(Manual, ["[`{]", atom_to_list(Name), "[`,]"]) == nomatch]).
 
 open(server, Config, Options) ->
