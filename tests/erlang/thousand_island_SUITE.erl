@@ -36,7 +36,8 @@ connection_life(Config) ->
 %% sendfile sends a range, the rest of a file, or as much as there is, and reports a missing file.
 sendfile(Config) ->
     {Client, Server} = pair(Config, []),
-    File = test_certs:write(test_os:temp_dir(), Content = rand:bytes(700000)),
+    Content = rand:bytes(700000),
+    File = test_certs:write(test_os:temp_dir(), Content),
     [begin
          Reader = test_wait:async(fun() -> ssl:recv(Client, Sent, test_wait:bound()) end),
          ?assertEqual({ok, Sent}, ?T:sendfile(Server, list_to_binary(File), Offset, Length)),

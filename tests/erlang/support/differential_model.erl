@@ -38,7 +38,8 @@ run(Script, Stage) ->
 
 run([], _Model, _Ends) ->
     receive Message -> {unexpected, Message} after 5 -> ok end;
-run([Step | Script], Model, Ends) ->
+run([Step | Script], Model, #{api := Api, socket := Socket} = Ends) ->
+    [differential_stage:gone(Api, Socket) || Model#model.subject =:= closed],
     case is_certain(Step, Model) andalso check(Step, Model, Ends) of
         false -> run(Script, Model, Ends);
         {ok, Next} -> run(Script, Next, Ends);
@@ -59,8 +60,8 @@ is_certain({Step, _}, #model{peer = Peer, subject = Subject} = Model) when Step 
     Peer =:= open andalso Subject =:= open andalso not is_counting_raw(Model);
 is_certain(peer_closes, #model{peer = Peer}) -> Peer =:= open;
 is_certain(close, _Model) -> true;
-%% ssl's sending process outlives the connection for a moment.
-is_certain({send, Bytes}, #model{subject = closed, peer = Peer}) -> Peer =:= open andalso Bytes =/= <<>>;
+%% OTP 25 still takes `packet' on a closed socket, and then finds a send too large before it finds the socket closed.
+is_certain({send, Bytes}, #model{subject = closed}) -> byte_size(Bytes) =< 255;
 is_certain(_Step, #model{subject = closed}) -> true;
 %% Until the subject has been told, it may or may not have noticed that the peer is gone.
 is_certain({recv, _}, #model{peer = closed}) -> true;

@@ -3,7 +3,8 @@
 %% and the TLS options of a client and of a server.
 -module(differential_stage).
 
--export([play/2, pair/2, pair/3, meet/3, options/2, listen/2, port/2, next/0, quiet/0, hang_up/1, in_process/1]).
+-export([play/2, pair/2, pair/3, meet/3, options/2, listen/2, port/2, next/0, quiet/0, hang_up/1,
+         gone/2, in_process/1]).
 
 -define(WAIT, test_wait:bound()).
 
@@ -57,6 +58,10 @@ quiet() ->
 hang_up(Peer) ->
     spawn(fun() -> ssl:close(Peer) end),
     ok.
+
+%% ssl's processes outlive a closed connection for a moment, and meanwhile answer otherwise. ssl2_compat gets no grace.
+gone(ssl, Socket) -> test_wait:equal({error, closed}, fun() -> ssl:send(Socket, "late") end);
+gone(ssl2_compat, _Socket) -> ok.
 
 %% OTP 25 may let the first of two TLS options win.
 last_wins(Options) ->

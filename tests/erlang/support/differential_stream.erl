@@ -3,7 +3,7 @@
 
 -compile([export_all, nowarn_export_all]).
 
--import(differential_stage, [pair/2, pair/3, next/0, quiet/0, hang_up/1, in_process/1]).
+-import(differential_stage, [pair/2, pair/3, next/0, quiet/0, hang_up/1, gone/2, in_process/1]).
 
 -define(WAIT, test_wait:bound()).
 -define(PASSIVE, [binary, {active, false}]).
@@ -135,7 +135,8 @@ peer_closes_when_active(#{api := Api} = Stage) ->
     {S, Peer} = pair(Stage, [binary]),
     ok = ssl:send(Peer, "abc"),
     hang_up(Peer),
-    [next(), next(), quiet(), Api:send(S, "a"), Api:recv(S, 0, 0), Api:setopts(S, [{active, once}]), Api:close(S)].
+    [next(), next(), quiet(), gone(Api, S), Api:send(S, "a"), Api:recv(S, 0, 0),
+     Api:setopts(S, [{active, once}]), Api:close(S)].
 
 peer_closes_when_passive(#{api := Api} = Stage) ->
     {S, Peer} = pair(Stage, ?PASSIVE),
@@ -171,14 +172,14 @@ peer_owner_is_killed(Stage) ->
 
 calls_after_close(#{api := Api} = Stage) ->
     {S, Peer} = pair(Stage, ?PASSIVE),
-    [Api:send(S, "abc"), Api:close(S), ssl:recv(Peer, 3, ?WAIT), ssl:recv(Peer, 0, ?WAIT), quiet(),
+    [Api:send(S, "abc"), Api:close(S), ssl:recv(Peer, 3, ?WAIT), ssl:recv(Peer, 0, ?WAIT), quiet(), gone(Api, S),
      Api:close(S), Api:send(S, "a"), Api:recv(S, 0, 0), Api:setopts(S, [{active, true}]), Api:getopts(S, [active]),
      Api:peercert(S), Api:negotiated_protocol(S), Api:connection_information(S), Api:shutdown(S, write),
      Api:controlling_process(S, self())].
 
 addresses_after_close(#{api := Api} = Stage) ->
     {S, _Peer} = pair(Stage, ?PASSIVE),
-    [Api:close(S), quiet(), Api:peername(S), Api:sockname(S), Api:getstat(S, [recv_oct])].
+    [Api:close(S), gone(Api, S), quiet(), Api:peername(S), Api:sockname(S), Api:getstat(S, [recv_oct])].
 
 close_with_a_timeout(#{api := Api} = Stage) ->
     {S, Peer} = pair(Stage, [binary]),
