@@ -33,8 +33,9 @@ server_name_on_a_client(#{api := Api} = Stage) ->
     {S, _Peer} = pair(Stage#{role := client}, ?PASSIVE),
     Api:connection_information(S, [sni_hostname]).
 
-information(#{api := Api, role := Role} = Stage) ->
-    {S, Peer} = pair(Stage, ?PASSIVE),
+%% A client would offer an earlier scenario's session whenever the kernel gives out a port again.
+information(#{api := Api, role := Role, version := Version, client := Client} = Stage) ->
+    {S, Peer} = pair(Stage#{client := [{reuse_sessions, false} || Version =:= 'tlsv1.2'] ++ Client}, ?PASSIVE),
     Suite = [selected_cipher_suite],
     [Api:connection_information(S, [protocol]), [Api:connection_information(S, [sni_hostname]) || Role =:= server],
      Api:connection_information(S, [session_resumption]), Api:connection_information(S, [no_such_item]),

@@ -35,10 +35,8 @@ meet(#{api := Api, role := server} = Stage, Options, PeerOptions) ->
     Peer = start_peer(fun() -> ssl:connect("localhost", Port, last_wins(All), ?WAIT) end),
     {accept(Api, Listener), await(Peer)}.
 
-%% A client would offer an earlier scenario's session whenever the kernel gives out a port again.
 options(Role, #{version := Version} = Stage) ->
-    [{reuse_sessions, false} || {Role, Version} =:= {client, 'tlsv1.2'}] ++
-        [{versions, [Version]}, {nodelay, true}, {log_level, none} | maps:get(Role, Stage)].
+    [{versions, [Version]}, {nodelay, true}, {log_level, none} | maps:get(Role, Stage)].
 
 listen(#{api := Api} = Stage, Options) ->
     {ok, Listener} = Api:listen(0, last_wins([{ip, {127, 0, 0, 1}} | options(server, Stage)] ++ Options)),
