@@ -7,7 +7,7 @@
 -import(test_link, [call/2, call/3]).
 
 -define(ATTACH, #{attach => #{oldest_protocol => 1, newest_protocol => 1}}).
--define(ANY_PORT, #{ip => <<127, 0, 0, 1>>, port => 0}).
+-define(ADDRESS(Port), #{ip => <<127, 0, 0, 1>>, port => Port}).
 
 suite() -> [{timetrap, {minutes, 2}}].
 
@@ -89,7 +89,7 @@ forged_handles(Config) ->
 %% Another client's listener cannot be accepted on, changed, read or closed.
 forged_listeners(Config) ->
     {Owner, [#{link := OwnersLink}, _]} = attach(Config),
-    #{listening := #{listener := Id, address := #{port := Port}}} = call(Owner, #{listen => #{address => ?ANY_PORT}}),
+    #{listening := #{listener := Id, address := #{port := Port}}} = call(Owner, #{listen => #{address => ?ADDRESS(0)}}),
     test_carrier:dial(Port),
     {Supervisor, [#{link := Link}, _]} = attach(Config),
     [?assertMatch(#{error := #{kind := closed}}, call(On, #{Kind => #{listener => Id}}))
@@ -233,7 +233,7 @@ channel({#{channel_offer := _}, [Fd]}) ->
 %% A TLS connection from the channel to OTP's ssl: {Handle, Peer}.
 establish(Config, #{link := Link}) ->
     {Listener, Port} = test_pair:listen(Config, #{server => ssl, server_options => [{log_level, none}]}),
-    #{opened := #{handle := Handle}} = call(Link, #{connect => #{address => ?ANY_PORT#{port := Port}}}),
+    #{opened := #{handle := Handle}} = call(Link, #{connect => #{address => ?ADDRESS(Port)}}),
     Shaking = async(fun() -> call(Link, #{handshake => #{handle => Handle}, config_id => 1, config => <<>>}) end),
     {ok, Peer} = test_pair:accept(ssl, Listener),
     #{progress := #{established := _}} = await(Shaking),

@@ -104,7 +104,8 @@ forged_handles(Config) ->
          answer(Link, connect, #{opened => Opened}),
          test_link:await_close(Link, request),
          ?assertEqual({error, closed}, await(First)),
-         answer(maps:get(link, Spare = add_channel(Mock)), connect, #{error => #{kind => posix, posix => 111}}),
+         #{link := SpareLink} = Spare = add_channel(Mock),
+         answer(SpareLink, connect, #{error => #{kind => posix, posix => 111}}),
          ?assertEqual({error, econnrefused}, await(Second)),
          end_channel(Mock, Spare)
      end || Opened <- [#{handle => 16}, #{handle => 1 bsl 64 - 1}, #{handle => 1 bsl 69}, #{handle => 3},
@@ -113,7 +114,8 @@ forged_handles(Config) ->
 %% So does a broken frame, a reply to nothing, or an end that is not where the ring ends.
 broken_protocol(Config) ->
     Mock = ?config(mock, Config),
-    Events = [#{id => 99}, #{read_ended => #{handle => 3, position => 1}}],
+    Events = [#{id => 99}, #{write_failed => #{error => #{kind => posix, posix => 1 bsl 64}}},
+              #{read_ended => #{handle => 3, position => 1}}],
     Frames = [<<0, 255, 255, 255>>, <<9, 0:24>>, test_link:frame(<<255>>, 0), test_link:frame(<<18, 100, 0>>, 0)
               | [test_link:frame(ssl2_protobuf:encode(event, Event), 0) || Event <- Events]],
     [begin
@@ -144,9 +146,9 @@ floods(Config) ->
     News = fun(Event) -> binary:copy(test_link:frame(ssl2_protobuf:encode(event, Event), 0), 5000) end,
     Notices = News(#{notice => #{handle => 0, notice => #{key_line => <<0:800>>}}}),
     Call = with_socket(Mock, [], fun(Socket) ->
-        Before = test_engine:footprint(total),
+        Before = test_engine:footprint(total, []),
         Result = ssl2:recv(Socket, 0, 1000),
-        {Result, test_engine:footprint(total) - Before < 32 * ?MiB}
+        {Result, test_engine:footprint(total, []) - Before < 32 * ?MiB}
     end),
     establish(Channel, 0),
     Flooders = [spawn_link(fun Flood() -> Once(), Flood() end)

@@ -11,7 +11,7 @@
 -module(test_engine).
 
 -export([start/0, start/1, stop/1, ctl/2, pids/1, supervisor/1, workers/1, descriptors/1, memory/1, frozen/2]).
--export([footprint/1]).
+-export([footprint/1, footprint/2]).
 
 start() -> start(#{}).
 start(Options) ->
@@ -54,9 +54,10 @@ memory(Engine) -> test_proc:memory(pids(Engine)).
 
 %% This VM's memory of a Kind, with that of its embedded engine if it has one. Under scripts/sanitize a VM keeps no
 %% account and freed memory is held back, so there it is 0, and a case checks all but its cost.
-footprint(Kind) ->
+footprint(Kind) -> footprint(Kind, pids(embedded)).
+footprint(Kind, Pids) ->
     try erlang:memory(Kind) of
-        Bytes -> Bytes + memory(embedded)
+        Bytes -> Bytes + test_proc:memory(Pids)
     catch
         error:notsup -> 0
     end.

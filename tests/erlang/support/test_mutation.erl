@@ -37,7 +37,7 @@ change(Bytes, Others) ->
 
 cut(Bytes) -> split_binary(Bytes, rand:uniform(byte_size(Bytes) + 1) - 1).
 
-value(uint) -> pick([0, 1, rand:uniform(16), rand:uniform(1 bsl rand:uniform(64)) - 1, 16#304, 1 bsl 64 - 1, 1 bsl 69]);
+value(uint) -> pick([0, 1, rand:uniform(16), rand:uniform(1 bsl rand:uniform(64)) - 1, 16#304, 1 bsl 64 - 1]);
 value(int) -> pick([0, 1, -1, rand:uniform(64)]);
 value(bool) -> pick([true, false]);
 value(double) -> rand:normal();

@@ -17,6 +17,8 @@
 }).
 
 -define(SWEEP_MS, 1000).
+%% A handshake gives five. Without a limit a faulty engine could make a socket's row grow for ever.
+-define(MAX_KEY_LINES, 32).
 
 -spec init({pid(), ssl2_nif:fd()}) -> {ok, #state{}}.
 init({Parent, Fd}) ->
@@ -191,6 +193,8 @@ keep_notice(Stream, Notice) ->
     case {Notice, ssl2_socket_table:lookup(Stream)} of
         {#{ticket := Ticket}, {ok, #{ticket_sink := Sink}}} ->
             ssl2_tls_resume:keep_ticket(Sink, Ticket);
+        {#{key_line := _}, {ok, #{keylog := Lines}}} when length(Lines) >= ?MAX_KEY_LINES ->
+            ok;
         {#{key_line := Line}, {ok, Row}} ->
             ssl2_socket_table:update(Stream, #{keylog => maps:get(keylog, Row, []) ++ [ssl2_secret:hide(Line)]});
         _ ->

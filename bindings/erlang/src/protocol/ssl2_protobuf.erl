@@ -53,7 +53,8 @@ field(Number, bytes, Value) -> [varint(Number bsl 3 bor ?DELIMITED), varint(ioli
 varint(N) when N < 128 -> N;
 varint(N) -> [N band 127 bor 128, varint(N bsr 7)].
 
-read_varint(<<0:1, Bits:7, Rest/binary>>, Shift, Sum) -> {Bits bsl Shift bor Sum, Rest};
+read_varint(<<0:1, Bits:7, Rest/binary>>, Shift, Sum) when Shift < 63; Bits < 2 ->
+    {Bits bsl Shift bor Sum, Rest};
 read_varint(<<1:1, Bits:7, Rest/binary>>, Shift, Sum) when Shift < 63 ->
     read_varint(Rest, Shift + 7, Bits bsl Shift bor Sum).
 
