@@ -50,6 +50,12 @@ bool Link::flush() {
     Batch& batch = outgoing_.front();
     const ssize_t sent = send_with_descriptors(fd(), std::span(batch.bytes).subspan(batch.sent), batch.fds);
     if (sent < 0 && would_block()) return false;
+    // Descriptors that other peers leave unread count against this user. Receivers cope with a frame that lacks its
+    // own.
+    if (sent < 0 && errno == ETOOMANYREFS && !batch.fds.empty()) {
+      batch.fds.clear();
+      continue;
+    }
     if (sent < 0) {
       // Frames are lost, so the link is of no more use. Both sides learn that by reading.
       ::shutdown(fd(), SHUT_RDWR);

@@ -18,7 +18,7 @@ inline constexpr std::size_t kMaxEventBytes = std::size_t{2} << 20U;
 
 struct Frame {
   std::string payload;
-  std::vector<Fd> fds;  // Fewer than were sent if this process is out of descriptors.
+  std::vector<Fd> fds;  // Fewer than were sent if this process is out of descriptors, or too many are in transit.
 };
 
 // Frames over a Unix stream socket. A frame is one byte that counts its descriptors, a 24-bit big-endian length and the

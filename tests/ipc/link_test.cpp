@@ -4,8 +4,10 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 
@@ -110,6 +112,21 @@ TEST_F(Links, DescriptorsCannotPileUpBehindAnUnfinishedFrame) {
   for (int count = 0; count < 10; ++count) send_raw("x", 4);
   EXPECT_TRUE(deliver().empty());
   EXPECT_TRUE(receiver.ended());
+}
+
+// The kernel lets a user other than root have only as many descriptors in transit as a process may have open.
+TEST_F(Links, TooManyDescriptorsInTransitCostNoFrame) {
+  const auto flood = [this] {
+    const rlimit few{64, 64};
+    if (::setrlimit(RLIMIT_NOFILE, &few) != 0 || (::geteuid() == 0 && ::setuid(54323) != 0)) return 2;
+    for (int count = 0; count < 40; ++count) {
+      sender.queue("x", fresh_descriptors(4));
+      sender.flush();
+    }
+    const std::vector<Frame> frames = deliver();
+    return frames.size() == 40 && !receiver.ended() ? 0 : 1;
+  };
+  EXPECT_EXIT(::_exit(flood()), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(Links, FramesForADeadPeerAreDropped) {
