@@ -169,7 +169,10 @@ void WorkerPool::reap() {
 void WorkerPool::on_exit(const Worker& worker, int wait_status) {
   const std::string what = name(worker) + " " + describe_exit(wait_status);
   if (worker.state == State::kCandidate) return abort_replacement("new " + what);
-  if (worker.state == State::kDraining) return wait_status == 0 ? log::info(what) : log::warning(what);
+  if (worker.state == State::kDraining) {
+    if (wait_status != 0 && worker.is_ready) ++deaths_;
+    return wait_status == 0 ? log::info(what) : log::warning(what);
+  }
   ++deaths_;
   if (worker.age() >= kYoung) delay_ = {};
   top_up_later();

@@ -8,9 +8,10 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [worker_dies, accepts_outlive_every_worker, replacement_backs_off, stopped_worker_is_replaced,
-     paused_engine_loses_nothing, engine_dies, embedded_engine_dies, path_is_taken, vm_starts_first, client_is_too_new,
-     engine_is_too_new, application_restarts, modules_are_reloaded, modules_are_unloaded].
+    [worker_dies, accepts_outlive_every_worker, replacement_backs_off, draining_worker_dies,
+     stopped_worker_is_replaced, paused_engine_loses_nothing, engine_dies, embedded_engine_dies, path_is_taken,
+     vm_starts_first, client_is_too_new, engine_is_too_new, application_restarts, modules_are_reloaded,
+     modules_are_unloaded].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -62,6 +63,17 @@ replacement_backs_off(_) ->
         list_to_integer(Text)
     end,
     lists:foldl(Kill, 0, [1, 2, 3]).
+
+%% A worker that dies while it drains has lost connections too, so it counts as a death. It needs no replacement.
+draining_worker_dies(Config) ->
+    Engine = test_host:start("workers = 1\n"),
+    {_, Port} = serve(test_host:vm(Engine), Config),
+    _Held = test_service:connect(Port),
+    [Old] = test_engine:workers(Engine),
+    {0, _} = test_engine:ctl(Engine, ["upgrade"]),
+    test_os:signal(Old, "KILL"),
+    await_metric(Engine, "ssl2_worker_deaths_total", 1),
+    ?assertMatch([_], test_engine:workers(Engine)).
 
 %% A worker that stops answering is killed, and the accepts that it held are served. The other is left alone.
 stopped_worker_is_replaced(Config) ->
