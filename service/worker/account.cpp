@@ -43,9 +43,10 @@ Account::Account(const proto::AddClient& client, const ipc::Fd& ledger, shm::Geo
   segment_ = shm::Segment::create(geometry_);
 }
 
-void Account::check_room_for_connection() const {
-  static_cast<void>(charge_connection());
+ledger::Charge Account::charge_connection() const {
+  ledger::Charge charge = row_.charge_connection();
   if (is_short_of_descriptors(segment_)) throw Failure(posix_error(EMFILE, "the engine's worker is full"));
+  return charge;
 }
 
 ledger::Charge Account::charge_configuration(const std::string& encoded) const {

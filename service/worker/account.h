@@ -20,8 +20,7 @@ class Account {
   [[nodiscard]] const ipc::Fd& segment() const { return segment_; }
 
   // These throw Failure: past a quota, or if one more connection would leave the worker short of descriptors.
-  void check_room_for_connection() const;
-  [[nodiscard]] ledger::Charge charge_connection() const { return row_.charge_connection(); }
+  [[nodiscard]] ledger::Charge charge_connection() const;
   [[nodiscard]] ledger::Charge charge_configuration(const std::string& encoded) const;
 
   // Resets the counters. Of the holdings, it does not know the configurations.

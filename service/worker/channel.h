@@ -70,8 +70,8 @@ class Channel final : private StreamHost, private Acceptor {
   void schedule(Handle handle) override { streams_.schedule(slot_of(handle)); }
   void remove(Handle handle) override;
 
-  void check_admission() override;
-  void accepted(RequestId id, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) override;
+  ledger::Charge admit() override;
+  void accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) override;
   void accept_failed(RequestId id, const proto::Error& error) override;
 
   // channel.cpp
@@ -93,7 +93,7 @@ class Channel final : private StreamHost, private Acceptor {
   void accept(RequestId id, ListenerId listener);
   void adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds);
   void open_codec(RequestId id);
-  Handle open(RequestId id, std::shared_ptr<Carrier> carrier, Handle carrier_handle = {});
+  Handle open(RequestId id, ledger::Charge charge, std::shared_ptr<Carrier> carrier, Handle carrier_handle = {});
   Handle reserve_slot();
   void close(RequestId id, const proto::Close& request);
   bool give_back(Handle handle);

@@ -28,10 +28,10 @@ class WireTurn {
 }  // namespace
 
 Connection::Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier,
-                       Account& account)
+                       Account& account, ledger::Charge charge)
     : host_(host),
       handle_(handle),
-      meter_(account),
+      meter_(account, std::move(charge)),
       wire_(buffers, std::move(carrier)),
       sender_(host.endpoint(), slot_of(handle)),
       receiver_(std::in_place, host.endpoint(), slot_of(handle)) {

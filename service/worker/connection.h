@@ -20,8 +20,8 @@ class Connection final : public Stream, private tls::SessionHost {
   // How long a closed connection may deliver nothing before the rest is dropped.
   static constexpr std::chrono::seconds kStallLimit{30};
 
-  Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier,
-             Account& account);
+  Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier, Account& account,
+             ledger::Charge charge);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() override;

@@ -59,10 +59,10 @@ void Listener::serve() {
 bool Listener::serve_first() {
   const Waiter waiter = waiters_.front();
   try {
-    waiter.acceptor->check_admission();
+    ledger::Charge charge = waiter.acceptor->admit();
     ipc::Fd socket = next_connection();
     if (!socket) return false;
-    waiter.acceptor->accepted(waiter.id, std::move(socket), returns_in_);
+    waiter.acceptor->accepted(waiter.id, std::move(charge), std::move(socket), returns_in_);
   } catch (const std::exception& exception) {
     waiter.acceptor->accept_failed(waiter.id, error_from(exception));
   }

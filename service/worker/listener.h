@@ -8,6 +8,7 @@
 
 #include "ipc/fd.h"
 #include "service/io/loop.h"
+#include "service/ledger/ledger.h"
 #include "service/worker/return_queue.h"
 #include "service/worker/stream.h"
 
@@ -20,9 +21,10 @@ using ListenerId = std::uint64_t;
 class Acceptor {
  public:
   // Throws Failure if it cannot take a connection now; the connection then stays in the kernel's backlog.
-  virtual void check_admission() = 0;
+  // The charge holds its place in the quota, so that no other worker takes that while this one accepts.
+  virtual ledger::Charge admit() = 0;
   // `way_back` is null unless the listener is shared.
-  virtual void accepted(RequestId id, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) = 0;
+  virtual void accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) = 0;
   virtual void accept_failed(RequestId id, const proto::Error& error) = 0;
 
  protected:

@@ -25,7 +25,7 @@ std::string cause_of(const proto::Error& error) {
 
 }  // namespace
 
-Meter::Meter(Account& account) : account_(account), charge_(account.charge_connection()) {
+Meter::Meter(Account& account, ledger::Charge charge) : account_(account), charge_(std::move(charge)) {
   ++account_.connections_;
   account_.counters_.set_connections_opened(account_.counters_.connections_opened() + 1);
 }

@@ -11,8 +11,7 @@ namespace ssl2::worker {
 // One connection's part of its channel's account, which must outlive it.
 class Meter {
  public:
-  // Throws Failure past a quota.
-  explicit Meter(Account& account);
+  Meter(Account& account, ledger::Charge charge);
   Meter(const Meter&) = delete;
   Meter& operator=(const Meter&) = delete;
   ~Meter() { --account_.connections_; }

@@ -85,25 +85,26 @@ void Channel::answer_for_stream(const Request& request) {
   reply(id, std::move(event));
 }
 
-void Channel::check_admission() {
+ledger::Charge Channel::admit() {
   if (shared_.draining) throw Failure(proto::Error::DRAINING, "this worker is draining");
   // A codec takes two slots.
   if (streams_.free_slots() < connectors_.size() + 2) {
     throw Failure(proto::Error::QUOTA, "the channel has no free slot", "connections");
   }
-  account_.check_room_for_connection();
+  return account_.charge_connection();
 }
 
 void Channel::connect(RequestId id, const proto::Connect& request) {
-  check_admission();
-  ledger::Charge attempt = account_.charge_connection();
+  ledger::Charge charge = admit();
   const auto entry = connectors_.emplace(connectors_.end());
-  const auto done = [this, id, entry, attempt](ipc::Fd socket, const proto::Error& error) mutable {
-    attempt.reset();
+  const auto done = [this, id, entry, charge](ipc::Fd socket, const proto::Error& error) mutable {
     connectors_.erase(entry);
-    if (!socket) return refuse(id, error);
+    if (!socket) {
+      charge.reset();  // Before the client can try again on another worker.
+      return refuse(id, error);
+    }
     try {
-      open(id, std::make_shared<SocketCarrier>(loop(), std::move(socket)));
+      open(id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(socket)));
     } catch (const std::exception& exception) {
       refuse(id, error_from(exception));
     }
@@ -132,8 +133,8 @@ void Channel::accept(RequestId id, ListenerId listener) {
   shared_.listeners.at(listener).accept(client_, *this, id);
 }
 
-void Channel::accepted(RequestId id, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) {
-  const Handle handle = open(id, std::make_shared<SocketCarrier>(loop(), std::move(socket)));
+void Channel::accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) {
+  const Handle handle = open(id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(socket)));
   if (way_back) ways_back_[handle] = std::move(way_back);
   --waiting_accepts_;
 }
@@ -144,22 +145,22 @@ void Channel::accept_failed(RequestId id, const proto::Error& error) {
 }
 
 void Channel::adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds) {
-  check_admission();
+  ledger::Charge charge = admit();
   if (fds.empty()) throw Failure(posix_error(EMFILE, "the descriptor did not reach the engine"));
   check_adoptable(fds.front().get());
   net::set_options(fds.front().get(), request.options());
-  open(id, std::make_shared<SocketCarrier>(loop(), std::move(fds.front())));
+  open(id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(fds.front())));
 }
 
 void Channel::open_codec(RequestId id) {
-  check_admission();
+  ledger::Charge charge = admit();
   const Handle handle = reserve_slot();
   const auto carrier = std::make_shared<RingCarrier>(static_cast<StreamHost&>(*this), handle);
   streams_.place(handle, carrier);
-  open(id, carrier, handle);
+  open(id, std::move(charge), carrier, handle);
 }
 
-Handle Channel::open(RequestId id, std::shared_ptr<Carrier> carrier, Handle carrier_handle) {
+Handle Channel::open(RequestId id, ledger::Charge charge, std::shared_ptr<Carrier> carrier, Handle carrier_handle) {
   proto::Event event;
   proto::Opened& opened = *event.mutable_opened();
   *opened.mutable_local() = net::local_address(carrier->socket());
@@ -167,7 +168,7 @@ Handle Channel::open(RequestId id, std::shared_ptr<Carrier> carrier, Handle carr
   const Handle handle = reserve_slot();
   try {
     streams_.place(handle, std::make_shared<Connection>(static_cast<StreamHost&>(*this), handle, shared_.buffers,
-                                                        std::move(carrier), account_));
+                                                        std::move(carrier), account_, std::move(charge)));
   } catch (...) {
     streams_.remove(handle);
     if (carrier_handle != Handle{}) streams_.remove(carrier_handle);

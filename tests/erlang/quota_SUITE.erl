@@ -8,8 +8,9 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [connections, accepts_wait_in_the_backlog, listeners, tls_configurations, memory, vms, dead_worker_is_not_charged,
-     descriptor_limit_is_raised, worker_out_of_descriptors, supervisor_out_of_descriptors].
+    [connections, accepts_wait_in_the_backlog, workers_race_for_the_last_place, listeners, tls_configurations, memory,
+     vms, dead_worker_is_not_charged, descriptor_limit_is_raised, worker_out_of_descriptors,
+     supervisor_out_of_descriptors].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -44,6 +45,22 @@ accepts_wait_in_the_backlog(Config) ->
     ok = ssl2:close(First),
     Accepted = test_wait:until(fun() -> {ok, Socket} = ssl2:accept(Listener, bound()), Socket end),
     ?assertEqual(inet:sockname(Second), ssl2:peername(Accepted)).
+
+%% Workers that all see room for one more connection do not each take one from the backlog, and drop all but one.
+workers_race_for_the_last_place(Config) ->
+    attached(["workers = 4\n", own_rule("connections = 1")]),
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    [{ok, _} = gen_tcp:connect(?LOOPBACK, Port, []) || _ <- lists:seq(1, 600)],
+    Count = counters:new(1, []),
+    Accept = fun Again() ->
+        case ssl2:accept(Listener) of
+            {ok, Socket} -> counters:add(Count, 1, 1), ssl2:close(Socket), Again();
+            {error, {quota, _}} -> Again();
+            {error, closed} -> ok
+        end
+    end,
+    [spawn_link(Accept) || _ <- lists:seq(1, 8)],
+    test_wait:equal(600, fun() -> counters:get(Count, 1) end).
 
 %% A listener past the quota is refused until another has closed.
 listeners(Config) ->
