@@ -151,7 +151,8 @@ floods(Config) ->
         {Result, test_engine:footprint(total, []) - Before < 32 * ?MiB}
     end),
     establish(Channel, 0),
-    Flooders = [spawn_link(fun Flood() -> Once(), Flood() end)
+    End = ssl2_deadline:new(3000),
+    Flooders = [spawn_link(fun Flood() -> Once(), ssl2_deadline:left(End) > 0 andalso Flood() end)
                 || Once <- [fun() -> test_link:send_bytes(Link, Notices, []) end,
                             fun() -> test_link:send_bytes(Supervisor, News(#{id => 99}), []) end,
                             fun() -> test_segment:notify(Mapping, 0) end]],

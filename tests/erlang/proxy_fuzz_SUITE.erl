@@ -12,7 +12,7 @@ init_per_suite(Config) -> test_libraries:with([ranch], fun() -> test_pair:start(
 end_per_suite(_) -> test_pair:stop().
 
 %% Where a header ends never depends on how its bytes arrive. One in fifty also crosses a socket in pieces: the call
-%% returns what Ranch makes of the whole, or an error, and leaves exactly the bytes that follow for the handshake.
+%% returns what Ranch makes of the header, or an error, and leaves exactly the bytes that follow for the handshake.
 mutated_headers(Config) ->
     rand:seed(exsss, setting("SSL2_FUZZ_SEED", 1)),
     Deadline = ssl2_deadline:new(1000 * setting("SSL2_FUZZ_SECONDS", 0)),
@@ -50,8 +50,9 @@ check_socket({Listener, Port}, Input) ->
     Split = ssl2_proxy_header:split(Input),
     Split == more andalso test_carrier:reset(Tcp),
     Outcome = case {test_wait:await(Reader), Split} of
-        {{ok, Info}, {ok, _, Rest}} ->
-            ?assertEqual({ok, Info, Rest}, ranch_proxy_header:parse(Input), Input),
+        {{ok, Info}, {ok, Header, Rest}} ->
+            %% Ranch's parser can read past the header, so it must not be shown what follows.
+            ?assertMatch({ok, Info, _}, ranch_proxy_header:parse(Header), Input),
             ?assertEqual(Rest, plain(Socket, byte_size(Rest)), Input),
             ok;
         {{error, protocol_error, Why}, _} when is_atom(Why), Split /= more ->
