@@ -47,6 +47,8 @@ struct RingState {
   std::atomic<std::uint32_t> wants_data;
   // Raised by this lane's side while the slot is in its ready queue; lowered by the side that takes it out.
   std::atomic<std::uint32_t> queued;
+  // Raised by a client for as long as it may touch this ring. The engine does not reuse the slot meanwhile.
+  std::atomic<std::uint32_t> held;
 
   // Written by the consumer.
   alignas(kCacheLine) std::atomic<Position> consumed;

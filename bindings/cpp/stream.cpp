@@ -12,6 +12,13 @@ shm::Slot slot_of(const shm::Endpoint& channel, std::uint64_t handle) {
   return shm::Slot{index};
 }
 
+Outgoing::Outgoing(std::shared_ptr<shm::Endpoint> channel, shm::Slot slot)
+    : channel_(std::move(channel)), slot_(slot), ring_(*channel_, slot) {
+  channel_->own.ring(slot_).held = 1;
+}
+
+Outgoing::~Outgoing() { channel_->own.ring(slot_).held = 0; }
+
 void Outgoing::flush() {
   ring_.publish();
   channel_->ready_out.wake_reader();

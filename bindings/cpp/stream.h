@@ -19,11 +19,14 @@ shm::Slot slot_of(const shm::Endpoint& channel, std::uint64_t handle);
 // The two halves of a connection. Each takes one thread at a time, never blocks, and may throw shm::Violation.
 // When an await returns true, the slot will appear in the channel's ready queue.
 
-// Keep it until the engine has answered Close: it holds the storage that the engine reads.
+// Keep it until the engine has answered Close: it holds the storage that the engine reads. The slot is not reused
+// while it lives, so it is safe to use even if that answer is already on its way.
 class Outgoing {
  public:
-  Outgoing(std::shared_ptr<shm::Endpoint> channel, shm::Slot slot)
-      : channel_(std::move(channel)), ring_(*channel_, slot) {}
+  Outgoing(std::shared_ptr<shm::Endpoint> channel, shm::Slot slot);
+  Outgoing(const Outgoing&) = delete;
+  Outgoing& operator=(const Outgoing&) = delete;
+  ~Outgoing();
 
   // Takes what fits. The engine sees it after flush(). `following` bytes are about to be written too.
   std::size_t write(std::span<const std::byte> bytes, std::size_t following = 0) {
@@ -38,6 +41,7 @@ class Outgoing {
 
  private:
   std::shared_ptr<shm::Endpoint> channel_;
+  shm::Slot slot_;
   shm::RingWriter ring_;
 };
 

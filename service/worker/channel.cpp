@@ -37,7 +37,7 @@ Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control
       client_(client.client()),
       account_(std::move(account)),
       endpoint_(shm::Side::engine, account_.segment(), account_.geometry(), std::move(doorbell.first)),
-      streams_(account_.geometry().slots),
+      streams_(endpoint_.other),
       configs_(account_, shared.keyring),
       peer_(
           std::in_place, shared.loop, std::move(control),

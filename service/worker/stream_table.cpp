@@ -2,6 +2,15 @@
 
 namespace ssl2::worker {
 
+std::size_t StreamTable::free_slots() {
+  std::erase_if(vacated_, [this](std::uint32_t index) {
+    if (client_.ring(shm::Slot{index}).held != 0) return false;
+    free_.push_back(index);
+    return true;
+  });
+  return client_.geometry().slots - entries_.size() + free_.size();
+}
+
 Handle StreamTable::reserve() {
   if (free_.empty()) {
     free_.push_back(static_cast<std::uint32_t>(entries_.size()));
@@ -21,7 +30,7 @@ void StreamTable::place(Handle handle, std::shared_ptr<Stream> stream) {
 void StreamTable::remove(Handle handle) {
   const std::uint32_t index = index_of(slot_of(handle));
   removed_.push_back(std::exchange(entries_.at(index).stream, nullptr));
-  free_.push_back(index);
+  vacated_.push_back(index);
 }
 
 Handle StreamTable::handle_at(std::uint32_t index) const {

@@ -12,12 +12,13 @@ namespace ssl2::worker {
 // A channel's slots, their occupants, and the lines in which those wait for a turn.
 class StreamTable {
  public:
-  explicit StreamTable(std::uint32_t slots) : capacity_(slots) {}
+  explicit StreamTable(const shm::Lane& client) : client_(client) {}
 
-  [[nodiscard]] std::size_t size() const { return entries_.size() - free_.size(); }
+  [[nodiscard]] std::size_t size() const { return entries_.size() - free_.size() - vacated_.size(); }
   // No slot from this one on has ever been used.
   [[nodiscard]] std::size_t slots_end() const { return entries_.size(); }
-  [[nodiscard]] std::size_t free_slots() const { return capacity_ - size(); }
+  // Also takes back the slots that the client has let go of.
+  [[nodiscard]] std::size_t free_slots();
 
   // Needs a free slot. Follow with place(), or with remove() if the occupant cannot be made.
   Handle reserve();
@@ -49,9 +50,10 @@ class StreamTable {
   }
   std::deque<shm::Slot>& line(Weight weight) { return lines_.at(static_cast<std::size_t>(weight)); }
 
-  std::uint32_t capacity_;
+  shm::Lane client_;
   std::vector<Entry> entries_;
   std::vector<std::uint32_t> free_;
+  std::vector<std::uint32_t> vacated_;  // Without an occupant, but the client may not know that yet.
   std::vector<std::shared_ptr<Stream>> removed_;
   std::array<std::deque<shm::Slot>, 3> lines_;
 };
