@@ -8,8 +8,8 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [slow_once_reader, slow_reader_after_close, slow_reader_after_owner_exit, passive_until_asked,
-     refused_after_connect, stopped_engine, killed_workers, killed_supervisor].
+    [slow_once_reader, busy_mailbox, slow_reader_after_close, slow_reader_after_owner_exit, passive_until_asked,
+     refused_after_connect, slot_is_not_reused_early, stopped_engine, killed_workers, killed_supervisor].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -25,6 +25,23 @@ slow_once_reader(Config) ->
          ok = await(Sender),
          ?assertEqual([], messages())
      end || Module <- [ssl, ssl2]].
+
+%% A contended `off_heap' mailbox gets a buffer for each sender. Packets, which the owner's own setopts and the
+%% dispatcher both deliver, still come in order and before the closed message. Which buffer is read first varies.
+busy_mailbox(Config) ->
+    Numbers = lists:seq(1, 20000),
+    _ = erts_debug:set_internal_state(available_internal_state, true),
+    Read = fun() ->
+        process_flag(message_queue_data, off_heap),
+        _ = erts_debug:set_internal_state(proc_sig_buffers, true),
+        {Ours, Peer} = test_pair:connect(Config, #{client_options => [{packet, 1}]}),
+        ok = ssl2:send(Peer, <<<<4, N:32>> || N <- Numbers>>),
+        ok = ssl2:close(Peer),
+        self() ! {ssl2_passive, Ours},
+        read_in_batches(Ours)
+    end,
+    [?assert(Numbers == await(async(Read))) || _ <- lists:seq(1, 12)],
+    _ = erts_debug:set_internal_state(available_internal_state, false).
 
 %% 4 MiB sent to a slow reader all arrive after close.
 slow_reader_after_close(Config) ->
@@ -61,6 +78,33 @@ refused_after_connect(Config) ->
                       [message(), message()])
      end || Module <- [ssl, ssl2]].
 
+%% The engine ends a connection and accepts another before the VM has heard of either. The VM's sweep of the old ring
+%% must not meet the new connection's cursors there.
+slot_is_not_reused_early(Config) ->
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    {Ours, Peer, Tcp} = test_carrier:connect(Config, []),
+    {ok, #{channel := Dispatcher}} = ssl2_socket:info(Ours),
+    Workers = length(test_engine:workers(embedded)),
+    Acceptors = [async(fun() -> ssl2:accept(Listener) end) || _ <- lists:seq(1, Workers)],
+    lists:foreach(fun test_wait:blocked/1, Acceptors),
+    {ok, _} = ssl2:sockname(Listener),
+    ok = ssl2:setopts(Ours, [{linger, {true, 0}}]),
+    [test_stream:ping({ssl2, Ours}, {ssl, Peer}) || _ <- [1, 2]],
+    test_engine:frozen(embedded, fun() ->
+        ok = ssl2:close(Ours),
+        ok = sys:suspend(Dispatcher),
+        [Dispatcher ! sweep || _ <- [1, 2]]
+    end),
+    test_wait:equal(undefined, fun() -> erlang:port_info(Tcp) end),
+    Opened = fun() -> map_get(connections_opened, ssl2:stats()) end,
+    Before = Opened(),
+    [test_carrier:dial(Port) || _ <- Acceptors],
+    test_wait:equal(Before + Workers, Opened),
+    ok = sys:resume(Dispatcher),
+    [?assertMatch({ok, _}, await(Acceptor)) || Acceptor <- Acceptors],
+    _ = sys:get_state(Dispatcher),
+    ?assert(is_process_alive(Dispatcher)).
+
 %% With the engine stopped, calls time out; once it continues no byte is missing and no late reply comes.
 stopped_engine(Config) ->
     {Ours, Peer} = test_pair:connect(Config, #{server => ssl}),
@@ -93,6 +137,13 @@ read_once_by_once(Socket) ->
     timer:sleep(5),
     case message() of
         {ssl2, Socket, Part} -> [Part | read_once_by_once(Socket)];
+        {ssl2_closed, Socket} -> []
+    end.
+
+read_in_batches(Socket) ->
+    receive
+        {ssl2, Socket, <<N:32>>} -> [N | read_in_batches(Socket)];
+        {ssl2_passive, Socket} -> _ = ssl2:setopts(Socket, [{active, 1000}]), erlang:yield(), read_in_batches(Socket);
         {ssl2_closed, Socket} -> []
     end.
 

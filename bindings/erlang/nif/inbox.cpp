@@ -35,7 +35,7 @@ bool Inbox::set_active(Env env, Term value) {
   const std::int64_t count = std::int64_t{std::max(active_, 0)} + change;
   if (count > kMaxActiveCount) return false;
   active_ = static_cast<int>(std::max<std::int64_t>(count, 0));
-  if (active_ == 0) send(env, owner_, enif_make_tuple2(env, face_.passive, socket_term(env)));
+  if (active_ == 0) send_in_order(owner_, enif_make_tuple2(env, face_.passive, socket_term(env)));
   return true;
 }
 
@@ -166,19 +166,19 @@ Term Inbox::commit(Env env, std::uint64_t mark, bool as_message, Term verdict) {
 
 void Inbox::send_packet(Env env, Term packet) {
   const Term socket = socket_term(env);
-  send(env, owner_, enif_make_tuple3(env, face_.data, socket, packet));
+  send_in_order(owner_, enif_make_tuple3(env, face_.data, socket, packet));
   if (active_ == kOnce) {
     active_ = 0;
   } else if (active_ > 0 && --active_ == 0) {
-    send(env, owner_, enif_make_tuple2(env, face_.passive, socket));
+    send_in_order(owner_, enif_make_tuple2(env, face_.passive, socket));
   }
 }
 
 void Inbox::send_end(Env env, Term reason) {
   const Term socket = socket_term(env);
   const bool is_error = reason != atoms.closed;
-  if (is_error) send(env, owner_, enif_make_tuple3(env, face_.error, socket, face_.shown(env, reason)));
-  if (!is_error || !face_.errs_like_ssl) send(env, owner_, enif_make_tuple2(env, face_.closed, socket));
+  if (is_error) send_in_order(owner_, enif_make_tuple3(env, face_.error, socket, face_.shown(env, reason)));
+  if (!is_error || !face_.errs_like_ssl) send_in_order(owner_, enif_make_tuple2(env, face_.closed, socket));
   active_ = 0;
 }
 

@@ -9,7 +9,7 @@
 namespace ssl2::nif {
 
 // A socket's receiving half: who gets its packets, and when. Its mutex makes all of the VM's schedulers one consumer,
-// and messages are sent under it, so they are in order whichever process happens to deliver them.
+// and messages are sent under it, as from one sender, so they are in order whichever process happens to deliver them.
 class Inbox {
  public:
   struct Outcome {

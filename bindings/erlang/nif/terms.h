@@ -86,6 +86,10 @@ inline std::span<std::byte> new_binary(Env env, std::size_t size, Term& term) {
 // The message must be a term of `env`, which is the calling process's or a callback's.
 inline void send(Env env, const ErlNifPid& to, Term message) { enif_send(env, &to, nullptr, message); }
 
+// The VM keeps order only among one sender's messages, and a busy mailbox that is `off_heap' does reorder the rest.
+// Without an environment, a message has the same sender whichever process the call runs in.
+inline void send_in_order(const ErlNifPid& to, Term message) { enif_send(nullptr, &to, nullptr, message); }
+
 // An environment whose terms outlive the call.
 struct FreeEnv {
   void operator()(Env env) const { enif_free_env(env); }
