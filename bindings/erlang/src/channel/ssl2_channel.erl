@@ -18,7 +18,7 @@ start_link(Parent, Fd) ->
 %% The request's `config', if it has one, is an encoded TlsConfig.
 -spec call(pid(), map(), ssl2_deadline:t()) -> result().
 call(Channel, Request, Deadline) ->
-    await(Channel, request(Channel, Request, #{}), Deadline).
+    reply(request(Channel, Request, #{}), Deadline).
 
 %% The answer is `{Ref, result()}', or a 'DOWN' message for Ref.
 -spec request(pid(), map(), extra()) -> reference().
@@ -28,8 +28,14 @@ request(Channel, Request, Extra) ->
     Channel ! {request, {self(), Ref}, Body, maps:merge(Extra, maps:with([config], Request))},
     Ref.
 
+%% For a request that opens a socket. Giving up may cost the dispatcher a search of all its sockets.
 -spec await(pid(), reference(), ssl2_deadline:t()) -> result().
 await(Channel, Ref, Deadline) ->
+    Result = reply(Ref, Deadline),
+    _ = [Channel ! {abandon, Ref} || Result =:= {error, timeout}],
+    Result.
+
+reply(Ref, Deadline) ->
     receive
         {Ref, Result} -> Result;
         {'DOWN', Ref, process, _, _} -> {error, closed}
@@ -37,9 +43,7 @@ await(Channel, Ref, Deadline) ->
         demonitor(Ref, [flush]),
         receive
             {Ref, Result} -> Result
-        after 0 ->
-            Channel ! {abandon, Ref},
-            {error, timeout}
+        after 0 -> {error, timeout}
         end
     end.
 
