@@ -10,7 +10,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [one_process_carries_both, byte_by_byte, with_ssl_over_tcp, active_halves, refused_server, damaged_record,
-     carrier_ends, bad_options, owner_exit_frees_both_halves].
+     carrier_ends, manual_tickets, bad_options, owner_exit_frees_both_halves].
 
 init_per_suite(Config) -> test_pair:start(Config).
 
@@ -91,6 +91,17 @@ carrier_ends(Config) ->
     ok = ssl2_codec:end_ciphertext(Server),
     ?assertEqual({error, closed}, ssl2_codec:await_handshake(Server, ?WAIT)).
 
+%% Under {session_tickets, manual} the tickets go to the process that made the codec, and resume.
+manual_tickets(Config) ->
+    Manual = [{session_tickets, manual} | trust(Config)],
+    {Client, Server} = established(Config, Manual),
+    spawn_link(fun() -> carry(Server, fun(Bytes) -> ssl2_codec:push_ciphertext(Client, Bytes) end) end),
+    ok = ssl2_codec:push_plaintext(Server, "hello"),
+    {ssl2, session_ticket, Ticket} = test_wait:message(),
+    {Resumed, _} = established(Config, [{use_ticket, [Ticket]} | Manual]),
+    ?assertEqual({ok, [{session_resumption, true}]},
+                 ssl2:connection_information(ssl2_codec:plain(Resumed), [session_resumption])).
+
 %% Options are checked at once, and those that need a socket are refused.
 bad_options(_) ->
     [?assertEqual({error, {options, Bad}}, ssl2_codec:client(undefined, [Bad])) || Bad <- [{depth, deep}, {packet, 3}]],
@@ -111,8 +122,9 @@ open(Config, ClientOptions) ->
     {ok, Server} = ssl2_codec:server(test_certs:identity(proplists:get_value(server, Config))),
     {Client, Server}.
 
-established(Config) ->
-    {Client, Server} = open(Config, trust(Config)),
+established(Config) -> established(Config, trust(Config)).
+established(Config, ClientOptions) ->
+    {Client, Server} = open(Config, ClientOptions),
     [test_wait:equal(ok, fun() ->
          [ssl2_codec:push_ciphertext(To, Bytes)
           || {From, To} <- [{Client, Server}, {Server, Client}], {ok, Bytes} <- [ssl2_codec:pull_ciphertext(From, 0)]],

@@ -107,6 +107,7 @@ needs_socket(Option) ->
 
 %% The result is kept with the ciphertext half, since a failure closes the other.
 run({ok, Plain, Carrier}, Shake) ->
+    _ = ssl2_socket:update(Plain, #{caller => self()}),
     Pid = proc_lib:spawn(fun() -> ssl2_socket:update(Carrier, #{handshake => Shake(Plain)}) end),
     {ok, #codec{plain = Plain, carrier = Carrier, handshake = Pid}};
 run({error, _} = Error, _) ->

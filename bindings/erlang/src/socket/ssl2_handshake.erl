@@ -2,7 +2,7 @@
 %% Drives a handshake from the calling process, which therefore also runs the user's funs while the engine pauses.
 %%
 %% It keeps these in the socket's row: `paused' (a handshake that waits for the user), `session' (see ssl2_session),
-%% `ticket_sink' and `keylog'.
+%% `ticket_sink' and `keylog'. A process that shakes hands on another's behalf names it there as `caller'.
 -module(ssl2_handshake).
 
 -export([client/4, server/2, server/3, continue/3, cancel/1]).
@@ -90,7 +90,7 @@ host(#{host := Host}, _) -> Host.
 start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->
     Options = ssl2_tls:options(Tls),
     warn_if_unverified(Options),
-    Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), Tls),
+    Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), maps:get(caller, Row, self()), Tls),
     lists:foreach(fun(Sink) -> ssl2_socket:update(Socket, #{ticket_sink => Sink}) end, Sinks),
     start(Parameters#{session => ssl2_tls_resume:offer(Key, Options)}, Row, Handshake).
 

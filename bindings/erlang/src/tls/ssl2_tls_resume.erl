@@ -3,7 +3,7 @@
 %% engine refuses to offer one that was made under another trust policy or for another name.
 -module(ssl2_tls_resume).
 
--export([key/2, offer/2, ticket_sink/3, keep_ticket/2, keep_session/3]).
+-export([key/2, offer/2, ticket_sink/4, keep_ticket/2, keep_session/3]).
 
 -type key() :: tuple().
 -type sink() :: {cache, key()} | {send, pid(), ssl2 | ssl, string() | undefined}.
@@ -29,13 +29,13 @@ offer(Key, Options) ->
         [] -> iolist_to_binary(sessions(Key, Options))
     end.
 
-%% A list, which is empty if tickets are not wanted.
--spec ticket_sink(key(), binary(), ssl2_tls:t()) -> [sink()].
-ticket_sink(Key, ServerName, Tls) ->
+%% A list, which is empty if tickets are not wanted. Caller gets those of `manual'.
+-spec ticket_sink(key(), binary(), pid(), ssl2_tls:t()) -> [sink()].
+ticket_sink(Key, ServerName, Caller, Tls) ->
     case ssl2_tls:options(Tls) of
         #{session_tickets := auto} -> [{cache, Key}];
-        #{session_tickets := manual} when ServerName =:= <<>> -> [{send, self(), ssl2_tls:face(Tls), undefined}];
-        #{session_tickets := manual} -> [{send, self(), ssl2_tls:face(Tls), binary_to_list(ServerName)}];
+        #{session_tickets := manual} when ServerName =:= <<>> -> [{send, Caller, ssl2_tls:face(Tls), undefined}];
+        #{session_tickets := manual} -> [{send, Caller, ssl2_tls:face(Tls), binary_to_list(ServerName)}];
         _ -> []
     end.
 
