@@ -153,11 +153,14 @@ descriptor_leaves_the_vm(Config) ->
     test_wait:equal([], fun carriers/0),
     ?assertEqual([], test_wait:messages()).
 
-%% Another process cannot take the socket from its owner.
+%% Another process cannot take the socket from its owner, or change it by trying.
 only_the_owner_upgrades(Config) ->
-    {#{socket := Tcp}, _} = Pair = connected(Config, []),
-    ?assertEqual({error, not_owner}, test_wait:await(test_wait:async(fun() -> ssl2:connect(Tcp, [], ?WAIT) end))),
-    still_plain(Pair).
+    [begin
+         {#{socket := Tcp}, #{socket := Theirs}} = connected(Kind, Config, [list, {packet, line}, {active, true}]),
+         ?assertEqual({error, not_owner}, test_wait:await(test_wait:async(fun() -> ssl2:connect(Tcp, [], ?WAIT) end))),
+         ok = gen_tcp:send(Theirs, "plain\ntext"),
+         ?assertEqual({tcp, Tcp, "plain\n"}, test_wait:message())
+     end || Kind <- [port, inet_backend_socket]].
 
 %% An option error comes before anything is done to the socket.
 bad_options_leave_the_socket_alone(Config) ->
@@ -239,8 +242,12 @@ cb_info_listener(Config) ->
     ?assertEqual({ok, [{packet, 4}, {keepalive, true}]}, ssl2_compat:getopts(Listener, [packet, keepalive])),
     ?assertEqual({error, timeout}, ssl2_compat:transport_accept(Listener, 0)),
     ?assertEqual({error, enotconn}, ssl2_compat:peername(Listener)),
-    ok = ssl2_compat:controlling_process(Listener, spawn(fun() -> receive after 100 -> ok end end)),
-    ?assertEqual({error, closed}, ssl2_compat:transport_accept(Listener, ?WAIT)),
+    Owner = spawn(fun test_wait:message/0),
+    ok = ssl2_compat:controlling_process(Listener, Owner),
+    Acceptor = test_wait:async(fun() -> ssl2_compat:transport_accept(Listener, ?WAIT) end),
+    test_wait:blocked(Acceptor),
+    test_wait:kill(Owner),
+    ?assertEqual({error, closed}, test_wait:await(Acceptor)),
     test_wait:equal({error, closed}, fun() -> ssl2_compat:getopts(Listener, [packet]) end).
 
 %% A TLS option that is refused is not passed on to a transport, which might ignore it.

@@ -25,14 +25,21 @@
 %% The caller must own the transport, which is closed on any other failure.
 -spec open(ssl2_transport:t(), binary(), ssl2_options:t(), ssl2_deadline:t()) ->
     {ok, ssl2_socket:t()} | {error, term()}.
-open(Transport, Received, #{socket := ForKernel} = Options, Deadline) ->
+open(Transport, Received, Options, Deadline) ->
+    %% Giving it to its owner changes nothing, and is the one way to ask any transport who that is.
+    case ssl2_transport:call(Transport, controlling_process, [self()]) of
+        {error, not_owner} = Error -> Error;
+        _ -> open_own(Transport, Received, Options, Deadline)
+    end.
+
+open_own(Transport, Received, #{socket := ForKernel} = Options, Deadline) ->
     Result =
         case make_raw(Transport) =:= ok andalso ssl2_transport:ask(Transport, set_options, ForKernel) of
             {ok, _} -> start(open_halves(Options, Deadline), Transport, Received);
             {error, _} = Error -> Error;
             false -> {error, closed}
         end,
-    _ = element(1, Result) =:= ok orelse Result =:= {error, not_owner} orelse ssl2_transport:call(Transport, close, []),
+    _ = element(1, Result) =:= ok orelse ssl2_transport:call(Transport, close, []),
     Result.
 
 %% A plaintext and a ciphertext socket, before any handshake. The ciphertext's directions end separately.
