@@ -8,7 +8,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [off_by_default, bad_setting, restored_on_stop, restored_after_a_crash, same_exports_and_shape,
-     defaults_of_this_otp,
+     defaults_of_this_otp, bad_calls_hold_no_secrets,
      protocol_version_setting, earlier_sockets_carry_on, dtls_stays_with_otp, httpc_and_httpd, embedded_release,
      release_without_ssl, cowboy_and_curl, gun_and_cowboy, gun_through_a_proxy].
 
@@ -86,6 +86,16 @@ defaults_of_this_otp(Config) ->
     Original = Outcomes(),
     replace(),
     ?assertEqual(Original, Outcomes()).
+
+%% Options that are not a list are refused without showing in the stack trace.
+bad_calls_hold_no_secrets(_) ->
+    replace(),
+    Map = #{password => "sesame"},
+    [begin
+         {'EXIT', {function_clause, Stack}} = (catch apply(ssl, Function, Args)),
+         ?assertEqual(nomatch, string:find(io_lib:format("~p", [Stack]), "sesame"))
+     end || {Function, Args} <- [{listen, [0, Map]}, {connect, [{127, 0, 0, 1}, 1, Map]}, {connect, [no_socket, Map]},
+                                 {handshake, [no_socket, Map]}, {handshake, [no_socket, Map, 0]}]].
 
 %% The ssl application's protocol_version setting still binds.
 protocol_version_setting(Config) ->

@@ -114,16 +114,25 @@ errors_hold_no_secrets(Config) ->
                         [{certfile, Certfile}, {keyfile, Pem}], [{certfile, binary_to_list(Pem)}], [{cacerts, Pem}],
                         [[{password, ?PASSWORD}]], [{password, ?PASSWORD} | improper], #{password => ?PASSWORD}]].
 
-%% A call with a bad argument raises without its options in the stack trace.
+%% A call with a bad argument fails without its options in the error or the stack trace.
 bad_calls_hold_no_secrets(Config) ->
     Options = [{password, ?PASSWORD}],
+    Map = maps:from_list(Options),
+    {Socket, _Peer} = test_pair:connect(Config, #{client => ssl2}),
+    [assert_no_secret(?config(server, Config), print({error, {options, _}} = Result))
+     || Result <- [ssl2:listen(Options, 0), ssl2:connect(?LOOPBACK, Options, soon),
+                   ssl2_compat:listen(0, [binary | {password, ?PASSWORD}])]],
     [try Call() of
          Result -> error({no_exception, Result})
      catch
          error:Reason:Stack -> assert_no_secret(?config(server, Config), print({Reason, Stack}))
      end || Call <- [fun() -> ssl2:connect(?LOOPBACK, 1, Options, soon) end,
                      fun() -> ssl2:handshake(no_socket, Options, soon) end,
-                     fun() -> ssl2_compat:connect(no_socket, maps:from_list(Options)) end,
+                     fun() -> ssl2:handshake(Socket, Options) end,
+                     fun() -> ssl2:handshake_continue(Socket, Map) end,
+                     fun() -> ranch_ssl2:handshake(Socket, Map, 0) end,
+                     fun() -> ssl2_compat:handshake(Socket, Map) end,
+                     fun() -> ssl2_compat:connect(no_socket, Map) end,
                      fun() -> ssl2_compat:connect(?LOOPBACK, "1", Options) end,
                      fun() -> ssl2_compat:connect(?LOOPBACK, 1, Options, soon) end,
                      fun() -> ssl2_compat:listen("0", Options) end,

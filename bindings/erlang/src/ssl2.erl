@@ -83,7 +83,9 @@ handshake(Socket) ->
 handshake(Socket, Timeout) when ?is_socket(Socket), ?is_timeout(Timeout) ->
     ssl2_handshake:server(Socket, ssl2_deadline:new(Timeout));
 handshake(Listener, _) when ?is_listener(Listener) ->
-    {error, enotconn}.
+    {error, enotconn};
+handshake(_, _) ->
+    error(badarg).
 
 %% @doc Starts TLS as a server on a connected socket, as {@link connect/3} does as a client. On an accepted socket,
 %% adds the options to its listener's.
@@ -100,7 +102,7 @@ handshake_continue(Socket, Options) ->
 
 %% @doc Finishes a handshake that `{handshake, hello}' paused, with more TLS options.
 -spec handshake_continue(socket(), [option()], timeout()) -> ok | {paused, hello()} | {error, reason()}.
-handshake_continue(Socket, Options, Timeout) when ?is_socket(Socket), ?is_timeout(Timeout) ->
+handshake_continue(Socket, Options, Timeout) when ?is_socket(Socket), is_list(Options), ?is_timeout(Timeout) ->
     ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout));
 handshake_continue(_, _, _) ->
     error(badarg).

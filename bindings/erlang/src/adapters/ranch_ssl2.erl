@@ -91,7 +91,7 @@ handshake(Socket, Timeout) -> handshake(Socket, [], Timeout).
 %% @doc `Options' are added to the listener's. With `{handshake, hello}' the result holds the client's extensions,
 %% and {@link handshake_continue/3} or {@link handshake_cancel/1} must follow. A `gen_tcp' socket is upgraded.
 -spec handshake(socket() | gen_tcp:socket(), list(), timeout()) -> handshake_result().
-handshake(Socket, Options, Timeout) -> ssl2_upgrade:handshake(ssl2, Socket, Options, Timeout).
+handshake(Socket, Options, Timeout) -> ssl2:handshake(Socket, Options, Timeout).
 
 %% @equiv handshake_continue(Socket, [], Timeout)
 -spec handshake_continue(socket(), timeout()) -> handshake_result().
@@ -100,7 +100,7 @@ handshake_continue(Socket, Timeout) -> handshake_continue(Socket, [], Timeout).
 %% @doc As {@link ssl2:handshake_continue/3}, but returns the socket.
 -spec handshake_continue(socket(), list(), timeout()) -> handshake_result().
 handshake_continue(Socket, Options, Timeout) ->
-    ssl2_face:shaken(Socket, ssl2_handshake:continue(Socket, Options, ssl2_deadline:new(Timeout))).
+    ssl2_face:shaken(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
 
 %% @doc As {@link ssl2:handshake_cancel/1}.
 -spec handshake_cancel(socket()) -> ok.

@@ -12,9 +12,14 @@
 %% Who opens the socket, and the options without `cb_info'. `native' is the engine.
 -spec opener(term(), list()) -> {ok, ssl2_transport:callbacks(), list()} | {error, term()}.
 opener(Host, Options) ->
-    case {ssl2_transport:callbacks(Options), lists:any(fun needs_gen_tcp/1, [{ip, Host} | Options])} of
-        {{ok, native, Rest}, true} -> {ok, {gen_tcp, {tcp, tcp_closed, tcp_error}}, Rest};
-        {Result, _} -> Result
+    case ssl2_transport:callbacks(Options) of
+        {ok, native, Rest} = Native ->
+            case lists:any(fun needs_gen_tcp/1, [{ip, Host} | Rest]) of
+                true -> {ok, {gen_tcp, {tcp, tcp_closed, tcp_error}}, Rest};
+                false -> Native
+            end;
+        Other ->
+            Other
     end.
 
 needs_gen_tcp({Name, {local, _}}) -> Name =:= ip orelse Name =:= ifaddr;

@@ -93,8 +93,8 @@ handshake(Socket) -> handshake(Socket, infinity).
 
 %% @doc {@link handshake/3}, given only options or only a timeout.
 -spec handshake(term(), options() | timeout()) -> shaken().
-handshake(Socket, Options) when is_list(Options) -> handshake(Socket, Options, infinity);
-handshake(Socket, Timeout) -> ssl2_face:shaken(Socket, ssl2:handshake(Socket, Timeout)).
+handshake(Socket, Timeout) when ?is_timeout(Timeout) -> ssl2_face:shaken(Socket, ssl2:handshake(Socket, Timeout));
+handshake(Socket, Options) -> handshake(Socket, Options, infinity).
 
 %% @doc The server's handshake, on an accepted socket or as the upgrade of a connected one.
 -spec handshake(term(), options(), timeout()) -> shaken().

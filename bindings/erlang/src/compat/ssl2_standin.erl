@@ -58,8 +58,10 @@ listen(Port, Options) ->
 handshake(Socket) -> handshake(Socket, infinity).
 
 -spec handshake(term(), list() | timeout()) -> term().
-handshake(Socket, Options) when is_list(Options) -> handshake(Socket, Options, infinity);
-handshake(Socket, Timeout) -> (keeper(Socket)):handshake(Socket, Timeout).
+handshake(Socket, Timeout) when is_integer(Timeout); Timeout =:= infinity ->
+    (keeper(Socket)):handshake(Socket, Timeout);
+handshake(Socket, Options) ->
+    handshake(Socket, Options, infinity).
 
 -spec handshake(term(), list(), timeout()) -> term().
 handshake(Socket, Options, Timeout) ->
@@ -216,11 +218,14 @@ handle_options(Options, Role, Host) -> (otp()):handle_options(Options, Role, Hos
 -spec handle_trace(term(), term(), term()) -> term().
 handle_trace(Profile, Event, Stack) -> (otp()):handle_trace(Profile, Event, Stack).
 
-opener(Role, Options) ->
+opener(Role, Options) when length(Options) >= 0 ->
     case ssl2_replace:is_installed() andalso not is_for_otp(Options) of
         true -> {ssl2_compat, defaults(Role) ++ Options};
         false -> {otp(), Options}
-    end.
+    end;
+%% ssl2_compat refuses it without putting it in a stack trace.
+opener(_Role, NotAList) ->
+    {current(), NotAList}.
 
 is_for_otp(Options) ->
     lists:member({protocol, dtls}, Options) orelse lists:member({erl_dist, true}, Options).

@@ -10,7 +10,8 @@ connect(Face, Host, Port, Opts, Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
     case {normalise(Host), Port, ssl2_options:parse(Face, Opts)} of
         {error, _, _} -> {error, {options, {host, Host}}};
-        _ when not is_integer(Port); Port < 0; Port > 65535 -> {error, {options, {port, Port}}};
+        _ when not is_integer(Port); Port < 0; Port > 65535 ->
+            {error, {options, {port, ssl2_tls_options:shown(port, Port)}}};
         {Name, _, {ok, Options}} -> prepare(#{host => Name, port => Port}, Options, Deadline);
         {_, _, {error, _} = Error} -> Error
     end.

@@ -15,7 +15,7 @@ listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
         {error, _} = Error -> Error
     end;
 listen(_, Port, _) ->
-    {error, {options, {port, Port}}}.
+    {error, {options, {port, ssl2_tls_options:shown(port, Port)}}}.
 
 check({ok, Tls}, Port, Options) ->
     Deadline = ssl2_deadline:control(),
