@@ -9,7 +9,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [slow_once_reader, busy_mailbox, slow_reader_after_close, slow_reader_after_owner_exit, passive_until_asked,
-     refused_after_connect, slot_is_not_reused_early, stopped_engine, killed_workers, killed_supervisor].
+     no_send_after_the_closed_message, refused_after_connect, slot_is_not_reused_early, stopped_engine,
+     killed_workers, killed_supervisor].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -65,6 +66,18 @@ passive_until_asked(Config) ->
     ?assertEqual({ssl2_closed, Ours}, message()),
     ?assertEqual({error, closed}, ssl2:setopts(Ours, [{active, once}])),
     ?assertEqual([], messages()).
+
+%% However soon after the closed message the owner sends, it is refused. The owner is on another scheduler than the
+%% dispatcher only now and then, hence the rounds.
+no_send_after_the_closed_message(Config) ->
+    Round = fun() ->
+        {Ours, Peer} = test_pair:connect(Config, #{client_options => [{active, true}]}),
+        ok = ssl2:close(Peer),
+        receive {ssl2_closed, Ours} -> ok after bound() -> error(not_told) end,
+        ssl2:send(Ours, <<"late">>)
+    end,
+    Owners = [async(fun() -> [Round() || _ <- lists:seq(1, 100)] end) || _ <- lists:seq(1, 4)],
+    ?assertEqual([{error, closed}], lists:usort(lists:flatmap(fun test_wait:await/1, Owners))).
 
 %% A TLS 1.3 server's refusal of the client's certificate reaches the next recv, or the error message.
 refused_after_connect(Config) ->

@@ -134,8 +134,9 @@ Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, Budget& budget) {
     if (found.kind == Kind::offer && takes_offers) outcome.result = found.term;
     outcome.needs_service = found.kind == Kind::out_of_budget || (found.kind == Kind::offer && !takes_offers);
     if (found.kind == Kind::error && state_ == State::open) {
-      send_end(env, found.term);
+      // In this order, or an owner that has been told could still send, and get `ok'.
       outcome.finished = report_end(env);
+      send_end(env, found.term);
     }
   }
   reader_.input.release();
@@ -185,8 +186,10 @@ void Inbox::send_end(Env env, Term reason) {
 // Returns true if that has closed the socket.
 bool Inbox::report_end(Env env) {
   state_ = State::end_reported;
-  if (exit_on_close_) close_locked(env);
-  return exit_on_close_;
+  if (!exit_on_close_) return false;
+  outbox_.end(env);
+  close_locked(env);
+  return true;
 }
 
 void Inbox::record_end(Term reason) {

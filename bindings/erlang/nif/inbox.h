@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bindings/erlang/nif/face.h"
+#include "bindings/erlang/nif/outbox.h"
 #include "bindings/erlang/nif/packet_reader.h"
 
 namespace ssl2::nif {
@@ -18,8 +19,8 @@ class Inbox {
     bool finished = false;       // The end has been reported, and the socket is to close.
   };
 
-  Inbox(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, void* socket, const Face& face)
-      : reader_(channel, slot), socket_(socket), face_(face) {}
+  Inbox(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, void* socket, Outbox& outbox, const Face& face)
+      : reader_(channel, slot), socket_(socket), outbox_(outbox), face_(face) {}
 
   // `options` is a list of pairs. Also gives the length of the header that sent packets need.
   Term configure(Env env, Term options, unsigned& header_bytes);
@@ -67,6 +68,7 @@ class Inbox {
   std::mutex mutex_;
   PacketReader reader_;
   void* socket_;
+  Outbox& outbox_;  // Its mutex is taken under ours, never the reverse.
   Face face_;
   ErlNifPid owner_{};
   std::optional<ErlNifMonitor> monitor_;

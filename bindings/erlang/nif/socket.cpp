@@ -75,9 +75,7 @@ void Socket::down(Env env, const ErlNifPid& pid) {
 }
 
 void Socket::follow_up(Env env, const Inbox::Outcome& outcome) {
-  if (!outcome.finished) return;
-  outbox.end(env);
-  tell_dispatcher(env, atoms.finished);
+  if (outcome.finished) tell_dispatcher(env, atoms.finished);
 }
 
 void Socket::tell_dispatcher(Env env, Term tag) {

@@ -12,7 +12,7 @@ namespace ssl2::nif {
 class Socket {
  public:
   Socket(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, const ErlNifPid& dispatcher, const Face& face)
-      : outbox(channel, slot), inbox(channel, slot, this, face), dispatcher_(dispatcher) {}
+      : outbox(channel, slot), inbox(channel, slot, this, outbox, face), dispatcher_(dispatcher) {}
 
   Term send(Env env, Term data, std::optional<Term> reference);
   Term receive(Env env, std::size_t length, Term reference);
