@@ -91,9 +91,10 @@ defaults_of_this_otp(Config) ->
 bad_calls_hold_no_secrets(_) ->
     replace(),
     Map = #{password => "sesame"},
-    [begin
-         {'EXIT', {function_clause, Stack}} = (catch apply(ssl, Function, Args)),
-         ?assertEqual(nomatch, string:find(io_lib:format("~p", [Stack]), "sesame"))
+    [try apply(ssl, Function, Args) of
+         Result -> error({no_exception, Result})
+     catch
+         error:function_clause:Stack -> ?assertEqual(nomatch, string:find(io_lib:format("~p", [Stack]), "sesame"))
      end || {Function, Args} <- [{listen, [0, Map]}, {connect, [{127, 0, 0, 1}, 1, Map]}, {connect, [no_socket, Map]},
                                  {handshake, [no_socket, Map]}, {handshake, [no_socket, Map, 0]}]].
 
