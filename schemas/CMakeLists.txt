@@ -1,4 +1,7 @@
 find_package(Protobuf REQUIRED)
+if(NOT TARGET protobuf::protoc)
+  message(FATAL_ERROR "protoc was not found.")
+endif()
 
 file(GLOB protos CONFIGURE_DEPENDS *.proto)
 set(generated ${PROJECT_BINARY_DIR}/generated)
