@@ -43,7 +43,7 @@ foreach(page ${pages})
 endforeach()
 install(FILES ../README.md ../LICENSE ../NOTICE DESTINATION ${docs})
 install(DIRECTORY ../docs DESTINATION ${docs} PATTERN man EXCLUDE)
-foreach(package libcli11-dev nlohmann-json3-dev)
+foreach(package libcli11-dev libfmt-dev libprotobuf-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION ${docs}/licences RENAME ${package} OPTIONAL)
 endforeach()
 
