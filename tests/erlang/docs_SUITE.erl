@@ -215,7 +215,7 @@ stats_map(Config) ->
 
 cpp_client(Config) ->
     #{socket := Path} = test_engine:start(),
-    Text = swap(swap(local(?config(block, Config)), "/run/ssl2/engine.sock", Path), 8443, free_port()),
+    Text = swap(swap(local(?config(block, Config)), "/run/ssl2/engine.sock", Path), 8443, test_os:free_port()),
     Args = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-I", test_os:root("bindings/cpp/include"),
             write("example.cpp", Text, Config), test_os:build("packaging/libssl2_client.a"), "-lprotobuf-lite"],
     ?assertEqual({0, <<>>}, test_os:run("c++", Args, shell(Config))),
@@ -252,7 +252,7 @@ words(Text, Pattern) ->
 in_vm(Config, Fun) -> in_vm(Config, #{}, Fun).
 in_vm(Config, Options, Fun) ->
     Vm = test_vm:start(Options),
-    Port = free_port(),
+    Port = test_os:free_port(),
     test_vm:call(Vm, fun() -> ok = file:set_cwd(?config(dir, Config)), Fun(Port) end),
     test_vm:stop(Vm).
 
@@ -275,14 +275,6 @@ swap(Text, Old, New) when is_integer(Old) ->
 swap(Text, Old, New) ->
     [_, _ | _] = Parts = string:split(Text, Old, all),
     lists:append(lists:join(New, Parts)).
-
-%% Below the kernel's own range, so that no other suite takes it before the example does.
-free_port() ->
-    Port = 20000 + rand:uniform(10000),
-    case gen_tcp:listen(Port, []) of
-        {ok, Probe} -> ok = gen_tcp:close(Probe), Port;
-        {error, eaddrinuse} -> free_port()
-    end.
 
 dial(Port, Options) ->
     {ok, Socket} = ssl2:connect("localhost", Port, [{cacertfile, "cert.pem"} | Options], test_wait:bound()),

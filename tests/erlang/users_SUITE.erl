@@ -33,7 +33,7 @@ refused_by_default(_) ->
 
 %% A user gets its own ports and quotas, and loses its connections when a reload no longer admits it.
 admitted_by_name(Config) ->
-    Port = free_port(),
+    Port = test_os:free_port(),
     Engine = test_host:start(["[[allow]]\nuser = 'nobody'\nlisteners = 1\nports = [0, ", integer_to_list(Port), "]"]),
     Vm = attached(?NOBODY, Engine),
     {error, {denied, Text}} = test_service:start(Vm, Port - 1, in_memory(Config)),
@@ -121,9 +121,3 @@ start(Vm) -> test_vm:call(Vm, application, start, [ssl2]).
 in_memory(Config) ->
     #{der := Der, key := Key} = ?config(server, Config),
     [{cert, Der}, {key, Key}].
-
-free_port() ->
-    {ok, Socket} = gen_tcp:listen(0, [{ip, ?LOOPBACK}]),
-    {ok, Port} = inet:port(Socket),
-    ok = gen_tcp:close(Socket),
-    Port.

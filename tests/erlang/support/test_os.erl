@@ -13,7 +13,7 @@
 -module(test_os).
 
 -export([run/2, run/3, start/2, start/3, write/2, output/1, expect/2, os_pid/1, signal/2, wait/1, wait/2, stop/1]).
--export([root/1, build/1, temp_dir/0]).
+-export([root/1, build/1, temp_dir/0, free_port/0]).
 
 run(Program, Args) -> run(Program, Args, #{}).
 run(Program, Args, Options) ->
@@ -81,6 +81,14 @@ temp_dir() ->
     Dir = filename:join(os:getenv("SSL2_TEST_TEMP"), Name),
     ok = file:make_dir(Dir),
     Dir.
+
+%% Below the kernel's own range, so that no other suite takes it before the caller does.
+free_port() ->
+    Port = 20000 + rand:uniform(10000),
+    case gen_tcp:listen(Port, []) of
+        {ok, Probe} -> ok = gen_tcp:close(Probe), Port;
+        {error, eaddrinuse} -> free_port()
+    end.
 
 state(Process) ->
     Ref = monitor(process, Process),
