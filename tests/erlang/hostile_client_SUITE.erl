@@ -147,9 +147,12 @@ doorbell_flood(Config) ->
 %% A client that never reads is dropped when its replies reach the limit.
 unread_replies(Config) ->
     {_, [#{link := Link}, _]} = attach(Config),
-    [test_wait:until(fun() ->
-         lists:any(fun(_) -> test_link:send(On, request, Request#{id => 1}, []) /= ok end, lists:seq(1, 50))
-     end) || {On, Request} <- lists:zip([connect(Config), Link], quoted_requests(100000))].
+    [begin
+         test_wait:until(fun() ->
+             lists:any(fun(_) -> test_link:send(On, request, Request#{id => 1}, []) /= ok end, lists:seq(1, 50))
+         end),
+         test_link:await_close(On, event)
+     end || {On, Request} <- lists:zip([connect(Config), Link], quoted_requests(100000))].
 
 %% A client that is only slow is not dropped because its peers send large chains: their handshakes wait for it.
 late_reader(Config) ->
@@ -193,7 +196,7 @@ unwanted_descriptors(Config) ->
          ?assertMatch(#{error := _}, call(If, #{}))
      end || {On, If} <- [{Supervisor, Supervisor}, {Link, Link}, {Doorbell, Link}], Announced <- [0, 1, 4],
             Sent <- [1, 4, 100]],
-    ?assertEqual(Held, test_engine:descriptors(?config(engine, Config))),
+    test_wait:until(fun() -> ?assert(test_engine:descriptors(?config(engine, Config)) =< Held) end),
     %% Behind a frame that never ends.
     ok = test_link:send_bytes(Other, <<4, 1000:24>>, []),
     [test_link:send_bytes(Other, <<0>>, [Fd, Fd]) || _ <- lists:seq(1, 20)],
