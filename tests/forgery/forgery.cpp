@@ -16,6 +16,8 @@ void forge(const shm::Lane& lane, shm::Slot slot, Field field, std::uint64_t val
       return ring.wants_data.store(low);
     case Field::queued:
       return ring.queued.store(low);
+    case Field::held:
+      return ring.held.store(low);
     case Field::consumed:
       return ring.consumed.store(value);
     case Field::wants_consumed:

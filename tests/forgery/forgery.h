@@ -15,6 +15,7 @@ enum class Field : std::uint8_t {
   block,  // The size class in the high half of the value, and the index in the low.
   wants_data,
   queued,
+  held,
   consumed,
   wants_consumed,
   pushed,
@@ -24,7 +25,7 @@ enum class Field : std::uint8_t {
 };
 
 inline constexpr auto kFieldNames =
-    std::to_array<std::string_view>({"written", "block_start", "block", "wants_data", "queued", "consumed",
+    std::to_array<std::string_view>({"written", "block_start", "block", "wants_data", "queued", "held", "consumed",
                                      "wants_consumed", "pushed", "asleep", "entry"});
 
 void forge(const shm::Lane& lane, shm::Slot slot, Field field, std::uint64_t value);

@@ -59,7 +59,8 @@ class Rig {
   void run() {
     for (int steps = 0; steps < 48 && input_.remaining_bytes() > 0 && !caller_->detached(); ++steps) {
       (this->*input_.PickValueInArray({&Rig::improvise, &Rig::improvise, &Rig::open_pair, &Rig::open_codec,
-                                       &Rig::shake_hands, &Rig::dial, &Rig::write, &Rig::relay, &Rig::forge}))();
+                                       &Rig::shake_hands, &Rig::dial, &Rig::write, &Rig::relay, &Rig::forge,
+                                       &Rig::let_go}))();
       if (input_.ConsumeIntegral<std::uint8_t>() % 4 != 3) settle();
     }
     caller_.reset();
@@ -202,6 +203,17 @@ class Rig {
     if (stream == nullptr) return;
     stream->out->write(bytes);
     stream->out->flush();
+  }
+
+  // The worker reuses a slot only after its Outgoing has gone.
+  void let_go() {
+    const std::uint64_t handle = any_handle();
+    Request request;
+    request.mutable_close()->set_handle(handle);
+    request.mutable_close()->set_manner(proto::Close::RESET);
+    caller_->send(request);
+    settle();
+    streams_.erase(client::slot_of(*endpoint_, handle));
   }
 
   void forge() {
