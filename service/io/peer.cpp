@@ -15,12 +15,20 @@ Peer::Peer(Loop& loop, ipc::Fd socket, std::function<void(ipc::Frame)> on_frame,
 }
 
 void Peer::send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds) {
+  queue(message, std::move(fds));
+  send_queued();
+}
+
+void Peer::queue(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds) {
   if (dropped_) return;
   const std::string payload = message.SerializeAsString();
   // A reply may quote its request, and so outgrow a frame.
   if (link_.unsent_bytes() > kMaxUnsentBytes || payload.size() > ipc::kMaxFrameBytes) return drop();
   link_.queue(payload, std::move(fds));
-  if (!blocked_) flush();
+}
+
+void Peer::send_queued() {
+  if (!dropped_ && !blocked_) flush();
 }
 
 void Peer::flush() {

@@ -26,6 +26,9 @@ class Peer {
   [[nodiscard]] int fd() const { return link_.fd(); }
 
   void send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds = {});
+  // The same in two steps, so that many messages take one system call.
+  void queue(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds = {});
+  void send_queued();
   // The peer is far behind in its reading. Whatever can wait should, or the peer will be dropped.
   [[nodiscard]] bool congested() const { return link_.unsent_bytes() > kMaxUnsentBytes / 8; }
   // Handles every frame that has already been sent, without waiting for the loop.

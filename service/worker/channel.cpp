@@ -17,6 +17,11 @@ using namespace std::chrono_literals;
 constexpr std::size_t kLightTurns = 64;
 constexpr std::size_t kReadyEntries = 1024;
 
+// Waking a client costs both sides more than a light turn does, and a VM's schedulers then spin for a while. So a busy
+// worker lets its news gather for up to this long. One that runs out of work tells it at once.
+constexpr auto kLightDelay = 100us;
+constexpr auto kHeavyDelay = 500us;  // Also for handshakes and events.
+
 proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
   proto::Event event;
   event.mutable_channel_ready()->set_protocol(std::min(kNewestProtocol, attach.newest_protocol()));
@@ -53,7 +58,10 @@ Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control
   if (shared.draining) announce_drain();
 }
 
-Channel::~Channel() { leave_listeners(); }
+Channel::~Channel() {
+  leave_listeners();
+  tell_news();
+}
 
 template <typename Work>
 void Channel::guarded(const Work& work) {
@@ -70,7 +78,15 @@ void Channel::guarded(const Work& work) {
 void Channel::send(const proto::Event& event) {
   const bool is_ticket = event.notice().notice().has_ticket();
   if (is_ticket && (congested() || event.ByteSizeLong() > ipc::kMaxEventBytes)) return;
-  if (peer_) peer_->send(event);
+  if (!peer_) return;
+  peer_->queue(event);
+  news_due_ = std::min(news_due_, Clock::now() + kHeavyDelay);
+}
+
+void Channel::tell_news() {
+  news_due_ = Clock::time_point::max();
+  endpoint_.ready_out.wake_reader();
+  if (peer_) peer_->send_queued();
 }
 
 void Channel::remove(Handle handle) {
@@ -91,7 +107,8 @@ bool Channel::serve(Weight weight) {
     turns = std::min(streams_.waiting(weight), weight == Weight::light ? kLightTurns : 1);
     for (std::size_t turn = 0; turn < turns; ++turn) streams_.serve_next(weight);
   });
-  endpoint_.ready_out.wake_reader();
+  if (turns > 0) news_due_ = std::min(news_due_, Clock::now() + (weight == Weight::light ? kLightDelay : kHeavyDelay));
+  if (news_due_ != Clock::time_point::max() && Clock::now() >= news_due_) tell_news();
   streams_.destroy_removed();
   if (endpoint_.pool.claim_sweeps()) sweep_timer_.start(1s, [this] { sweep(); });
   return turns > 0;
@@ -154,6 +171,7 @@ bool Channel::list_connections(std::uint32_t first, std::uint32_t end, proto::Co
 
 // What the client had sent still goes out, unless its memory has proved untrustworthy.
 void Channel::detach(bool reset) {
+  tell_news();
   if (peer_ && shared_.report_end) shared_.report_end(client_);
   peer_.reset();
   connectors_.clear();

@@ -44,6 +44,8 @@ class Channel final : private StreamHost, private Acceptor {
 
   // Gives a turn to some of the streams that wait with this weight. Returns false if there were none.
   bool serve(Weight weight);
+  // Sends the events and rings the doorbell that serve() may put off. Call it when there is no more work.
+  void tell_news();
   // Returns false if work came meanwhile.
   bool prepare_to_sleep();
   void cancel_sleep() { endpoint_.ready_in.cancel_sleep(); }
@@ -61,6 +63,8 @@ class Channel final : private StreamHost, private Acceptor {
   bool list_connections(std::uint32_t first, std::uint32_t end, proto::ConnectionPage& page) const;
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
           std::pair<ipc::Fd, ipc::Fd> doorbell);
 
@@ -109,6 +113,7 @@ class Channel final : private StreamHost, private Acceptor {
   std::list<std::optional<Connector>> connectors_;
   std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> ways_back_;
   std::size_t waiting_accepts_ = 0;
+  Clock::time_point news_due_ = Clock::time_point::max();
   std::size_t peak_resident_bytes_ = 0;  // Since the heap was last trimmed.
   std::optional<io::Peer> peer_;         // Gone once the client has.
   io::Watch doorbell_watch_;

@@ -54,7 +54,10 @@ void Worker::run() {
     const bool had_events = shared_.loop.poll();
     if (serve_round() || had_events) {
       spinner_.found_work();
-    } else if (spinner_.should_poll_again()) {
+      continue;
+    }
+    std::ranges::for_each(channels_, &Channel::tell_news);
+    if (spinner_.should_poll_again()) {
       ::sched_yield();
     } else {
       sleep();

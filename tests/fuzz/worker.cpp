@@ -95,6 +95,7 @@ class Rig {
       for (const auto weight : {worker::Weight::light, worker::Weight::heavy, worker::Weight::handshake}) {
         worked = channel_->serve(weight) || worked;
       }
+      channel_->tell_news();
       if (caller_) take_events();
       if (!worked) return;
     }
