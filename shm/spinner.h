@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace ssl2::shm {
 
-// Decides whether an idle side polls on or sleeps. It polls only while work has lately come back within the limit,
-// so a quiet side never spins, and a busy one wastes at most one limit before it stops.
+// Decides whether an idle side polls on or sleeps. It polls only while work has lately come back quickly, so a quiet
+// side never does. Polling in vain may have kept the other side off this very core, so each such time in a row
+// doubles the number of gaps that are then slept through.
 class Spinner {
  public:
   using Clock = std::chrono::steady_clock;
@@ -14,24 +16,36 @@ class Spinner {
   void set_limit(std::chrono::microseconds limit) { limit_ = limit; }
 
   void found_work() {
-    if (!idle_) return;
-    idle_ = false;
+    if (state_ == State::busy) return;
+    if (state_ == State::polling) penalty_ /= 2;
+    state_ = State::busy;
     // A gap that was slept through also holds the time that waking up took.
-    worthwhile_ = Clock::now() - idle_since_ < 2 * limit_;
+    gap_was_short_ = Clock::now() - idle_since_ < 4 * limit_;
   }
 
   [[nodiscard]] bool should_poll_again() {
-    const Clock::time_point now = Clock::now();
-    if (!idle_) idle_since_ = now;
-    idle_ = true;
-    return worthwhile_ && now - idle_since_ < limit_;
+    if (state_ == State::busy) {
+      idle_since_ = Clock::now();
+      state_ = gap_was_short_ && gaps_to_sleep_ == 0 ? State::polling : State::sleeping;
+      gaps_to_sleep_ = std::max(gaps_to_sleep_ - 1, 0);
+    } else if (state_ == State::polling && Clock::now() - idle_since_ >= limit_) {
+      state_ = State::sleeping;
+      gaps_to_sleep_ = penalty_;
+      penalty_ = std::clamp(2 * penalty_, 1, kLargestPenalty);
+    }
+    return state_ == State::polling;
   }
 
  private:
+  enum class State : unsigned char { busy, polling, sleeping };
+  static constexpr int kLargestPenalty = 32;
+
   std::chrono::microseconds limit_ = kDefaultLimit;
   Clock::time_point idle_since_;
-  bool idle_ = false;
-  bool worthwhile_ = false;
+  State state_ = State::busy;
+  bool gap_was_short_ = false;
+  int gaps_to_sleep_ = 0;
+  int penalty_ = 0;
 };
 
 }  // namespace ssl2::shm
