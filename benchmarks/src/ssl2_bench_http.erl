@@ -79,7 +79,9 @@ h2load(Peer, #{connections := Connections, size := Size, limit := Limit}, Ip, Po
     Path = "/" ++ integer_to_list(Size),
     Url = uri_string:recompose(#{scheme => scheme(Peer), host => inet:ntoa(Ip), port => Port, path => Path}),
     Clients = ["--clients", integer_to_list(Connections), "--max-concurrent-streams", ?STREAMS_PER_CONNECTION],
-    ssl2_bench_program:run("h2load", ssl2_bench_tls:h2load_flags() ++ Clients ++ Amount ++ [Url]).
+    %% With one thread, h2load's own decryption would be what is measured.
+    Threads = ["--threads", integer_to_list(min(Connections, erlang:system_info(schedulers_online)))],
+    ssl2_bench_program:run("h2load", ssl2_bench_tls:h2load_flags() ++ Clients ++ Threads ++ Amount ++ [Url]).
 
 scheme(gen_tcp) -> "http";
 scheme(_) -> "https".
