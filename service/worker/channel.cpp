@@ -20,7 +20,13 @@ constexpr std::size_t kReadyEntries = 1024;
 // Waking a client costs both sides more than a light turn does, and a VM's schedulers then spin for a while. So a busy
 // worker lets its news gather for up to this long. One that runs out of work tells it at once.
 constexpr auto kLightDelay = 100us;
-constexpr auto kHeavyDelay = 500us;  // Also for handshakes and events.
+constexpr auto kEventDelay = 500us;
+constexpr auto kHeavyDelay = 2000us;
+
+std::chrono::microseconds delay_for(Weight weight) {
+  if (weight == Weight::handshake) return kEventDelay;
+  return weight == Weight::light ? kLightDelay : kHeavyDelay;
+}
 
 proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
   proto::Event event;
@@ -80,7 +86,7 @@ void Channel::send(const proto::Event& event) {
   if (is_ticket && (congested() || event.ByteSizeLong() > ipc::kMaxEventBytes)) return;
   if (!peer_) return;
   peer_->queue(event);
-  news_due_ = std::min(news_due_, Clock::now() + kHeavyDelay);
+  news_due_ = std::min(news_due_, Clock::now() + kEventDelay);
 }
 
 void Channel::tell_news() {
@@ -102,12 +108,16 @@ void Channel::on_doorbell() {
 bool Channel::serve(Weight weight) {
   if (weight == Weight::handshake && congested()) return false;
   std::size_t turns = 0;
+  auto delay = kHeavyDelay;
   guarded([&] {
     if (weight == Weight::light) collect_ready();
     turns = std::min(streams_.waiting(weight), weight == Weight::light ? kLightTurns : 1);
-    for (std::size_t turn = 0; turn < turns; ++turn) streams_.serve_next(weight);
+    for (std::size_t turn = 0; turn < turns; ++turn) {
+      const Weight proved = streams_.serve_next(weight);
+      delay = std::min(delay, delay_for(weight == Weight::handshake ? weight : proved));
+    }
   });
-  if (turns > 0) news_due_ = std::min(news_due_, Clock::now() + (weight == Weight::light ? kLightDelay : kHeavyDelay));
+  if (turns > 0) news_due_ = std::min(news_due_, Clock::now() + delay);
   if (news_due_ != Clock::time_point::max() && Clock::now() >= news_due_) tell_news();
   streams_.destroy_removed();
   if (endpoint_.pool.claim_sweeps()) sweep_timer_.start(1s, [this] { sweep(); });

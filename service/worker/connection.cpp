@@ -175,7 +175,7 @@ bool Connection::record_turn() {
   const Turn sent = sender_.run(*session_, wire_);
   const Turn received = receiver_ ? receiver_->run(*session_, wire_) : Turn{};
   meter_.count_bytes(sent.bytes, received.bytes);
-  heavy_ = sent.bytes + received.bytes > kLightBytes;
+  if (const std::size_t moved = sent.bytes + received.bytes; moved > 0) heavy_ = moved > kLightBytes;
   report_ends();
   if (sender_.finished()) end_output();
   return sent.again || received.again;

@@ -60,11 +60,14 @@ void StreamTable::schedule(shm::Slot slot) {
   line(stream->weight()).push_back(slot);
 }
 
-void StreamTable::serve_next(Weight weight) {
+Weight StreamTable::serve_next(Weight weight) {
   const shm::Slot slot = line(weight).front();
   line(weight).pop_front();
   entries_[index_of(slot)].scheduled = false;
-  if (Stream* stream = occupant(slot)) stream->take_turn();
+  Stream* stream = occupant(slot);
+  if (stream == nullptr) return weight;
+  stream->take_turn();
+  return stream->weight();
 }
 
 }  // namespace ssl2::worker

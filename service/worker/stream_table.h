@@ -35,7 +35,8 @@ class StreamTable {
   void schedule(shm::Slot slot);
   [[nodiscard]] std::size_t waiting(Weight weight) const { return line(weight).size(); }
   // Gives the first in a line its turn. The line must not be empty.
-  void serve_next(Weight weight);
+  // Returns the weight that the stream has after its turn.
+  Weight serve_next(Weight weight);
 
  private:
   struct Entry {
