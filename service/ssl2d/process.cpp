@@ -70,7 +70,10 @@ void prepare_supervisor(bool shared) {
 
 void prepare_worker(bool shared, const std::optional<config::User>& user) {
   check(::prctl(PR_SET_NAME, "ssl2d-worker"), "cannot name the process");
-  // These often reach a whole process group. The supervisor decides what follows from them.
+  // Where the kernel shares processors by session, all workers together would otherwise weigh as much as one VM, whose
+  // idle schedulers spin.
+  ::setsid();
+  // These often reach all of a service's processes. The supervisor decides what follows from them.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) ignore(signal);
   unblock_signals();
   io::interrupter::start();

@@ -37,7 +37,7 @@ service_manager_is_told(_) ->
     test_os:signal(Process, "TERM"),
     ?assertMatch({ok, {_, _, <<"STOPPING=1">>}}, gen_udp:recv(Socket, 0, test_wait:bound())).
 
-%% No process can dump core, and a worker has no capability and can gain no privilege.
+%% No process can dump core, and a worker has no capability, can gain no privilege and leads its own session.
 processes_are_hardened(_) ->
     Engine = test_host:start(),
     await_metric(Engine, "ssl2_workers", 2),
@@ -46,7 +46,8 @@ processes_are_hardened(_) ->
         ?assertMatch({_, {match, _}}, {Line, re:run(Text, Line, [multiline])})
     end,
     [Shows(Pid, "limits", "^Max core file size +0 +0 ") || Pid <- test_engine:pids(Engine)],
-    [Shows(Pid, "status", Line) || Pid <- test_engine:workers(Engine), Line <- ["^NoNewPrivs:\t1$", "^CapPrm:\t0+$"]].
+    [Shows(Pid, "status", Line) || Pid <- test_engine:workers(Engine), Line <- ["^NoNewPrivs:\t1$", "^CapPrm:\t0+$"]],
+    [Shows(Pid, "status", ["^NSsid:\t", integer_to_list(Pid), "\\b"]) || Pid <- test_engine:workers(Engine)].
 
 %% ssl2ctl and SIGHUP both apply a new number of workers under load.
 reload_resizes(Config) ->
