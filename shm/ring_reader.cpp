@@ -1,8 +1,8 @@
 #include "shm/ring_reader.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "shm/copy.h"
 #include "shm/fence.h"
 
 namespace ssl2::shm {
@@ -28,10 +28,7 @@ std::size_t RingReader::copy(std::span<std::byte> into, std::size_t skip) {
   const std::size_t waiting = available();
   const std::size_t total = std::min(into.size(), waiting - std::min(waiting, skip));
   for (std::size_t done = 0; done < total;) {
-    const std::span<const std::byte> run = run_at(consumed_ + skip + done);
-    const std::size_t count = std::min(run.size(), total - done);
-    std::memcpy(into.data() + done, run.data(), count);
-    done += count;
+    done += copy_prefetching(into.subspan(done, total - done), run_at(consumed_ + skip + done));
   }
   return total;
 }

@@ -1,8 +1,8 @@
 #include "shm/ring_writer.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "shm/copy.h"
 #include "shm/fence.h"
 
 namespace ssl2::shm {
@@ -30,8 +30,7 @@ std::size_t RingWriter::write(std::span<const std::byte> bytes, std::size_t foll
   while (done < bytes.size()) {
     const std::span<std::byte> free = reserve(bytes.size() - done + following);
     if (free.empty()) break;
-    const std::size_t count = std::min(free.size(), bytes.size() - done);
-    std::memcpy(free.data(), bytes.data() + done, count);
+    const std::size_t count = copy_prefetching(free, bytes.subspan(done));
     commit(count);
     done += count;
   }

@@ -11,12 +11,14 @@
 
 namespace ssl2::worker {
 
-// Plaintext per turn and direction, and so per system call.
+// The most that one turn, and so one system call, sends and receives. What the kernel does not take of a batch is kept
+// aside, whereas reads ask for little more than the ring can take.
 inline constexpr std::size_t kBatchBytes = std::size_t{128} * 1024;
+inline constexpr std::size_t kReadBytes = std::size_t{256} * 1024;
 
 // The buffers through which all of a worker's connections batch their system calls, one turn at a time.
 struct BatchBuffers {
-  std::vector<std::byte> input = std::vector<std::byte>(kBatchBytes);
+  std::vector<std::byte> input = std::vector<std::byte>(kReadBytes);
   std::vector<std::byte> output;
 };
 
