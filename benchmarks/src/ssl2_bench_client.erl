@@ -50,13 +50,17 @@ tell(Pid, Message) ->
 live(Parent, Connection, Task) ->
     garbage_collect(),
     Parent ! {?MODULE, opened, ok},
+    obey(Parent, Connection, Task).
+
+obey(Parent, Connection, Task) ->
     receive
-        {run, Rest} -> Parent ! {?MODULE, ran, work(Task, Connection, Rest)}
-    end,
-    receive
-        close -> finish(Task, Connection)
-    end,
-    Parent ! {?MODULE, closed, ok}.
+        {run, Rest} ->
+            Parent ! {?MODULE, ran, work(Task, Connection, Rest)},
+            obey(Parent, Connection, Task);
+        close ->
+            finish(Task, Connection),
+            Parent ! {?MODULE, closed, ok}
+    end.
 
 prepare(Target, {handshake, _, _}) -> Target;
 prepare(Target, {stream, _, Mode}) -> open(Target, sink, 0, Mode);

@@ -85,10 +85,14 @@ serve(Workload, Ip, Port, State) ->
 
 tasks(#{kind := http}) ->
     [];
-tasks(#{kind := ping, mode := Mode} = Workload) ->
-    [{pinger, ssl2_bench_wire:payload(?PING_BYTES), Mode} | tasks(Workload#{kind := stream})];
+tasks(#{kind := ping} = Workload) ->
+    [pinger(Workload) | tasks(Workload#{kind := stream})];
+tasks(#{kind := storm} = Workload) ->
+    [pinger(Workload) | tasks(Workload#{kind := handshake})];
 tasks(#{kind := Kind, connections := Connections, size := Size, mode := Mode}) ->
     lists:duplicate(Connections, {Kind, ssl2_bench_wire:payload(Size), Mode}).
+
+pinger(#{mode := Mode}) -> {pinger, ssl2_bench_wire:payload(?PING_BYTES), Mode}.
 
 open([], _, 0, Clients) ->
     Clients;

@@ -16,11 +16,12 @@
 -spec run(ssl2_bench_rig:t(), ssl2_bench_workloads:t(), local | {inet:ip_address(), inet:port_number()}) -> sample().
 run(Rig, #{connections := PerVm} = Workload, Server) ->
     Targets = targets(Rig, Workload, Server),
-    Step = fun(Name) -> ssl2_bench_rig:steps(Rig, [{Name, Workload, Ip, Ports} || {Ip, Ports} <- Targets]) end,
+    Step = fun(Name) -> step(Rig, Name, Workload, Targets) end,
     lists:foreach(fun ssl2_bench_tls:check/1, Step(probe)),
     Weigh = scales(Rig, Workload),
     {Opening, _} = timer:tc(fun() -> Step(open) end),
     Idle = Weigh(idle_memory, idle_kib, ?IDLE_MS),
+    warm_up(Rig, Workload, Targets),
     Traffic = with_cpu(Rig, fun() -> combine(Step(run)) end),
     Later = Weigh(later_memory, later_kib, ?AFTER_TRAFFIC_MS),
     _ = ssl2_bench_rig:step(Rig, close),
@@ -28,6 +29,16 @@ run(Rig, #{connections := PerVm} = Workload, Server) ->
     maps:merge(maps:merge(Idle, Later), Traffic#{
         connections => Connections, endpoints => Connections * ends(Server), opening_seconds => Opening / 1.0e6
     }).
+
+step(Rig, Name, Workload, Targets) ->
+    ssl2_bench_rig:steps(Rig, [{Name, Workload, Ip, Ports} || {Ip, Ports} <- Targets]).
+
+%% Thousands of connections each get few turns in a run. Their first, which grows heaps and buffers, must not count.
+warm_up(Rig, #{tuning := many} = Workload, Targets) ->
+    _ = step(Rig, run, Workload#{limit := {count, 2}}, Targets),
+    ok;
+warm_up(_, _, _) ->
+    ok.
 
 %% If so it needs a new rig, which has no freed memory to use again.
 -spec weighs_memory(ssl2_bench_workloads:t()) -> boolean().
@@ -61,16 +72,18 @@ bound({ok, Port}) -> Port;
 bound({error, Reason}) -> ssl2_bench:fail("cannot listen: ~0tp", [Reason]).
 
 %% Returns a function that says how far memory has grown since now, if the workload has the metric.
-scales(Rig, #{metrics := Metrics} = Workload) ->
+scales(Rig, #{metrics := Metrics, tuning := Tuning} = Workload) ->
     Before = weighs_memory(Workload) andalso memory_kib(Rig, all, ?IDLE_MS),
+    Whose = if Tuning =:= idle -> own; true -> all end,
     fun(Metric, Key, PauseMs) ->
-        maps:from_list([{Key, growth(Before, memory_kib(Rig, own, PauseMs))} || lists:member(Metric, Metrics)])
+        maps:from_list([{Key, growth(Before, memory_kib(Rig, Whose, PauseMs))} || lists:member(Metric, Metrics)])
     end.
 
 growth(Before, Now) -> maps:map(fun(Where, KiB) -> KiB - maps:get(Where, Before) end, Now).
 
 %% At first all processes drop what the VM's start has left, which would hide growth if it went later. After that the
-%% benchmark's own let go of their messages, and the peer's are left to themselves.
+%% benchmark's own let go of their messages, and the peer's are left to hibernate. Where hibernating would slow the
+%% run that follows, they are collected too.
 memory_kib(Rig, Whose, PauseMs) ->
     _ = ssl2_bench_rig:step(Rig, {collect_garbage, Whose}),
     timer:sleep(PauseMs),

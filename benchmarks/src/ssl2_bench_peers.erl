@@ -2,7 +2,7 @@
 %% The TLS layers that are compared: whether each is there, what it can run, and how it is tuned.
 -module(ssl2_bench_peers).
 
--export([all/0, absence/2, suits/2, options/2]).
+-export([all/0, absence/2, shortage/3, suits/2, options/2]).
 -export_type([t/0, tuning/0]).
 
 -type t() :: ssl2 | ssl | fast_tls | gen_tcp | cpp.
@@ -14,7 +14,7 @@ all() -> [ssl2, ssl, fast_tls, gen_tcp, cpp].
 %% Why a peer cannot run this kind of workload on this machine.
 -spec absence(t(), atom()) -> none | binary().
 absence(Peer, Kind) ->
-    case lists:flatmap(fun lack/1, [Peer | needs(Peer, Kind)]) of
+    case lack(Peer) ++ [["for the http workloads, ", Lack] || Need <- needs(Peer, Kind), Lack <- lack(Need)] of
         [] -> none;
         [Reason | _] -> iolist_to_binary(Reason)
     end.
@@ -47,9 +47,29 @@ try_loading(Folder) ->
         {error, Reasons} -> not lists:keymember(badfile, 2, Reasons)
     end.
 
+%% Says so if a workload would take more memory than the machine has left.
+-spec shortage(t(), ssl2_bench_workloads:t(), pos_integer()) -> none | binary().
+shortage(Peer, #{name := Name, kind := Kind, connections := Connections, size := Size}, Vms) ->
+    {Fixed, Copies} = appetite(Peer),
+    Echoed = length([Kind || Kind =:= echo orelse Kind =:= round_trip]),
+    Needed = Vms * (Size + Connections * (Fixed + (Copies + Echoed) * Size)),
+    case ssl2_bench_proc:available_bytes() of
+        Available when Needed =< Available ->
+            none;
+        Available ->
+            Text = "~s would take about ~.1f GB of memory, and ~.1f GB are available",
+            iolist_to_binary(io_lib:format(Text, [Name, Needed / 1.0e9, Available / 1.0e9]))
+    end.
+
+%% For both ends of a connection: bytes, and how many copies of a message are held at the peak.
+appetite(ssl) -> {200000, 5};
+appetite(fast_tls) -> {70000, 3};
+appetite(_) -> {40000, 0}.
+
 %% Cowboy has no transport for fast_tls. The C++ client only blocks, so it takes a thread for each connection.
 -spec suits(t(), ssl2_bench_workloads:t()) -> boolean().
 suits(Peer, #{kind := http}) -> Peer =/= fast_tls andalso Peer =/= cpp;
+suits(cpp, #{kind := storm}) -> false;
 suits(cpp, #{mode := Mode, tuning := Tuning}) -> Mode =:= passive andalso Tuning =/= many;
 suits(_, #{}) -> true.
 

@@ -2,7 +2,8 @@
 %% What /proc says about processes and the machine.
 -module(ssl2_bench_proc).
 
--export([engines/1, cpu_seconds/1, memory_kib/1, descriptor_limit/0, processor/0, has_aes_instructions/0, kernel/0]).
+-export([engines/1, cpu_seconds/1, memory_kib/1]).
+-export([available_bytes/0, descriptor_limit/0, processor/0, has_aes_instructions/0, kernel/0]).
 
 -define(TICKS_PER_SECOND, 100).
 
@@ -41,6 +42,9 @@ resident(Pid) ->
         [] -> [_, _] = match(io_lib:format("~b/status", [Pid]), "(?s)RssAnon:\\s+(\\d+).*RssShmem:\\s+(\\d+)");
         Shares -> Shares
     end.
+
+-spec available_bytes() -> non_neg_integer().
+available_bytes() -> 1024 * binary_to_integer(hd(match("meminfo", "MemAvailable:\\s+(\\d+)"))).
 
 -spec descriptor_limit() -> pos_integer().
 descriptor_limit() -> binary_to_integer(hd(match("self/limits", "Max open files\\s+(\\d+)"))).

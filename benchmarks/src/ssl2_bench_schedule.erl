@@ -9,7 +9,7 @@ run(#{workloads := Chosen} = Flags) ->
     Workloads = lists:append([ssl2_bench_workloads:apply_flags(Workload, Flags) || Workload <- Chosen]),
     Servers = ssl2_bench_remote:servers(Flags),
     Cells = [
-        {Workload, Peer, server(Peer, Workload, Servers)}
+        {Workload, Peer, server(Peer, Workload, Servers, Flags)}
      || #{peers := Peers} = Workload <- Workloads, Peer <- Peers, ssl2_bench_peers:suits(Peer, Workload)
     ],
     Absent = [{Peer, Reason} || {_, Peer, {absent, Reason}} <- Cells],
@@ -29,10 +29,11 @@ run(#{workloads := Chosen} = Flags) ->
     lists:foreach(fun ssl2_bench_rig:stop/1, maps:values(Rigs)),
     ssl2_bench_results:new(Environment, Outcomes, lists:usort(Absent)).
 
-server(Peer, #{kind := Kind}, Servers) ->
-    case ssl2_bench_peers:absence(Peer, Kind) of
-        none -> ssl2_bench_remote:server(Peer, Kind, Servers);
-        Reason -> {absent, Reason}
+server(Peer, #{kind := Kind} = Workload, Servers, #{vms := Vms}) ->
+    case {ssl2_bench_peers:absence(Peer, Kind), ssl2_bench_peers:shortage(Peer, Workload, Vms)} of
+        {none, none} -> ssl2_bench_remote:server(Peer, Kind, Servers);
+        {none, Reason} -> {absent, Reason};
+        {Reason, _} -> {absent, Reason}
     end.
 
 %% Each run starts with another peer, so that none always follows the same one.

@@ -8,7 +8,7 @@
 -type limit() :: {count, pos_integer()} | {seconds, number()}.
 -type t() :: #{
     name := atom(),
-    kind := stream | echo | round_trip | ping | handshake | http,
+    kind := stream | echo | round_trip | ping | storm | handshake | http,
     connections := pos_integer(),
     size := non_neg_integer(),
     limit := limit(),
@@ -43,6 +43,7 @@ table() ->
         workload(round_trip, round_trip, 1, 64, [median_latency], #{}),
         workload(ping, ping, 4, ?MB, [p99_latency], #{limit => {seconds, 10}}),
         workload(handshakes, handshake, 16, 0, [handshakes], #{}),
+        workload(storm, storm, 64, 0, [p99_latency], #{limit => {seconds, 10}}),
         workload(http_small, http, 16, 100, [requests], Http),
         workload(http_1mb, http, 16, ?MB, [throughput], Http),
         workload(idle, echo, 1000, 256 * 1024, [idle_memory, later_memory], Idle)
@@ -61,13 +62,13 @@ workload(Name, Kind, Connections, Size, Metrics, Special) ->
         Usual#{name => Name, kind => Kind, connections => Connections, size => Size, metrics => Metrics}, Special
     ).
 
-%% One workload per receive mode. Cowboy chooses its own.
+%% One workload per receive mode. Cowboy chooses its own, and a handshake has none.
 -spec apply_flags(t(), ssl2_bench_flags:t()) -> [t()].
 apply_flags(#{kind := Kind, limit := Limit} = Workload, #{mode := Modes} = Flags) ->
     Scaled = Workload#{limit := limit(Limit, Flags), runs => runs(Workload, Flags)},
     Sized = maps:merge(Scaled, maps:with([connections, size, peers], Flags)),
     case Kind of
-        http -> [Sized#{mode => passive}];
+        _ when Kind =:= http; Kind =:= handshake -> [Sized#{mode => passive}];
         _ -> [Sized#{mode => Mode} || Mode <- Modes]
     end.
 
@@ -95,6 +96,7 @@ activity(stream, Messages, Connections) -> [Messages, " messages on ", Connectio
 activity(echo, Messages, Connections) -> [Messages, " echo on ", Connections];
 activity(round_trip, Messages, Connections) -> [Messages, " round trip on ", Connections];
 activity(ping, Messages, Connections) -> ["Ping beside ", Messages, " messages on ", Connections];
+activity(storm, _, Connections) -> ["Ping beside handshakes, ", Connections, " at a time"];
 activity(handshake, _, Connections) -> ["Full handshakes, ", Connections, " at a time"];
 activity(http, Messages, Connections) -> ["Cowboy, ", Messages, " replies on ", Connections].
 

@@ -8,13 +8,16 @@ all() ->
         counts_every_byte,
         receives_in_every_mode,
         runs_every_kind,
+        pings_beside_handshakes,
         weighs_memory,
+        warms_up_outside_the_count,
         loads_cowboy,
         drives_one_engine_from_several_vms,
         runs_one_end_only,
         reports_absent_peers_when_moved,
         reports_a_peer_that_cannot_load,
         reports_a_failed_measurement,
+        leaves_out_what_memory_cannot_hold,
         joins_results_into_a_page,
         refuses_bad_flags,
         documents_every_flag_and_workload,
@@ -44,6 +47,16 @@ runs_every_kind(_) ->
     {_, #{rows := Rows}} = measure("--workloads stream_100,round_trip,ping,handshakes --connections 1 --scale 0.002"),
     ?assertEqual(4, length(Rows)),
     [?assertMatch(#{Peer := #{median := Median}} when Median > 0, Cells) || #{peers := Cells} <- Rows, Peer <- peers()].
+
+%% One ping and two handshakes, three times each.
+pings_beside_handshakes(_) ->
+    {_, #{rows := [Row]}} = measure("--workloads storm --connections 2 --count 3"),
+    ?assertEqual(for_each(peers() -- [cpp], [9]), samples(messages, Row)).
+
+%% The echoes that a scale workload makes before its clock starts are not in its figure.
+warms_up_outside_the_count(_) ->
+    {_, #{rows := [Row | _]}} = measure("--workloads scale_100 --connections 5 --count 3 --peers ssl2"),
+    ?assertEqual(#{ssl2 => [15]}, samples(messages, Row)).
 
 %% Memory is weighed over both ends of each connection, before and after a burst.
 weighs_memory(_) ->
@@ -98,6 +111,11 @@ reports_a_failed_measurement(_) ->
     Socket = filename:join(test_os:temp_dir(), "none.sock"),
     {1, Output} = run("--peers ssl2,gen_tcp --count 1 --size 10 --runs 1 --engine " ++ Socket),
     ?assertMatch({match, _}, re:run(Output, "(?s)reference, gen_tcp: \\d.*Failed: ssl2 on reference: no engine at")).
+
+%% A workload that would exhaust the machine is not started.
+leaves_out_what_memory_cannot_hold(_) ->
+    {1, Output} = run("--peers ssl --size 100000000MB"),
+    ?assertMatch({match, _}, re:run(Output, "reference would take about [0-9.]+ GB of memory"), Output).
 
 %% --report replaces only what lies between the page's marks, with a line for each build, and marks a loss.
 joins_results_into_a_page(_) ->

@@ -8,8 +8,8 @@
 suite() -> [{timetrap, {minutes, 4}}].
 
 all() ->
-    [failed_handshakes, abandoned_sockets, idle_after_a_burst, accepts_read_no_files, stall_is_seen, huge_binary,
-     huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets, huge_string, beside_crypto].
+    [failed_handshakes, abandoned_sockets, idle_after_a_burst, spinning_ends, accepts_read_no_files, stall_is_seen,
+     huge_binary, huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets, huge_string, beside_crypto].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -48,6 +48,17 @@ idle_after_a_burst(Config) ->
     lists:foreach(fun test_wait:await/1, Lanes),
     assert_memory_within(Idle, 8 * ?MiB),
     [test_stream:ping({ssl2, Client}, {ssl2, Server}) || {Client, Server} <- Pairs].
+
+%% Quick round trips make both sides poll. After them comes a whole second in which neither uses a clock tick.
+spinning_ends(Config) ->
+    {Client, Server} = test_pair:connect(Config),
+    [test_stream:ping({ssl2, Client}, {ssl2, Server}) || _ <- lists:seq(1, 2000)],
+    Pids = [test_proc:self() | test_proc:descendants(test_proc:self())],
+    test_wait:until(fun() ->
+        Before = test_proc:cpu_ticks(Pids),
+        timer:sleep(1000),
+        ?assertEqual(Before, test_proc:cpu_ticks(Pids))
+    end).
 
 %% 1,000 accepts touch the certificate files by the clock, not by the count, and hold no scheduler.
 accepts_read_no_files(Config) ->

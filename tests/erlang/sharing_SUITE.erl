@@ -11,9 +11,9 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [vms_come_and_go, dead_vm_is_flushed, work_is_spread, busy_vm_leaves_room, foreign_names_mean_nothing,
-     only_shared_listeners_are_shared, given_back_on_close, given_back_by_a_dead_vm, given_back_by_a_draining_worker,
-     many_given_back_at_once, many_given_back_to_nobody, rolling_restart].
+    [vms_come_and_go, dead_vm_is_flushed, work_is_spread, busy_vm_leaves_room, handshakes_leave_room,
+     foreign_names_mean_nothing, only_shared_listeners_are_shared, given_back_on_close, given_back_by_a_dead_vm,
+     given_back_by_a_draining_worker, many_given_back_at_once, many_given_back_to_nobody, rolling_restart].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -89,6 +89,18 @@ busy_vm_leaves_room(Config) ->
     [ok = request(Port) || _ <- lists:seq(1, 10)],
     ?assert(Sent() > Before + ?MiB),
     test_vm:kill(Busy).
+
+%% On a single worker, an open connection keeps echoing while 64 clients make one handshake after another.
+handshakes_leave_room(Config) ->
+    Engine = test_host:start("workers = 1\n"),
+    test_host:attach(Engine),
+    {_, Port} = serve(here, 0, [], Config),
+    Dial = fun() -> {ok, Socket} = test_pair:dial(Port, #{}), Socket end,
+    Open = Dial(),
+    Storm = test_service:load(64, fun() -> ssl2:close(Dial()) end),
+    test_service:advance(Storm),
+    [ok = test_service:echo(ssl2, Open) || _ <- lists:seq(1, 20)],
+    test_service:finish(Storm).
 
 %% A VM that sends another's handle or listener id is told that there is no such thing, and the owner notices nothing.
 foreign_names_mean_nothing(Config) ->
