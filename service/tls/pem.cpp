@@ -33,6 +33,12 @@ constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::strin
     {"\xa0", " "},
 });
 
+constexpr auto kStartsSpelling = [] {
+  std::array<bool, 256> starts{};
+  for (const auto& each : kSpellings) starts.at(static_cast<unsigned char>(each.first.front())) = true;
+  return starts;
+}();
+
 struct Marker {
   bool begins;
   std::string label;
@@ -46,6 +52,10 @@ std::string plain_text(std::string_view bytes) {
   std::erase(narrow, '\0');
   std::string text;
   for (std::string_view rest = narrow; !rest.empty();) {
+    const auto* odd = std::ranges::find_if(rest, [](unsigned char each) { return kStartsSpelling.at(each); });
+    text.append(rest.begin(), odd);
+    rest = {odd, rest.end()};
+    if (rest.empty()) break;
     const auto* spelling = std::ranges::find_if(kSpellings, [&](auto& each) { return rest.starts_with(each.first); });
     const bool found = spelling != kSpellings.end();
     text += found ? spelling->second : rest.substr(0, 1);
