@@ -51,7 +51,7 @@ try_loading(Folder) ->
 -spec shortage(t(), ssl2_bench_workloads:t(), pos_integer()) -> none | binary().
 shortage(Peer, #{name := Name, kind := Kind, connections := Connections, size := Size}, Vms) ->
     {Fixed, Copies} = appetite(Peer),
-    Echoed = length([Kind || Kind =:= echo orelse Kind =:= round_trip]),
+    Echoed = if Kind =:= echo; Kind =:= round_trip -> 1; true -> 0 end,
     Needed = Vms * (Size + Connections * (Fixed + (Copies + Echoed) * Size)),
     case ssl2_bench_proc:available_bytes() of
         Available when Needed =< Available ->
