@@ -156,7 +156,11 @@ crashes_hold_no_secrets(Config) ->
     assert_no_secret(Cert, print({Served#{server_options := [], client_options := []}, Sockets, Tables,
                                   [{sys:get_status(Pid), process_info(Pid, dictionary)} || Pid <- Servers]})),
     Log = test_log:capture(),
-    [catch sys:terminate(Pid, planted, 1000) || Pid <- lists:reverse(Servers)],
+    %% A server answers first and writes its report afterwards. Some are gone already, stopped along with another.
+    [begin
+         _ = (catch sys:terminate(Pid, planted, test_wait:bound())),
+         test_wait:down(Pid)
+     end || Pid <- lists:reverse(Servers)],
     ?assertNotEqual(nomatch, string:find(test_log:text(Log), "planted")),
     assert_no_secret(Cert, test_log:text(Log)),
     test_log:stop(Log),
