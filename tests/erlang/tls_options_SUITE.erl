@@ -122,6 +122,9 @@ bad_calls_hold_no_secrets(Config) ->
     [assert_no_secret(?config(server, Config), print({error, {options, _}} = Result))
      || Result <- [ssl2:listen(Options, 0), ssl2:connect(?LOOPBACK, Options, soon),
                    ssl2_compat:listen(0, [binary | {password, ?PASSWORD}])]],
+    [assert_no_secret(?config(server, Config), print({error, {options, {not_a_list, _}}} = Result))
+     || Bad <- [Map, {password, ?PASSWORD}, Options ++ improper],
+        Result <- [ranch_ssl2:listen(#{socket_opts => Bad}), ranch_ssl2:connect(?LOOPBACK, 1, Bad)]],
     [try Call() of
          Result -> error({no_exception, Result})
      catch
@@ -131,6 +134,7 @@ bad_calls_hold_no_secrets(Config) ->
                      fun() -> ssl2:handshake(Socket, Options) end,
                      fun() -> ssl2:handshake_continue(Socket, Map) end,
                      fun() -> ranch_ssl2:handshake(Socket, Map, 0) end,
+                     fun() -> ssl2_thousand_island:listen(0, Map) end,
                      fun() -> ssl2_compat:handshake(Socket, Map) end,
                      fun() -> ssl2_compat:connect(no_socket, Map) end,
                      fun() -> ssl2_compat:connect(?LOOPBACK, "1", Options) end,

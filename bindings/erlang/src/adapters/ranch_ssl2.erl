@@ -42,15 +42,9 @@ messages() ->
 %% @doc Takes 1.x's list or 2.x's map, and starts the `ssl2' application if it is not running.
 -spec listen(list() | map()) -> {ok, ssl2:listener()} | error().
 listen(TransportOptions) when is_map(TransportOptions) ->
-    listen(maps:get(socket_opts, TransportOptions, []));
+    listen_with(maps:get(socket_opts, TransportOptions, []));
 listen(Options) ->
-    Sources = [cert, certfile, certs_keys, identity, sni_fun, sni_hosts],
-    HasCertificate = lists:any(fun(Name) -> lists:keymember(Name, 1, Options) end, Sources),
-    case HasCertificate andalso application:ensure_all_started(ssl2) of
-        false -> {error, no_cert};
-        {ok, _} -> ssl2:listen(0, ?LISTEN_DEFAULTS ++ lists:filter(fun allowed/1, Options));
-        {error, _} = Error -> Error
-    end.
+    listen_with(Options).
 
 %% @doc Left out of {@link listen/1} with a warning: a Ranch protocol starts with a passive, raw, binary socket.
 -spec disallowed_listen_options() -> [atom()].
@@ -114,7 +108,8 @@ connect(Host, Port, Options) -> connect(Host, Port, Options, infinity).
 
 %% @doc As {@link ssl2:connect/4}. The socket is always passive and binary.
 -spec connect(inet:hostname() | inet:ip_address(), inet:port_number(), list(), timeout()) -> {ok, socket()} | error().
-connect(Host, Port, Options, Timeout) -> ssl2:connect(Host, Port, Options ++ [binary, {active, false}], Timeout).
+connect(Host, Port, Options, Timeout) ->
+    ssl2:connect(Host, Port, ssl2_options:between([], Options, [binary, {active, false}]), Timeout).
 
 %% @doc As {@link ssl2:recv/3}.
 -spec recv(socket(), non_neg_integer(), timeout()) -> {ok, term()} | error().
@@ -179,6 +174,17 @@ close(Socket) -> ssl2:close(Socket).
 -spec format_error(term()) -> string().
 format_error(no_cert) -> "no certificate was given; see cert, certfile, certs_keys, identity, sni_fun and sni_hosts";
 format_error(Reason) -> ssl2:format_error(Reason).
+
+listen_with(Options) when length(Options) >= 0 ->
+    Sources = [cert, certfile, certs_keys, identity, sni_fun, sni_hosts],
+    HasCertificate = lists:any(fun(Name) -> lists:keymember(Name, 1, Options) end, Sources),
+    case HasCertificate andalso application:ensure_all_started(ssl2) of
+        false -> {error, no_cert};
+        {ok, _} -> ssl2:listen(0, ?LISTEN_DEFAULTS ++ lists:filter(fun allowed/1, Options));
+        {error, _} = Error -> Error
+    end;
+listen_with(NotAList) ->
+    ssl2:listen(0, NotAList).
 
 allowed(Option) ->
     Name = case Option of

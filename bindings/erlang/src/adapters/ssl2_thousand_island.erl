@@ -23,7 +23,7 @@
 -spec listen(inet:port_number(), list()) -> result(socket()).
 listen(Port, Options) ->
     case ssl2_compat:start() of
-        ok -> ssl2_compat:listen(Port, ?DEFAULTS ++ Options ++ ?HANDLER_NEEDS);
+        ok -> ssl2_compat:listen(Port, ssl2_options:between(?DEFAULTS, Options, ?HANDLER_NEEDS));
         {error, _} = Error -> Error
     end.
 

@@ -2,7 +2,7 @@
 %% Checks stream and socket options once, and sorts them by who acts on them. The last of a repeated option wins.
 -module(ssl2_options).
 
--export([parse/2, parse_changes/1, sort/1, change/3, merge/2, known/1, read/3]).
+-export([parse/2, between/3, parse_changes/1, sort/1, change/3, merge/2, known/1, read/3]).
 
 -type t() :: #{
     face => ssl2_face:t(),
@@ -45,6 +45,11 @@ parse(Face, Options) when length(Options) >= 0 ->
     end;
 parse(_, Options) ->
     {error, {options, {not_a_list, ssl2_tls_options:shown(not_a_list, Options)}}}.
+
+%% Later options win. What is not a list is left for parse/2 to refuse: `++' would put its keys in a stack trace.
+-spec between(list(), term(), list()) -> term().
+between(Defaults, Options, Fixed) when length(Options) >= 0 -> Defaults ++ Options ++ Fixed;
+between(_, NotAList, _) -> NotAList.
 
 %% For setopts.
 -spec parse_changes(term()) -> {ok, t()} | error().
