@@ -9,8 +9,8 @@
 all() ->
     [forms_of_options, where_intermediates_come_from, any_order, layouts, der_files, key_formats, encrypted_keys,
      wrong_password, paths, damaged_blocks, unusable_credentials, bad_host_files, client_errors, renewal,
-     half_renewed, renewal_of_a_host, renewal_of_roots, client_files_are_current, system_store_on_every_connect,
-     system_store_in_a_fun].
+     half_renewed, renewal_with_a_stopped_engine, renewal_of_a_host, renewal_of_roots, client_files_are_current,
+     system_store_on_every_connect, system_store_in_a_fun].
 
 init_per_suite(Config0) ->
     Config = test_pair:start(Config0),
@@ -193,6 +193,24 @@ half_renewed(Config) ->
     overwrite(keyfile, Old, New),
     await_certificate(New, Served),
     test_log:stop(Log).
+
+%% While new files wait for the engine's verdict, accept keeps to its timeout, and nobody gets the old certificate.
+renewal_with_a_stopped_engine(Config) ->
+    [Old, #{der := Der} = New] = [leaf(?config(root, Config), #{}) || _ <- [1, 2]],
+    #{listener := Listener, port := Port} = serve(Config, #{cert => Old}),
+    Connections = fun() -> maps:get(connections, ssl2:stats()) end,
+    test_wait:equal(0, Connections),
+    %% This leaves the listener fetching a connection, and with its files due to be read again.
+    ?assertEqual({error, timeout}, ssl2:accept(Listener, 1100)),
+    Client = test_wait:async(fun() ->
+        {ok, Socket} = test_pair:dial(Port, #{client => ssl}),
+        ssl:peercert(Socket)
+    end),
+    test_wait:equal(1, Connections),
+    [overwrite(File, Old, New) || File <- [certfile, keyfile]],
+    test_engine:frozen(embedded, fun() -> ?assertEqual({error, timeout}, ssl2:accept(Listener, 50)) end),
+    {ok, _} = test_pair:accept(ssl2, Listener),
+    ?assertEqual({ok, Der}, test_wait:await(Client)).
 
 %% The files that sni_hosts and sni_fun name are renewed too.
 renewal_of_a_host(Config) ->

@@ -87,6 +87,8 @@ info({{waiter_down, Key}, _, process, _, _}, State) ->
     answer(Key, {error, closed}, State);
 info({timeout, _, Key}, State) ->
     answer(Key, {error, timeout}, State);
+info({ssl2_renewal, _, process, _, Verdict}, #state{renewal = Renewal} = State) ->
+    State#state{renewal = ssl2_renewal:checked(Verdict, Renewal)};
 info(resume, State) ->
     State#state{pausing = false};
 info(_, State) ->
@@ -137,7 +139,7 @@ first(Waiters) ->
 advance(#state{waiters = Waiters, parked = Parked, asked = Asked, pausing = Pausing} = State) ->
     Waiting = gb_trees:size(Waiters),
     case queue:is_empty(Parked) of
-        false when Waiting > 0 -> advance(hand_over(State#state{renewal = ssl2_renewal:refresh(State#state.renewal)}));
+        false when Waiting > 0 -> refresh_and_hand_over(State);
         true when Waiting > map_size(Asked), not Pausing -> advance(ask_a_worker(State));
         _ -> State
     end.
@@ -151,9 +153,14 @@ ask_a_worker(#state{id = Id, options = #{face := Face}, asked = Asked} = State) 
             pause(State)
     end.
 
+refresh_and_hand_over(#state{renewal = Renewal} = State) ->
+    case ssl2_renewal:refresh(Renewal) of
+        {checking, Next} -> State#state{renewal = Next};
+        {Tls, Next} -> advance(hand_over(Tls, State#state{renewal = Next}))
+    end.
+
 %% A parked socket is closed if its worker has died.
-hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options} = State) ->
-    Tls = ssl2_renewal:tls(State#state.renewal),
+hand_over(Tls, #state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options} = State) ->
     {Key, {{Pid, _}, _, _}} = gb_trees:smallest(Waiters),
     {{value, Socket}, Rest} = queue:out(Parked),
     case is_process_alive(Pid) andalso ssl2_socket:apply_options(Socket, Options#{kept := Kept#{tls => Tls}}) of

@@ -3,13 +3,16 @@
 %% but its key is not, the old ones stay.
 -module(ssl2_renewal).
 
--export([new/1, refresh/1, tls/1]).
+-export([new/1, refresh/1, checked/2]).
+-export([check/1]).
 
 -record(renewal, {
     tls :: ssl2_tls:t(),
     due :: ssl2_deadline:t(),
     %% The files or the error that were last found unusable, so that they are tried and logged only once.
-    unusable :: term()
+    unusable :: term(),
+    %% What a worker is checking.
+    candidate = none :: ssl2_tls:t() | none
 }).
 
 -opaque t() :: #renewal{}.
@@ -22,34 +25,50 @@
 new(Tls) ->
     #renewal{tls = Tls, due = ssl2_deadline:new(?INTERVAL_MS)}.
 
-%% Reads the files again, at most once a second.
--spec refresh(t()) -> t().
-refresh(#renewal{due = Due} = Renewal) ->
+%% The options for a new connection. Reads the files again, at most once a second. If they have changed, the answer is
+%% `checking' until the caller has got `{ssl2_renewal, _, process, _, Verdict}' and passed the verdict to checked/2.
+-spec refresh(t()) -> {ssl2_tls:t() | checking, t()}.
+refresh(#renewal{candidate = none, tls = Tls, due = Due} = Renewal) ->
     case ssl2_deadline:left(Due) of
-        0 -> (reread(Renewal))#renewal{due = ssl2_deadline:new(?INTERVAL_MS)};
-        _ -> Renewal
+        0 -> refresh(postpone(reread(Renewal)));
+        _ -> {Tls, Renewal}
+    end;
+refresh(Renewal) ->
+    {checking, Renewal}.
+
+-spec checked(term(), t()) -> t().
+checked(Verdict, #renewal{candidate = Renewed} = Checking) when Renewed =/= none ->
+    Renewal = Checking#renewal{candidate = none},
+    case Verdict of
+        ok -> new(Renewed);
+        {error, {options, _} = Reason} -> postpone(keep(ssl2_tls:files(Renewed), Reason, Renewal));
+        %% The next connection asks another worker.
+        {error, timeout} -> Renewal;
+        _ -> postpone(Renewal)
     end.
 
--spec tls(t()) -> ssl2_tls:t().
-tls(#renewal{tls = Tls}) -> Tls.
+postpone(Renewal) ->
+    Renewal#renewal{due = ssl2_deadline:new(?INTERVAL_MS)}.
 
 reread(#renewal{tls = Tls, unusable = Unusable} = Renewal) ->
     case ssl2_tls:reread(Tls) of
         {ok, Renewed} ->
             case lists:member(ssl2_tls:files(Renewed), [ssl2_tls:files(Tls), Unusable]) of
                 true -> Renewal;
-                false -> renew(Renewed, Renewal)
+                false -> start_check(Renewed, Renewal)
             end;
         {error, Unusable} -> Renewal;
         {error, Reason} -> keep(Reason, Reason, Renewal)
     end.
 
-renew(Renewed, Renewal) ->
-    case ssl2_preflight:check(Renewed, ssl2_deadline:new(?CHECK_TIMEOUT)) of
-        ok -> new(Renewed);
-        {error, {options, _} = Reason} -> keep(ssl2_tls:files(Renewed), Reason, Renewal);
-        {error, _} -> Renewal
-    end.
+%% In a process of its own, so that the listener keeps its callers' timeouts however slow the engine is.
+start_check(Renewed, Renewal) ->
+    _ = spawn_opt(?MODULE, check, [Renewed], [{monitor, [{tag, ?MODULE}]}]),
+    Renewal#renewal{candidate = Renewed}.
+
+-spec check(ssl2_tls:t()) -> no_return().
+check(Renewed) ->
+    exit(ssl2_preflight:check(Renewed, ssl2_deadline:new(?CHECK_TIMEOUT))).
 
 keep(Unusable, Reason, Renewal) ->
     logger:warning("ssl2 keeps a listener's old certificates: ~ts", [ssl2_error_text:format(Reason)]),
