@@ -173,9 +173,7 @@ assert_returned(Before, After) ->
                                          New > Old + Slack(Key)]),
     After.
 
-descriptors(Pid) ->
-    {0, Names} = test_user:run(root, ["ls", lists:concat(["/proc/", Pid, "/fd"])]),
-    length(binary:matches(Names, <<"\n">>)).
+descriptors(Pid) -> test_proc:descriptors(Pid).
 
 resident_bytes(Pid) ->
     {ok, Status} = file:read_file(io_lib:format("/proc/~b/status", [Pid])),
