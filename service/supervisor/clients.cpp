@@ -71,6 +71,7 @@ void Clients::offer_channels() {
         if (!channels_.contains({caller->id(), worker->pid()})) offer_channel(*caller, *worker);
       }
     }
+    listeners_.grant_missed();
   } catch (const std::exception& error) {
     log::warning(std::string("cannot open a channel yet: ") + error.what());
     offer_channels_later();
@@ -83,6 +84,11 @@ void Clients::offer_channels_later() {
 
 void Clients::on_channel_ended(std::uint64_t id, const Worker& worker) {
   if (channels_.erase({id, worker.pid()}) > 0) offer_channels_later();
+}
+
+void Clients::on_grant_missed(const proto::GrantListener& order, const Worker& worker) {
+  listeners_.note_missed(worker, order);
+  offer_channels_later();
 }
 
 void Clients::forget(const Worker& worker) {

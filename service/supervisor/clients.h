@@ -27,10 +27,11 @@ class Clients {
   // Sets the quotas, and detaches the VMs that the rules no longer admit.
   void set_rules(std::vector<config::Rule> rules);
   void add(ipc::Fd socket);
-  // Offers every VM the channels that it lacks.
+  // Offers every VM the channels that it lacks, and every worker the listeners that it missed.
   void offer_channels();
   // If the VM is still attached, it is offered another after a while.
   void on_channel_ended(std::uint64_t id, const Worker& worker);
+  void on_grant_missed(const proto::GrantListener& order, const Worker& worker);
   void forget(const Worker& worker);
   // Closes every link and listener. The channels live on until their workers end.
   void release_all();

@@ -68,16 +68,26 @@ void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Ca
 }
 
 int Listeners::socket(std::uint64_t client, std::uint64_t listener) const {
-  const auto found = listeners_.find(listener);
-  if (found == listeners_.end() || !found->second.clients.contains(client)) {
-    throw Failure(proto::Error::CLOSED, "no such listener");
-  }
-  return found->second.socket.get();
+  if (!holds(client, listener)) throw Failure(proto::Error::CLOSED, "no such listener");
+  return listeners_.at(listener).socket.get();
 }
 
 void Listeners::grant_all(std::uint64_t client, Worker& worker) const {
   for (const auto& [id, listener] : listeners_) {
     if (listener.clients.contains(client)) grant(client, id, worker);
+  }
+}
+
+void Listeners::note_missed(const Worker& worker, const proto::GrantListener& order) {
+  missed_.emplace(worker.pid(), order.client(), order.listener());
+}
+
+void Listeners::grant_missed() {
+  const std::vector<Worker*> serving = workers_.in_state(Worker::State::kServing);
+  for (; !missed_.empty(); missed_.erase(missed_.begin())) {
+    const auto [pid, client, listener] = *missed_.begin();
+    const auto worker = std::ranges::find(serving, pid, &Worker::pid);
+    if (worker != serving.end() && holds(client, listener)) grant(client, listener, **worker);
   }
 }
 
@@ -96,6 +106,11 @@ std::uint64_t Listeners::held_by(uid_t uid) const {
 
 bool Listeners::is_closing(std::uint32_t port) const {
   return std::ranges::any_of(closing_ports_, [&](const auto& entry) { return entry.second == port; });
+}
+
+bool Listeners::holds(std::uint64_t client, std::uint64_t listener) const {
+  const auto found = listeners_.find(listener);
+  return found != listeners_.end() && found->second.clients.contains(client);
 }
 
 std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const {
@@ -127,6 +142,7 @@ void Listeners::grant(std::uint64_t client, std::uint64_t listener, Worker& work
   proto::Order order;
   order.mutable_grant_listener()->set_listener(listener);
   order.mutable_grant_listener()->set_client(client);
+  order.mutable_grant_listener()->set_shared(granted.shared());
   worker.tell(order, std::move(fds));
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "schemas/control.pb.h"
 #include "service/net/socket_options.h"
@@ -34,6 +35,10 @@ class Listeners {
   [[nodiscard]] int socket(std::uint64_t client, std::uint64_t listener) const;
   void grant_all(std::uint64_t client, Worker& worker) const;
 
+  void note_missed(const Worker& worker, const proto::GrantListener& order);
+  // Gives again the grants that serving workers have missed, if they still hold. Throws std::system_error.
+  void grant_missed();
+
   void close_all(std::uint64_t client);
 
   [[nodiscard]] const std::map<std::uint64_t, Listener>& all() const { return listeners_; }
@@ -42,6 +47,7 @@ class Listeners {
   [[nodiscard]] bool is_closing(std::uint32_t port) const;
 
  private:
+  [[nodiscard]] bool holds(std::uint64_t client, std::uint64_t listener) const;
   [[nodiscard]] std::uint64_t find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const;
   std::uint64_t create(uid_t uid, const proto::Listen& listen);
   void grant(std::uint64_t client, std::uint64_t listener, Worker& worker) const;
@@ -50,6 +56,7 @@ class Listeners {
   std::uint64_t last_id_;
   std::map<std::uint64_t, Listener> listeners_;
   std::multimap<uid_t, std::uint32_t> closing_ports_;
+  std::set<std::tuple<pid_t, std::uint64_t, std::uint64_t>> missed_;  // Worker, client and listener.
 };
 
 }  // namespace ssl2::supervisor

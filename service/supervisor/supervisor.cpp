@@ -121,6 +121,7 @@ void Supervisor::on_serving(Worker& worker) {
 void Supervisor::on_news(Worker& worker, const proto::Report& report) {
   statistics_.record(worker, report.usage());
   if (report.has_channel_ended()) clients_.on_channel_ended(report.channel_ended(), worker);
+  if (report.has_grant_missed()) clients_.on_grant_missed(report.grant_missed(), worker);
 }
 
 void Supervisor::on_ended(const Worker& worker) {

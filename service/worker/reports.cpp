@@ -39,6 +39,12 @@ proto::Report end_report(ClientId client) {
   return report;
 }
 
+proto::Report missed_report(const proto::GrantListener& order) {
+  proto::Report report;
+  *report.mutable_grant_missed() = order;
+  return report;
+}
+
 proto::Report usage_report(Channels channels) {
   proto::Report report;
   for (const auto& channel : channels) *report.mutable_usage()->add_channels() = channel->take_usage();

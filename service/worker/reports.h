@@ -12,6 +12,7 @@ using Channels = std::span<const std::unique_ptr<Channel>>;
 
 proto::Report ready_report();
 proto::Report end_report(ClientId client);
+proto::Report missed_report(const proto::GrantListener& order);
 // Resets the channels' counters.
 proto::Report usage_report(Channels channels);
 // One page, which holds connections of one client.

@@ -10,7 +10,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 all() ->
     [connections, accepts_wait_in_the_backlog, workers_race_for_the_last_place, listeners, tls_configurations, memory,
      vms, dead_worker_is_not_charged, descriptor_limit_is_raised, worker_out_of_descriptors,
-     supervisor_out_of_descriptors].
+     listener_without_descriptors, supervisor_out_of_descriptors].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -138,6 +138,23 @@ worker_out_of_descriptors(Config) ->
     ?assertEqual(ok, test_wait:await(Client)),
     ?assertEqual(0, metric(Engine, "ssl2_worker_deaths_total")).
 
+%% A listener that finds a worker with no room for its descriptors, or for only some, works once there is room.
+listener_without_descriptors(Config) ->
+    Identity = test_certs:identity(?config(server, Config)),
+    [begin
+         Engine = attached("workers = 1\n"),
+         {_, Earlier} = test_service:start(here, 0, Identity),
+         [Worker] = test_engine:workers(Engine),
+         Unused = lists:seq(0, 99) -- test_proc:descriptor_numbers(Worker),
+         limit_descriptors(Worker, lists:nth(Room + 1, Unused)),
+         {_, Port} = test_service:start(here, 0, [{shared, Shared} | Identity]),
+         test_host:expect(Engine, "taking a listener: Too many open files"),
+         limit_descriptors(Worker, 999),
+         [?assertEqual(ok, test_service:request(Each)) || Each <- [Port, Earlier]],
+         ?assertEqual(0, metric(Engine, "ssl2_worker_deaths_total")),
+         test_host:detach()
+     end || {Shared, Room} <- [{false, 0}, {true, 2}]].
+
 %% A full supervisor refuses listeners and makes callers wait. Traffic goes on, and all is well afterwards.
 supervisor_out_of_descriptors(Config) ->
     #{socket := Path} = Engine = test_host:start("", #{through => ["prlimit", "--nofile=80"]}),
@@ -156,6 +173,9 @@ attached(Toml) ->
     Engine = test_host:start(Toml),
     test_host:attach(Engine),
     Engine.
+
+limit_descriptors(Pid, Soft) ->
+    {0, _} = test_os:run("prlimit", ["--pid", integer_to_list(Pid), lists:concat(["--nofile=", Soft, ":"])]).
 
 %% An echo service on an engine of its own, so that its connections are charged to nobody here.
 peer(Config) ->
