@@ -9,7 +9,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [connections, accepts_wait_in_the_backlog, workers_race_for_the_last_place, listeners, tls_configurations, memory,
-     vms, dead_worker_is_not_charged, descriptor_limit_is_raised, worker_out_of_descriptors,
+     vms, vms_with_a_slow_engine, dead_worker_is_not_charged, descriptor_limit_is_raised, worker_out_of_descriptors,
      listener_without_descriptors, supervisor_out_of_descriptors].
 
 init_per_suite(Config) ->
@@ -105,6 +105,15 @@ vms(_) ->
     Vm = test_vm:start(#{env => [{engine, Path}, {attach_timeout, 500}], start => false}),
     ?assertMatch({error, {{engine_unavailable, Path, {quota, {vms, _}}}, _}},
                  test_vm:call(Vm, application, start, [ssl2])).
+
+%% It says so too if its time runs out while it is trying again.
+vms_with_a_slow_engine(_) ->
+    {Listener, Path} = test_mock_engine:listen(),
+    Vm = test_vm:start(#{env => [{engine, Path}, {attach_timeout, 3000}], start => false}),
+    Starting = test_wait:async(fun() -> test_vm:call(Vm, application, start, [ssl2]) end),
+    {ok, Link} = socket:accept(Listener, bound()),
+    test_mock_engine:answer(Link, attach, #{error => #{kind => quota, option => <<"vms">>}}),
+    ?assertMatch({error, {{engine_unavailable, Path, {quota, {vms, _}}}, _}}, test_wait:await(Starting)).
 
 %% What a killed worker held no longer counts.
 dead_worker_is_not_charged(Config) ->

@@ -7,19 +7,24 @@
 %%   Result = test_wait:await(Call).
 -module(test_mock_engine).
 
--export([start/0, attach/1, offer/1, ready/3, add_channel/1, geometry/0, with_socket/3, establish/2, answer/3]).
+-export([start/0, listen/0, attach/1, offer/1, ready/3, add_channel/1, geometry/0]).
+-export([with_socket/3, establish/2, answer/3]).
 
 start() ->
-    Path = filename:join(test_os:temp_dir(), "mock.sock"),
-    {ok, Listener} = socket:open(local, stream),
-    ok = socket:bind(Listener, #{family => local, path => Path}),
-    ok = socket:listen(Listener),
+    {Listener, Path} = listen(),
     Vm = test_vm:start(#{env => [{engine, Path}], start => false}),
     %% If the application ends, so does the VM.
     Starting = test_wait:async(fun() -> test_vm:call(Vm, application, start, [ssl2, permanent]) end),
     Mock = attach(#{vm => Vm, listener => Listener}),
     ok = test_wait:await(Starting),
     Mock.
+
+listen() ->
+    Path = filename:join(test_os:temp_dir(), "mock.sock"),
+    {ok, Listener} = socket:open(local, stream),
+    ok = socket:bind(Listener, #{family => local, path => Path}),
+    ok = socket:listen(Listener),
+    {Listener, Path}.
 
 attach(#{listener := Listener} = Mock) ->
     {ok, Link} = socket:accept(Listener, test_wait:bound()),

@@ -142,11 +142,15 @@ reach_engine(#state{settings = #{engine := embedded} = Settings} = State) ->
 reach_engine(#state{settings = #{engine := Path}} = State) ->
     attach(Path, State).
 
-attach(Path, State) ->
+attach(Path, #state{status = Status} = State) ->
     case ssl2_attachment:open(Path) of
-        {ok, Attachment} -> State#state{attachment = Attachment, status = {detached, timeout}};
+        {ok, Attachment} -> State#state{attachment = Attachment, status = unanswered(Status)};
         {error, Why} -> retry(Why, State)
     end.
+
+%% A caller whose time runs out during another try is still told of the quota.
+unanswered({detached, {quota, _}} = Status) -> Status;
+unanswered(_) -> {detached, timeout}.
 
 service(#state{attachment = Attachment} = State) ->
     {News, Next} = ssl2_attachment:service(Attachment),
