@@ -52,6 +52,8 @@ void Clients::set_rules(std::vector<config::Rule> rules) {
     } else {
       log::warning(caller->describe() + " is no longer admitted");
       caller->drop();
+      // The link goes only in a later turn of the loop, and the reload must not be answered ahead of this.
+      withdraw(caller->id());
     }
   }
 }
@@ -205,12 +207,17 @@ void Clients::remove(std::uint64_t id) {
   const std::shared_ptr<Caller> caller = callers_.extract(id).mapped();
   if (!caller->attached()) return;
   log::info(caller->describe() + " detached");
+  withdraw(id);
+  events_.detached(*caller);
+}
+
+// Ends a client's listeners and channels. It may be done twice.
+void Clients::withdraw(std::uint64_t id) {
   listeners_.close_all(id);
   std::erase_if(channels_, [&](const auto& channel) { return channel.first == id; });
   proto::Order order;
   order.set_remove_client(id);
   for (Worker* worker : workers_.working()) worker->tell(order);
-  events_.detached(*caller);
 }
 
 config::Rule Clients::rule_of(const Caller& caller) const {

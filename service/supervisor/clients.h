@@ -50,6 +50,7 @@ class Clients {
   void offer_channels_later();
   void offer_channel(Caller& caller, Worker& worker);
   void remove(std::uint64_t id);
+  void withdraw(std::uint64_t id);
   [[nodiscard]] config::Rule rule_of(const Caller& caller) const;
   [[nodiscard]] std::uint64_t count(uid_t uid, bool attached) const;
 
