@@ -2,6 +2,7 @@
 
 #include <array>
 #include <fstream>
+#include <utility>
 
 #include "tests/client/fixture.h"
 
@@ -13,14 +14,17 @@ using enum Error::Code;
 
 constexpr std::size_t kMoreThanAllBuffers = 32 << 20;
 
+// The resident part of the channels' segments. The kernel's own total, in /proc/self/status, may lag by many pages.
 std::size_t shared_kib() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "RssShmem:") {
+  std::ifstream maps("/proc/self/smaps");
+  std::size_t total = 0;
+  bool in_segment = false;
+  for (std::string word; maps >> word;) {
+    if (word.find("ssl2-channel") != std::string::npos) in_segment = true;
+    std::size_t kib = 0;
+    if (word == "Rss:" && std::exchange(in_segment, false) && maps >> kib) total += kib;
   }
-  std::size_t kib = 0;
-  status >> kib;
-  return kib;
+  return total;
 }
 
 TEST_F(ClientStream, CarriesEveryByteBothWaysAtOnce) {

@@ -27,7 +27,7 @@ plaintext_to_a_server(Config) ->
          ?assertMatch({error, {tls_alert, {_, [_ | _]}}}, test_pair:accept(ssl2, Listener)),
          ?assertMatch({_, closed}, test_stream:drain(gen_tcp, Tcp))
      end || Bytes <- ["GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", <<0:8000>>, <<22, 3, 1, 255, 255, 0:800>>,
-                      <<22, 3, 1, 8:16, 1, 4:24, "junk">>, <<23, 3, 3, 4:16, "data">>, [255, data(5000)]]].
+                      <<22, 3, 1, 8:16, 1, 4:24, "junk">>, <<23, 3, 3, 4:16, "data">>, [255, 255, data(5000)]]].
 
 %% A server that answers in plaintext is an alert for the client.
 plaintext_from_a_server(_) ->
@@ -134,7 +134,8 @@ sender_killed_in_a_message(Config) ->
 %% A sender killed while it waits its turn sends all of its message or none, and holds up no one behind it.
 waiting_sender_killed(Config) ->
     {Ours, Peer} = test_pair:connect(Config),
-    Sent = test_stream:fill(Ours),
+    Sent = data(32 * ?MiB),
+    ok = ssl2:send(Ours, Sent),
     Victim = async(fun() -> ssl2:send(Ours, binary:copy(<<"v">>, ?MiB)) end),
     test_wait:blocked(Victim),
     Next = async(fun() -> ok = ssl2:send(Ours, "next"), ssl2:close(Ours) end),
@@ -148,7 +149,8 @@ waiting_sender_killed(Config) ->
 %% A reader killed in recv takes no bytes with it.
 reader_killed(Config) ->
     {Ours, Peer} = test_pair:connect(Config),
-    ok = ssl2:send(Peer, "abc"),
+    ok = ssl2:send(Peer, "-abc"),
+    {ok, <<"-">>} = recv(ssl2, Ours, 1),
     Reader = async(fun() -> ssl2:recv(Ours, 6) end),
     test_wait:blocked(Reader),
     test_wait:kill(Reader),

@@ -123,6 +123,8 @@ replace_engine(Signal, Status, #{engine := #{socket := Path, process := Process}
     test_wait:until(fun() -> file:read_file_info(Path) == {error, enoent}
                              orelse not test_proc:alive(test_os:os_pid(Process)) end),
     New = test_host:start(?TOML, #{socket => Path}),
+    %% An engine that loses a worker before it is ready does not start.
+    test_host:expect(New, "is ready on"),
     ?assertMatch({Status, _}, test_os:wait(Process)),
     Log = test_host:log(Old),
     test_os:stop(Process),

@@ -55,7 +55,8 @@ impossible_cursors(Config) ->
          #{link := Link, mapping := Mapping} = Channel = add_channel(Mock),
          Call = with_socket(Mock, [{active, Active}], fun(Socket) ->
              {ok, <<"good">>} = next(Socket, Active),
-             {ok, _} = ssl2:getopts(Socket, [nodelay]),
+             %% This tells the mock to go on. Its forgery may be seen before its reply.
+             _ = ssl2:getopts(Socket, [nodelay]),
              next(Socket, Active)
          end),
          establish(Channel, 0),

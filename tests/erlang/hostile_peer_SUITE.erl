@@ -29,18 +29,27 @@ end_per_testcase(_, Config) -> test_pair:check_bystanders(Config).
 %% 300 peers send a byte of a hello now and then. Each costs little, another client is served, and the timeout holds.
 slow_handshakes(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
-    assert_costs_under(300 * 64 * 1024, fun(Measure) ->
+    Start = fun(Timeout) ->
         Tcps = [test_carrier:dial(Port) || _ <- lists:seq(1, 300)],
         [ok = gen_tcp:send(Tcp, <<22, 3, 1, 16000:16, 1, 15996:24>>) || Tcp <- Tcps],
         Sockets = [element(2, {ok, _} = ssl2:accept(Listener, bound())) || _ <- Tcps],
-        Servers = [async(fun() -> ssl2:handshake(Socket, 1000) end) || Socket <- Sockets],
+        Servers = [async(fun() -> ssl2:handshake(Socket, Timeout) end) || Socket <- Sockets],
         Drip = spawn_link(fun Drip() -> [gen_tcp:send(Tcp, <<0>>) || Tcp <- Tcps], timer:sleep(50), Drip() end),
+        {Tcps, Servers, Drip}
+    end,
+    assert_costs_under(300 * 64 * 1024, fun(Measure) ->
+        {Tcps, Servers, Drip} = Start(infinity),
+        lists:foreach(fun test_wait:blocked/1, Servers),
         test_pair:connect(Config),
         Measure(),
-        ?assertEqual([{error, timeout}], lists:usort(lists:map(fun test_wait:await/1, Servers))),
         test_wait:kill(Drip),
-        [assert_disconnected(Tcp) || Tcp <- Tcps]
-    end).
+        lists:foreach(fun gen_tcp:close/1, Tcps),
+        ?assertEqual([{error, closed}], lists:usort(lists:map(fun test_wait:await/1, Servers)))
+    end),
+    {Tcps, Servers, Drip} = Start(1000),
+    ?assertEqual([{error, timeout}], lists:usort(lists:map(fun test_wait:await/1, Servers))),
+    test_wait:kill(Drip),
+    [assert_disconnected(Tcp) || Tcp <- Tcps].
 
 %% A hello is answered though each of its bytes comes in a record of its own.
 hello_in_single_bytes(Config) ->

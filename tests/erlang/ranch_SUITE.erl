@@ -181,7 +181,9 @@ no_proxy_header_and_the_owner_dies(Config) ->
     Test = self(),
     Tcp = test_carrier:dial(start(Config, [], fun(Name) -> Test ! self(), ranch:recv_proxy_header(Name, infinity) end)),
     Connection = message(),
-    test_wait:blocked(Connection),
+    %% It first waits for Ranch to hand it the socket, and only then for the engine.
+    test_wait:equal({current_function, {ssl2_channel, reply, 2}},
+                    fun() -> process_info(Connection, current_function) end),
     exit(Connection, shutdown),
     ?assertEqual({<<>>, closed}, test_stream:drain(gen_tcp, Tcp)).
 

@@ -33,7 +33,7 @@ worker_dies(Config) ->
     test_os:signal(Victim, "KILL"),
     [?assertEqual({error, closed}, test_stream:recv(ssl, Socket, 0)) || Socket <- Lost],
     [ok = test_service:echo(Socket) || Socket <- Kept],
-    [New] = test_wait:until(fun() -> [_] = test_engine:workers(Engine) -- [Survivor] end),
+    [New] = test_wait:until(fun() -> [_] = test_engine:workers(Engine) -- [Victim, Survivor] end),
     test_wait:until(fun() ->
         ok = test_service:request(Port),
         test_host:metric(Engine, "ssl2_worker_handshakes_total{pid=\"" ++ integer_to_list(New) ++ "\"") > 0

@@ -250,7 +250,7 @@ open(#{listener := _} = Served) ->
 open(#{port := Port} = Served) ->
     {ok, Client} = test_pair:dial(Port, Served),
     ok = test_tls:echo(Client, Client),
-    Client.
+    test_tls:with_tickets(Client).
 
 echo_server(Vm, Config) -> echo_server(Vm, Config, []).
 echo_server(Vm, Config, Options) ->

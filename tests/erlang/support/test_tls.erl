@@ -10,7 +10,7 @@
 
 -export([sides/0, versions/0, all/1, groups/2, enter/2]).
 -export([spec/3, pair/3, connect/2, outcome/2, alert/2, verdict/3, verdict/4, presenting/1]).
--export([echo/2, info/2, serve/2, visit/2, is_current_boringssl/0]).
+-export([echo/2, info/2, serve/2, visit/2, with_tickets/1, is_current_boringssl/0]).
 
 -include_lib("stdlib/include/assert.hrl").
 
@@ -107,9 +107,15 @@ visit(#{listener := Listener, port := Port} = Served, Spec) ->
         Result
     end),
     case {test_pair:dial(Port, maps:merge(Served, Spec)), test_wait:await(Acceptor)} of
-        {{ok, Client}, {ok, Server}} -> ok = echo(Client, Server), {Client, Server};
+        {{ok, Client}, {ok, Server}} -> ok = echo(Client, Server), {with_tickets(Client), Server};
         {Client, Server} -> same_alert(reason(Client), reason(Server))
     end.
+
+%% Returns a client once the VM has the tickets that came before its last data. Data travels in the ring, and can
+%% overtake them; a reply from the engine cannot.
+with_tickets(Client) ->
+    [{ok, _} = ssl2:getopts(Client, [nodelay]) || module(Client) == ssl2],
+    Client.
 
 %% As opposed to Debian 12's.
 is_current_boringssl() ->
