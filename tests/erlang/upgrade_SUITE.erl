@@ -14,7 +14,7 @@ all() ->
         [hello_in_the_port_buffer, queued_plaintext_goes_first, queue_never_drains,
          descriptor_leaves_the_vm, only_the_owner_upgrades, bad_options_leave_the_socket_alone, not_a_socket,
          unix_domain_socket, socket_module, checks_the_address_without_a_name, paused_upgrade,
-         cb_info_client_and_server, cb_info_of_gen_tcp, bad_cb_info, cb_info_listener,
+         cb_info_client_and_server, cb_info_of_gen_tcp, bad_cb_info, cb_info_listener, cb_info_listener_renews,
          cb_info_keeps_tls_options, worker_dies_under_a_carrier, many_upgrades_leave_nothing, opened_by_gen_tcp].
 
 groups() ->
@@ -249,6 +249,22 @@ cb_info_listener(Config) ->
     test_wait:kill(Owner),
     ?assertEqual({error, closed}, test_wait:await(Acceptor)),
     test_wait:equal({error, closed}, fun() -> ssl2_compat:getopts(Listener, [packet]) end).
+
+%% It also takes up a certificate that was renewed on disk.
+cb_info_listener_renews(Config) ->
+    [Old, New] = [test_certs:leaf(proplists:get_value(root, Config), #{}) || _ <- [1, 2]],
+    Served = test_tls:serve(Config, #{server => ssl2_compat, cert => Old,
+                                      server_options => [test_transport:cb_info(), {wrapped, true}]}),
+    Presented = fun() ->
+        Server = test_wait:async(fun() -> test_pair:accept(ssl2_compat, maps:get(listener, Served)) end),
+        {ok, Client} = test_pair:dial(maps:get(port, Served), #{}),
+        Certificate = ssl2:peercert(Client),
+        {ok, _} = test_wait:await(Server),
+        Certificate
+    end,
+    ?assertEqual({ok, maps:get(der, Old)}, Presented()),
+    [{ok, _} = file:copy(maps:get(File, New), maps:get(File, Old)) || File <- [certfile, keyfile]],
+    test_wait:equal({ok, maps:get(der, New)}, Presented).
 
 %% A TLS option that is refused is not passed on to a transport, which might ignore it.
 cb_info_keeps_tls_options(Config) ->

@@ -9,7 +9,9 @@
 -record(state, {
     owner :: reference(),
     options :: ssl2_options:t(),
-    renewal :: ssl2_renewal:t()
+    renewal :: ssl2_renewal:t(),
+    %% Callers that have accepted a connection while renewed files are being checked.
+    waiting = [] :: [gen_server:from()]
 }).
 
 -type t() :: ssl2_face:handle().
@@ -32,14 +34,15 @@ accept(Listener, Timeout) ->
     case call(Listener, accept, [Timeout]) of
         {ok, Accepted} ->
             {ok, Transport} = ssl2_transport:new(Callbacks, Accepted),
-            open(Transport, ask(Listener, settings));
+            Deadline = ssl2_deadline:control(),
+            open(Transport, ask(Listener, settings, ssl2_deadline:left(Deadline)), Deadline);
         {error, _} = Error ->
             Error
     end.
 
-open(Transport, {ok, #{kept := Kept} = Options, Tls}) ->
-    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:control());
-open(Transport, {error, _} = Error) ->
+open(Transport, {ok, #{kept := Kept} = Options, Tls}, Deadline) ->
+    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, Deadline);
+open(Transport, {error, _} = Error, _) ->
     _ = ssl2_transport:call(Transport, close, []),
     Error.
 
@@ -50,8 +53,8 @@ setopts(Listener, Options) ->
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->
-    case ask(Listener, settings) of
-        {ok, Options, _} ->
+    case ask(Listener, options) of
+        {ok, Options} ->
             Ask = fun(Queries) -> ssl2_transport:ask(transport(Listener), get_options, Queries) end,
             ssl2_options:read(Names, ssl2_options:known(Options), Ask);
         {error, _} = Error ->
@@ -80,9 +83,13 @@ transport(Listener) ->
     element(3, element(2, Listener)).
 
 ask(Listener, Request) ->
+    ask(Listener, Request, infinity).
+
+ask(Listener, Request, Timeout) ->
     try
-        gen_server:call(element(1, element(2, Listener)), Request, infinity)
+        gen_server:call(element(1, element(2, Listener)), Request, Timeout)
     catch
+        exit:{timeout, _} -> {error, timeout};
         exit:_ -> {error, closed}
     end.
 
@@ -90,10 +97,12 @@ ask(Listener, Request) ->
 init({Owner, Options, Tls}) ->
     {ok, #state{owner = monitor(process, Owner), options = Options, renewal = ssl2_renewal:new(Tls)}}.
 
--spec handle_call(term(), gen_server:from(), #state{}) -> {reply, term(), #state{}} | {stop, normal, ok, #state{}}.
-handle_call(settings, _From, #state{options = Options, renewal = Renewal} = State) ->
-    Refreshed = ssl2_renewal:refresh(Renewal),
-    {reply, {ok, Options, ssl2_renewal:tls(Refreshed)}, State#state{renewal = Refreshed}};
+-spec handle_call(term(), gen_server:from(), #state{}) ->
+    {reply, term(), #state{}} | {noreply, #state{}} | {stop, normal, ok, #state{}}.
+handle_call(settings, From, #state{waiting = Waiting} = State) ->
+    {noreply, give_settings(State#state{waiting = [From | Waiting]})};
+handle_call(options, _From, #state{options = Options} = State) ->
+    {reply, {ok, Options}, State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
     {reply, ok, State#state{options = ssl2_options:merge(Options, Changes)}};
 handle_call({owner, Owner}, _From, #state{owner = Old} = State) ->
@@ -107,9 +116,22 @@ handle_cast(_, State) ->
     {noreply, State}.
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
-handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner} = State) -> {stop, normal, State};
-handle_info(_, State) -> {noreply, State}.
+handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner} = State) ->
+    {stop, normal, State};
+handle_info({ssl2_renewal, _, process, _, Verdict}, #state{renewal = Renewal} = State) ->
+    {noreply, give_settings(State#state{renewal = ssl2_renewal:checked(Verdict, Renewal)})};
+handle_info(_, State) ->
+    {noreply, State}.
 
 -spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
     ssl2_crash_report:hide_status(Status).
+
+give_settings(#state{options = Options, renewal = Renewal, waiting = Waiting} = State) ->
+    case ssl2_renewal:refresh(Renewal) of
+        {checking, Next} ->
+            State#state{renewal = Next};
+        {Tls, Next} ->
+            lists:foreach(fun(From) -> gen_server:reply(From, {ok, Options, Tls}) end, Waiting),
+            State#state{renewal = Next, waiting = []}
+    end.
