@@ -264,6 +264,10 @@ cb_info_listener_renews(Config) ->
     end,
     ?assertEqual({ok, maps:get(der, Old)}, Presented()),
     [{ok, _} = file:copy(maps:get(File, New), maps:get(File, Old)) || File <- [certfile, keyfile]],
+    %% The files are read at most once a second. The first connection after that waits up to 2 s for their check.
+    timer:sleep(1001),
+    {Microseconds, Next} = timer:tc(Presented),
+    ?assert(Next =:= {ok, maps:get(der, New)} orelse Microseconds >= 2000000),
     test_wait:equal({ok, maps:get(der, New)}, Presented).
 
 %% A TLS option that is refused is not passed on to a transport, which might ignore it.

@@ -34,15 +34,14 @@ accept(Listener, Timeout) ->
     case call(Listener, accept, [Timeout]) of
         {ok, Accepted} ->
             {ok, Transport} = ssl2_transport:new(Callbacks, Accepted),
-            Deadline = ssl2_deadline:control(),
-            open(Transport, ask(Listener, settings, ssl2_deadline:left(Deadline)), Deadline);
+            open(Transport, ask(Listener, settings));
         {error, _} = Error ->
             Error
     end.
 
-open(Transport, {ok, #{kept := Kept} = Options, Tls}, Deadline) ->
-    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, Deadline);
-open(Transport, {error, _} = Error, _) ->
+open(Transport, {ok, #{kept := Kept} = Options, Tls}) ->
+    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:control());
+open(Transport, {error, _} = Error) ->
     _ = ssl2_transport:call(Transport, close, []),
     Error.
 
@@ -83,13 +82,9 @@ transport(Listener) ->
     element(3, element(2, Listener)).
 
 ask(Listener, Request) ->
-    ask(Listener, Request, infinity).
-
-ask(Listener, Request, Timeout) ->
     try
-        gen_server:call(element(1, element(2, Listener)), Request, Timeout)
+        gen_server:call(element(1, element(2, Listener)), Request, infinity)
     catch
-        exit:{timeout, _} -> {error, timeout};
         exit:_ -> {error, closed}
     end.
 
@@ -127,6 +122,8 @@ handle_info(_, State) ->
 format_status(Status) ->
     ssl2_crash_report:hide_status(Status).
 
+give_settings(#state{waiting = []} = State) ->
+    State;
 give_settings(#state{options = Options, renewal = Renewal, waiting = Waiting} = State) ->
     case ssl2_renewal:refresh(Renewal) of
         {checking, Next} ->
