@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <csignal>
 #include <fstream>
 
@@ -11,6 +13,15 @@ using enum Error::Code;
 
 void signal_all(const std::vector<pid_t>& pids, int signal) {
   for (const pid_t pid : pids) ASSERT_EQ(::kill(pid, signal), 0);
+}
+
+void limit_descriptors(const std::vector<pid_t>& pids, rlim_t soft) {
+  for (const pid_t pid : pids) {
+    rlimit limit{};
+    ASSERT_EQ(::prlimit(pid, RLIMIT_NOFILE, nullptr, &limit), 0);
+    limit.rlim_cur = soft;
+    ASSERT_EQ(::prlimit(pid, RLIMIT_NOFILE, &limit, nullptr), 0);
+  }
 }
 
 TEST_F(ClientEngine, AMissingEngineIsNamed) {
@@ -64,6 +75,18 @@ TEST_F(ClientEngine, KilledWorkersCostTheirConnectionsButNotTheListener) {
   dial(listener, client_options()).send("again");
   Connection server = waiting.get();
   EXPECT_EQ(receive(server, 5), "again");
+}
+
+TEST_F(ClientEngine, AListenerThatNoWorkerHasRoomForIsNotClosed) {
+  const Pair earlier = connect();
+  limit_descriptors(workers(), 3);
+  Listener listener = listen();
+  EXPECT_TRUE(fails(timeout, [&] { listener.accept(10 * kBrief); }));
+  limit_descriptors(workers(), 999);
+
+  Pair pair = connect(listener);
+  pair.client.send("room");
+  EXPECT_EQ(receive(pair.server, 4), "room");
 }
 
 TEST_F(ClientEngine, NoCallOutlastsItsTimeoutOnAStoppedEngine) {

@@ -10,6 +10,8 @@
 namespace ssl2::blocking {
 namespace {
 
+constexpr std::chrono::milliseconds kRetryPause{5};
+
 void check_config(Attachment& attachment, const std::string& config, const Deadline& deadline) {
   proto::Request request;
   request.mutable_check_config();
@@ -87,7 +89,11 @@ AcceptQueue::Arrival AcceptQueue::await_arrival(const Deadline& deadline) {
     if (inbox.closed) continue;
     Arrival arrival = std::move(inbox.arrivals.front());
     inbox.arrivals.pop_front();
-    if (!arrival.is_void()) return arrival;
+    if (arrival.is_early()) {
+      inbox.changed.wait_for(lock, kRetryPause);
+    } else if (!arrival.is_void()) {
+      return arrival;
+    }
   }
 }
 

@@ -24,6 +24,8 @@ class AcceptQueue {
   struct Arrival {
     // The worker has gone or is draining, so another must be asked.
     [[nodiscard]] bool is_void() const { return channel->ended() || event.error().kind() == proto::Error::DRAINING; }
+    // The worker does not hold the listener yet, as when it had no room for the descriptor.
+    [[nodiscard]] bool is_early() const { return event.error().kind() == proto::Error::CLOSED; }
 
     std::shared_ptr<Channel> channel;
     proto::Event event;
