@@ -10,8 +10,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 all() ->
     [worker_dies, accepts_outlive_every_worker, replacement_backs_off, draining_worker_dies,
      stopped_worker_is_replaced, paused_engine_loses_nothing, engine_dies, embedded_engine_dies, path_is_taken,
-     vm_starts_first, client_is_too_new, engine_is_too_new, application_restarts, modules_are_reloaded,
-     modules_are_unloaded].
+     vm_starts_first, client_is_too_new, engine_is_too_new, refused_on_return, application_restarts,
+     modules_are_reloaded, modules_are_unloaded].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -164,6 +164,16 @@ engine_is_too_new(_) ->
     ?assertNotEqual(nomatch, string:find(Start(#{error => #{kind => version, text => <<"1 but 70">>}}), "1 but 70")),
     Expected = ["(ssl2 ", release(), ") speaks protocol 1, but the engine (ssl2 70.1) chose protocol 70"],
     ?assertNotEqual(nomatch, string:find(Start(#{attached => #{protocol => 70, release => <<"70.1">>}}), Expected)).
+
+%% A call whose time runs out while a running VM tries again is told why the engine refused that VM.
+refused_on_return(_) ->
+    #{vm := Vm, listener := Listener, supervisor := Lost} = test_mock_engine:start(),
+    ok = socket:close(Lost),
+    {ok, Refused} = socket:accept(Listener, test_wait:bound()),
+    test_mock_engine:answer(Refused, attach, #{error => #{kind => denied}}),
+    {ok, _Unanswered} = socket:accept(Listener, test_wait:bound()),
+    ?assertMatch({error, {engine_unavailable, _, {denied, _}}},
+                 test_vm:call(Vm, ssl2_codec, client, ["localhost", [{verify, verify_none}]])).
 
 %% Stopping delivers what was sent, closes every socket and ends the private engine. Nothing is left over.
 application_restarts(Config) ->

@@ -148,8 +148,8 @@ attach(Path, #state{status = Status} = State) ->
         {error, Why} -> retry(Why, State)
     end.
 
-%% A caller whose time runs out during another try is still told of the quota.
-unanswered({detached, {quota, _}} = Status) -> Status;
+%% A caller whose time runs out during another try is still told why the engine refused the last one.
+unanswered({detached, {Refusal, _}} = Status) when Refusal =:= quota; Refusal =:= denied; Refusal =:= version -> Status;
 unanswered(_) -> {detached, timeout}.
 
 service(#state{attachment = Attachment} = State) ->
