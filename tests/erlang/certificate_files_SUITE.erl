@@ -203,10 +203,13 @@ renewal_with_a_stopped_engine(Config) ->
     {ok, _} = test_pair:accept(ssl2, Listener),
     ?assert(test_wait:await(Client) =:= {ok, Der} orelse erlang:monotonic_time(millisecond) - Start >= 2000).
 
-%% Past that, the listener goes on with the old certificate, and takes up the new one when the engine has answered.
+%% Past that, the listener says that it goes on with the old certificate. It takes up the new one when it can.
 renewal_without_a_verdict(Config) ->
     {#{der := Der}, New, #{listener := Listener} = Served, Client} = renew_under_a_client(Config),
+    Log = test_log:capture(),
     {ok, Socket} = test_engine:frozen(embedded, fun() -> ssl2:accept(Listener, test_wait:bound()) end),
+    ?assertNotEqual(nomatch, string:find(test_log:text(Log), "old certificates")),
+    test_log:stop(Log),
     ok = ssl2:handshake(Socket, test_wait:bound()),
     ?assertEqual({ok, Der}, test_wait:await(Client)),
     await_certificate(New, Served).

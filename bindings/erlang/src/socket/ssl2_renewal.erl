@@ -13,8 +13,10 @@
     unusable :: term(),
     %% What a worker is checking.
     candidate = none :: ssl2_tls:t() | none,
-    %% The last check gave no verdict, so the next may take longer, and no connection waits for it.
-    overdue = false :: boolean()
+    %% Whether that check repeats one that gave no verdict. If so, it may take longer, and no connection waits for it.
+    repeating = false :: boolean(),
+    %% A check that starts before this is such a repeat.
+    repeat_until = ssl2_deadline:new(0) :: ssl2_deadline:t()
 }).
 
 -opaque t() :: #renewal{}.
@@ -22,6 +24,7 @@
 
 -define(INTERVAL_MS, 1000).
 -define(LONGEST_WAIT_MS, 2000).
+-define(REPEAT_WITHIN_MS, 10000).
 
 -spec new(ssl2_tls:t()) -> t().
 new(Tls) ->
@@ -35,19 +38,23 @@ refresh(#renewal{candidate = none, tls = Tls, due = Due} = Renewal) ->
         0 -> refresh(postpone(reread(Renewal)));
         _ -> {Tls, Renewal}
     end;
-refresh(#renewal{overdue = true, tls = Tls} = Renewal) ->
+refresh(#renewal{repeating = true, tls = Tls} = Renewal) ->
     {Tls, Renewal};
 refresh(Renewal) ->
     {checking, Renewal}.
 
 -spec checked(term(), t()) -> t().
 checked(Verdict, #renewal{candidate = Renewed} = Checking) when Renewed =/= none ->
-    Renewal = Checking#renewal{candidate = none, overdue = false},
+    Renewal = Checking#renewal{candidate = none},
     case Verdict of
         ok -> new(Renewed);
         {error, {options, _} = Reason} -> postpone(keep(ssl2_tls:files(Renewed), Reason, Renewal));
-        _ -> postpone(Renewal#renewal{overdue = true})
+        _ -> postpone(unchecked(Verdict, Renewal))
     end.
+
+unchecked(Verdict, #renewal{repeating = Repeating} = Renewal) ->
+    [warn(Reason) || not Repeating, {error, Reason} <- [Verdict]],
+    Renewal#renewal{repeat_until = ssl2_deadline:new(?REPEAT_WITHIN_MS)}.
 
 postpone(Renewal) ->
     Renewal#renewal{due = ssl2_deadline:new(?INTERVAL_MS)}.
@@ -64,19 +71,23 @@ reread(#renewal{tls = Tls, unusable = Unusable} = Renewal) ->
     end.
 
 %% In a process of its own, so that the listener keeps its callers' timeouts however slow the engine is.
-start_check(Renewed, #renewal{overdue = Overdue} = Renewal) ->
+start_check(Renewed, #renewal{repeat_until = Until} = Renewal) ->
+    Repeating = ssl2_deadline:left(Until) > 0,
     Deadline =
-        case Overdue of
+        case Repeating of
             true -> ssl2_deadline:control();
             false -> ssl2_deadline:new(?LONGEST_WAIT_MS)
         end,
     _ = spawn_opt(?MODULE, check, [Renewed, Deadline], [{monitor, [{tag, ?MODULE}]}]),
-    Renewal#renewal{candidate = Renewed}.
+    Renewal#renewal{candidate = Renewed, repeating = Repeating}.
 
 -spec check(ssl2_tls:t(), ssl2_deadline:t()) -> no_return().
 check(Renewed, Deadline) ->
     exit(ssl2_preflight:check(Renewed, Deadline)).
 
 keep(Unusable, Reason, Renewal) ->
-    logger:warning("ssl2 keeps a listener's old certificates: ~ts", [ssl2_error_text:format(Reason)]),
+    warn(Reason),
     Renewal#renewal{unusable = Unusable}.
+
+warn(Reason) ->
+    logger:warning("ssl2 keeps a listener's old certificates: ~ts", [ssl2_error_text:format(Reason)]).
