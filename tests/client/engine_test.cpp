@@ -79,14 +79,16 @@ TEST_F(ClientEngine, KilledWorkersCostTheirConnectionsButNotTheListener) {
 
 TEST_F(ClientEngine, AListenerThatNoWorkerHasRoomForIsNotClosed) {
   const Pair earlier = connect();
-  limit_descriptors(workers(), 3);
+  const std::vector<pid_t> full = workers();
+  limit_descriptors(full, 3);
   Listener listener = listen();
   EXPECT_TRUE(fails(timeout, [&] { listener.accept(10 * kBrief); }));
-  limit_descriptors(workers(), 999);
+  limit_descriptors(full, 999);
 
   Pair pair = connect(listener);
   pair.client.send("room");
   EXPECT_EQ(receive(pair.server, 4), "room");
+  EXPECT_EQ(workers(), full);
 }
 
 TEST_F(ClientEngine, NoCallOutlastsItsTimeoutOnAStoppedEngine) {

@@ -44,6 +44,8 @@ proto::Request close_request(const proto::Listening& listening) {
   return request;
 }
 
+Error accept_timeout() { return {Error::Code::timeout, "timed out while accepting"}; }
+
 void give_back(Channel& channel, const proto::Event& event) {
   if (!event.has_opened()) return;
   if (const auto unused = channel.stream(event.opened().handle())) channel.close(unused, proto::Close::GIVE_BACK);
@@ -85,15 +87,15 @@ AcceptQueue::Arrival AcceptQueue::await_arrival(const Deadline& deadline) {
     ++waiting_;
     const bool woken = deadline.wait(inbox.changed, lock, [&] { return inbox.closed || !inbox.arrivals.empty(); });
     --waiting_;
-    if (!woken) throw Error(Error::Code::timeout, "timed out while accepting");
+    if (!woken) throw accept_timeout();
     if (inbox.closed) continue;
     Arrival arrival = std::move(inbox.arrivals.front());
     inbox.arrivals.pop_front();
-    if (arrival.is_early()) {
-      inbox.changed.wait_for(lock, kRetryPause);
-    } else if (!arrival.is_void()) {
-      return arrival;
-    }
+    if (!arrival.is_void() && !arrival.is_early()) return arrival;
+    if (!arrival.is_early() || !inbox.arrivals.empty()) continue;
+    const std::chrono::milliseconds pause = std::min(kRetryPause, deadline.left().value_or(kRetryPause));
+    if (pause.count() == 0) throw accept_timeout();
+    inbox.changed.wait_for(lock, pause);
   }
 }
 
