@@ -165,7 +165,7 @@ engine_is_too_new(_) ->
     Expected = ["(ssl2 ", release(), ") speaks protocol 1, but the engine (ssl2 70.1) chose protocol 70"],
     ?assertNotEqual(nomatch, string:find(Start(#{attached => #{protocol => 70, release => <<"70.1">>}}), Expected)).
 
-%% A call whose time runs out while a running VM tries again is told why the engine refused that VM.
+%% A call whose `attach_timeout' ends while a running VM tries again is told why the engine refused that VM.
 refused_on_return(_) ->
     #{vm := Vm, listener := Listener, supervisor := Lost} = test_mock_engine:start(),
     ok = socket:close(Lost),

@@ -148,7 +148,7 @@ attach(Path, #state{status = Status} = State) ->
         {error, Why} -> retry(Why, State)
     end.
 
-%% A caller whose time runs out during another try is still told why the engine refused the last one.
+%% A caller whose `attach_timeout' ends during another try is still told why the engine refused the last one.
 unanswered({detached, {Refusal, _}} = Status) when Refusal =:= quota; Refusal =:= denied; Refusal =:= version -> Status;
 unanswered(_) -> {detached, timeout}.
 
