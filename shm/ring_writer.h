@@ -13,8 +13,8 @@ class RingWriter {
   RingWriter(Endpoint& endpoint, Slot slot) : endpoint_(endpoint), state_(endpoint.own.ring(slot)), slot_(slot) {}
   RingWriter(const RingWriter&) = delete;
   RingWriter& operator=(const RingWriter&) = delete;
-  // The consumer must have stopped reading.
-  ~RingWriter() { return_storage(); }
+  // Without reclaim(), the storage stays leased for as long as the segment lives: the consumer may still be reading it.
+  ~RingWriter() = default;
 
   // Contiguous free bytes; none if the caller must await_room(). `wanted` chooses the storage if the ring is empty.
   std::span<std::byte> reserve(std::size_t wanted);
@@ -34,6 +34,8 @@ class RingWriter {
 
   // Returns the storage if the ring is empty and nothing was written since the last sweep.
   void sweep();
+  // Returns the storage, whatever it holds. Only for when the consumer has said that it reads no more.
+  void reclaim() { return_storage(); }
 
  private:
   std::size_t unconsumed();

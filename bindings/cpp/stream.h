@@ -19,8 +19,7 @@ shm::Slot slot_of(const shm::Endpoint& channel, std::uint64_t handle);
 // The two halves of a connection. Each takes one thread at a time, never blocks, and may throw shm::Violation.
 // When an await returns true, the slot will appear in the channel's ready queue.
 
-// Keep it until the engine has answered Close: it holds the storage that the engine reads. The slot is not reused
-// while it lives, so it is safe to use even if that answer is already on its way.
+// The slot is not reused while it lives, so it is safe to use even if the answer to Close is already on its way.
 class Outgoing {
  public:
   Outgoing(std::shared_ptr<shm::Endpoint> channel, shm::Slot slot);
@@ -38,6 +37,8 @@ class Outgoing {
   [[nodiscard]] shm::Position position() const { return ring_.position(); }
   [[nodiscard]] bool drained() { return ring_.drained(); }
   void sweep() { ring_.sweep(); }  // See shm::Pool.
+  // Frees the storage for other connections. Only the engine's answer to Close allows it.
+  void reclaim() { ring_.reclaim(); }
 
  private:
   std::shared_ptr<shm::Endpoint> channel_;

@@ -215,6 +215,7 @@ void Connection::shutdown(shm::Position position) {
 
 void Connection::close(const Closing& closing) {
   if (closed_by_client_) throw Failure(proto::Error::CLOSED, "the connection is closed");
+  receiver_->reclaim();
   sender_.end_at(closing.position);
   owes_close_notify_ = phase_ == Phase::established && !output_ended_;
   start_closing(closing.request, closing.reset);

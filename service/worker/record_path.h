@@ -56,6 +56,7 @@ class Receiver {
   [[nodiscard]] const std::optional<End>& end() const { return end_; }
   [[nodiscard]] shm::Position position() const { return ring_.position(); }
   void sweep() { ring_.sweep(); }
+  void reclaim() { ring_.reclaim(); }
 
  private:
   std::size_t read_limit();

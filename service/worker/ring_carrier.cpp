@@ -59,6 +59,7 @@ void RingCarrier::shutdown(shm::Position position) {
 
 void RingCarrier::close(const Closing& closing) {
   if (!output_) throw Failure(proto::Error::CLOSED, "the stream is closed");
+  output_->reclaim();
   output_.reset();
   close_request_ = closing.request;
   if (closing.reset) input_end_ = 0;

@@ -214,7 +214,7 @@ class Rig {
     request.mutable_close()->set_manner(proto::Close::RESET);
     caller_->send(request);
     settle();
-    streams_.erase(client::slot_of(*endpoint_, handle));
+    if (const auto gone = streams_.extract(client::slot_of(*endpoint_, handle))) gone.mapped().out->reclaim();
   }
 
   void forge() {

@@ -104,8 +104,23 @@ TEST_F(Ring, StalledRingsLeaveEveryOtherItsSmallestBlock) {
   EXPECT_EQ(taken, (std::vector{kLargest, kLargest, kSmallest, kSmallest, kSmallest, kSmallest, kSmallest}));
   ASSERT_EQ(put(kLargest), kSmallest);
   take(kSmallest);
-  stalled.pop_front();
+  stalled.front().reclaim();
   EXPECT_EQ(put(kLargest), kLargest);
+}
+
+TEST_F(Ring, UnreadBytesOutliveTheirWriter) {
+  const Slot other{5};
+  RingReader late(engine, other);
+  {
+    RingWriter gone(client, other);
+    gone.write(pattern(other, 0, kLargest));
+    gone.publish();
+  }
+  put(kLargest);
+  for (int round = 0; round < 3; ++round) sweep();
+  std::vector<std::byte> bytes(kLargest);
+  ASSERT_EQ(late.copy(bytes), kLargest);
+  EXPECT_TRUE(bytes == pattern(other, 0, kLargest));
 }
 
 TEST_F(Ring, IdleStorageGoesBackToTheKernel) {

@@ -88,7 +88,8 @@ void Channel::close(const std::shared_ptr<Stream>& stream, proto::Close::Manner 
   request.mutable_close()->set_position(stream->sender.end(closed));
   request.mutable_close()->set_manner(manner);
   post(request, [this, stream, on_reply = std::move(on_reply)](const proto::Event& event) {
-    stream->sender.return_storage();
+    // An error here means that the channel has ended, and the engine may still be sending from the ring.
+    if (!event.has_error()) stream->sender.return_storage();
     std::unique_lock lock(mutex_);
     streams_.erase(client::slot_of(*endpoint_, stream->handle));
     lock.unlock();

@@ -65,6 +65,7 @@ void Sender::sweep() {
 
 void Sender::return_storage() {
   const std::scoped_lock lock(mutex_);
+  if (ring_) ring_->reclaim();
   ring_.reset();
 }
 

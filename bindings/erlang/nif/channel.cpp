@@ -23,7 +23,7 @@ void Channel::start(Env env) {
   exit_flush::add(*this);
 }
 
-// A dispatcher that ends in order has released its sockets by now.
+// A dispatcher that ends in order has called end() by now.
 void Channel::down(Env env, const ErlNifPid& /*pid*/) {
   const std::scoped_lock lock(mutex_);
   for (const auto& [slot, socket] : sockets_) socket->orphan(env, true);
@@ -41,8 +41,14 @@ Resource<Socket> Channel::open(std::uint64_t handle, const Face& face) {
 void Channel::release(Env env, std::uint64_t handle) {
   const std::scoped_lock lock(mutex_);
   const shm::Slot slot = client::slot_of(*endpoint_, handle);
-  if (Socket* socket = find(slot)) socket->orphan(env, false);
+  if (Socket* socket = find(slot)) socket->release(env);
   sockets_.erase(slot);
+}
+
+void Channel::end(Env env) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [slot, socket] : sockets_) socket->orphan(env, false);
+  sockets_.clear();
 }
 
 Socket* Channel::find(shm::Slot slot) {

@@ -24,6 +24,8 @@ class Channel {
   Resource<Socket> open(std::uint64_t handle, const Face& face);
   // The engine has finished with the socket's rings.
   void release(Env env, std::uint64_t handle);
+  // The dispatcher is ending. What its sockets have received can still be read.
+  void end(Env env);
 
   // Serves the sockets in the ready queue. Returns `more' (call again), `yield' (call again after other
   // processes have run), or `wait' for a select message.

@@ -112,6 +112,11 @@ Term channel_release(Env env, Arguments arguments) {
   return atoms.ok;
 }
 
+Term channel_end(Env env, Arguments arguments) {
+  Resource<Channel>::get(env, arguments[0]).end(env);
+  return atoms.ok;
+}
+
 Term channel_poll(Env env, Arguments arguments) {
   return Resource<Channel>::get(env, arguments[0]).poll(env, arguments[1] == atoms.true_);
 }
@@ -137,7 +142,7 @@ Term await_written(Env env, Socket& socket, Arguments arguments) {
 
 Term fail_output(Env env, Socket& socket, Arguments arguments) {
   expect(enif_is_atom(env, arguments[0]) != 0);
-  socket.outbox.fail(env, arguments[0], false);
+  socket.outbox.fail(env, arguments[0]);
   return atoms.ok;
 }
 
@@ -216,6 +221,7 @@ ErlNifFunc functions[] = {
     {"channel_map", 5, guarded<channel_map>, 0},
     {"channel_open", 3, guarded<channel_open>, 0},
     {"channel_release", 2, guarded<channel_release>, 0},
+    {"channel_end", 1, guarded<channel_end>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
     {"channel_poll", 2, guarded<channel_poll>, 0},
     {"channel_sweep", 1, guarded<channel_sweep>, 0},
     {"send", 2, guarded<on_socket<send_now>>, 0},

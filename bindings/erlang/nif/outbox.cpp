@@ -189,14 +189,19 @@ bool Outbox::notify_when_written(Env env, Term reference) {
   return true;
 }
 
-void Outbox::fail(Env env, Term reason, bool release) {
+void Outbox::fail(Env env, Term reason) {
   const std::scoped_lock lock(mutex_);
   if (state_ != State::ended) refusal_ = reason;
   state_ = State::ended;
   for (Message& message : queue_) answer(env, message, make_error(env, reason));
   queue_.clear();
   failed_ = true;
-  if (release) ring_.reset();
+}
+
+void Outbox::release(Engine engine) {
+  const std::scoped_lock lock(mutex_);
+  if (ring_ && engine == Engine::has_let_go) ring_->reclaim();
+  ring_.reset();
 }
 
 void Outbox::sweep() {

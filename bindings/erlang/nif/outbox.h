@@ -42,8 +42,11 @@ class Outbox {
   shm::Position end(Env env);
   // Arranges for {Reference, ok} when the queue is empty. Returns false if it is already.
   bool notify_when_written(Env env, Term reference);
-  // Drops the queue. `reason` is an atom. With `release`, the engine has finished with the ring.
-  void fail(Env env, Term reason, bool release);
+  // Drops the queue. `reason` is an atom.
+  void fail(Env env, Term reason);
+  // After fail(): lets go of the ring. Its storage is freed only if the engine has answered Close.
+  enum class Engine : std::uint8_t { may_be_reading, has_let_go };
+  void release(Engine engine);
 
   void sweep();
   [[nodiscard]] std::size_t queued_bytes();

@@ -57,9 +57,16 @@ void Socket::ask_for_service(Env env) {
   if (!service_asked_.exchange(true)) tell_dispatcher(env, atoms.service);
 }
 
+void Socket::release(Env env) {
+  outbox.fail(env, atoms.closed);
+  outbox.release(Outbox::Engine::has_let_go);
+  orphan(env, false);
+}
+
 void Socket::orphan(Env env, bool discard) {
   orphaned_ = true;
-  outbox.fail(env, atoms.closed, true);
+  outbox.fail(env, atoms.closed);
+  outbox.release(Outbox::Engine::may_be_reading);
   inbox.end(std::nullopt, atoms.closed, discard);
   Budget budget(nullptr);
   if (discard) inbox.deliver(env, false, budget);

@@ -25,6 +25,8 @@ class Socket {
   Term serve(Env env, bool takes_offers, Budget& budget);
   void ask_for_service(Env env);
 
+  // The engine has answered Close.
+  void release(Env env);
   // The channel has ended. Unless `discard`, what has been received can still be read.
   void orphan(Env env, bool discard);
   // Its shared memory cannot be trusted.

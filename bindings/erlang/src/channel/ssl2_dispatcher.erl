@@ -55,11 +55,11 @@ terminate(Reason, #state{channel = Channel, sockets = Sockets, requests = Reques
         case Row of
             {ok, #{established := true}} when Reason =:= shutdown -> ssl2_requests:notify(Close, Requests);
             _ -> ok
-        end,
-        ok = ssl2_nif:channel_release(Channel, Handle),
-        ssl2_stream:drain(Stream)
+        end
     end,
-    maps:foreach(End, Sockets).
+    maps:foreach(End, Sockets),
+    _ = Channel =:= undefined orelse ssl2_nif:channel_end(Channel),
+    maps:foreach(fun(_, {Stream, _}) -> ssl2_stream:drain(Stream) end, Sockets).
 
 -spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->

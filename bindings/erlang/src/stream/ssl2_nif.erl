@@ -8,7 +8,7 @@
 
 -export([posix/1, dup/1, flush_at_exit/1]).
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
--export([channel_map/5, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
+-export([channel_map/5, channel_open/3, channel_release/2, channel_end/1, channel_poll/2, channel_sweep/1]).
 -export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
 -export([recv/3, stop_waiting/2, commit/4, end_input/3, close_input/1]).
 -export([establish/1, serve/1, serve_later/1, configure/2, settings/1, set_owner/2, traffic/1]).
@@ -77,8 +77,13 @@ channel_map(_Slots, _BudgetBytes, _Segment, _Doorbell, _SpinMicroseconds) -> ?NI
 -spec channel_open(channel(), non_neg_integer(), tuple()) -> stream().
 channel_open(_Channel, _Handle, _FaceDescription) -> ?NIF.
 
+%% Only the engine's answer to Close allows it: the socket's storage goes to other sockets.
 -spec channel_release(channel(), non_neg_integer()) -> ok.
 channel_release(_Channel, _Handle) -> ?NIF.
+
+%% Ends every socket, and frees no storage, since the engine may still be reading it.
+-spec channel_end(channel()) -> ok.
+channel_end(_Channel) -> ?NIF.
 
 %% After `wait', a select message comes when the doorbell rings.
 -spec channel_poll(channel(), boolean()) -> more | yield | wait.
