@@ -21,4 +21,6 @@ if(SSL2_TESTS)
   add_subdirectory(tests)
 endif()
 add_subdirectory(benchmarks)
+# After every search for a package, so that a missing one is reported before the minutes that this can take.
+include(cmake/boringssl.cmake)
 add_subdirectory(packaging)

@@ -43,12 +43,8 @@ struct Group {
 };
 
 constexpr auto kGroups = std::to_array<Group>({
-#ifdef SSL_GROUP_X25519_MLKEM768
     {SSL_GROUP_X25519_MLKEM768, NID_X25519MLKEM768, true},
-#endif
-#ifdef SSL_GROUP_MLKEM1024
     {SSL_GROUP_MLKEM1024, NID_ML_KEM_1024, false},
-#endif
     {SSL_CURVE_X25519, NID_X25519, true},
     {SSL_CURVE_SECP256R1, NID_X9_62_prime256v1, true},
     {SSL_CURVE_SECP384R1, NID_secp384r1, true},
@@ -67,7 +63,7 @@ std::vector<std::uint16_t> choose(const Ids& wanted, std::span<const std::uint16
   for (const std::uint32_t id : wanted) {
     if (contains(known, id) && !contains(chosen, id)) chosen.push_back(static_cast<std::uint16_t>(id));
   }
-  if (chosen.empty()) throw Failure(proto::Error::OPTION, "the engine's BoringSSL supports none of these", option);
+  if (chosen.empty()) throw Failure(proto::Error::OPTION, "the engine supports none of these", option);
   return chosen;
 }
 
@@ -123,15 +119,13 @@ void Algorithms::apply(SSL* ssl) const {
   must(SSL_set_signing_algorithm_prefs(ssl, signature_schemes_.data(), signature_schemes_.size()));
 }
 
-void Algorithms::set_tls13_ciphers([[maybe_unused]] SSL* ssl) const {
-#ifdef SSL_CIPHER_FLAG_EQUAL_PREFERENCE_WITH_NEXT
+void Algorithms::set_tls13_ciphers(SSL* ssl) const {
   std::vector<std::uint16_t> ids;
   std::ranges::copy_if(ciphers_, std::back_inserter(ids), is_tls13_cipher);
   if (ids.empty()) return;
   std::vector<std::uint32_t> flags(ids.size(), follows_client_order_ ? SSL_CIPHER_FLAG_EQUAL_PREFERENCE_WITH_NEXT : 0);
   flags.back() = 0;
   must(SSL_set1_tls13_ciphers(ssl, ids.data(), flags.data(), ids.size()));
-#endif
 }
 
 std::optional<std::string> Algorithms::objection(const SSL* ssl) const {
@@ -142,9 +136,7 @@ std::optional<std::string> Algorithms::objection(const SSL* ssl) const {
   if (SSL_version(ssl) < min_version_ || SSL_version(ssl) > max_version_) {
     return left_out(SSL_get_version(ssl), "versions");
   }
-  if (!allows_cipher(SSL_CIPHER_get_protocol_id(cipher))) {
-    return left_out(SSL_CIPHER_standard_name(cipher), "ciphers") + "; an old BoringSSL picks TLS 1.3 suites by itself";
-  }
+  if (!allows_cipher(SSL_CIPHER_get_protocol_id(cipher))) return left_out(SSL_CIPHER_standard_name(cipher), "ciphers");
   const auto* group = std::ranges::find(kGroups, SSL_get_curve_id(ssl), &Group::id);
   if (group != kGroups.end() && !contains(group_nids_, group->nid)) {
     return left_out(SSL_get_curve_name(group->id), "supported_groups");

@@ -20,8 +20,8 @@ class Algorithms {
   void apply(SSL_CTX* context) const;
   void apply(SSL* ssl) const;
 
-  // What is wrong with a finished handshake's algorithms. An old BoringSSL cannot be told which TLS 1.3 suites to use,
-  // and a client that paused may have been given new lists after it sent its hello.
+  // What is wrong with a finished handshake's algorithms. A client that paused may have been given new lists after it
+  // sent its hello.
   [[nodiscard]] std::optional<std::string> objection(const SSL* ssl) const;
 
   [[nodiscard]] bool allows_cipher(std::uint16_t id) const;

@@ -4,7 +4,7 @@
 
 namespace ssl2::tls {
 
-// Names the TLS library in use, and says so if it is too old for production.
+// Names the TLS library in use.
 std::string describe_library();
 
 }  // namespace ssl2::tls

@@ -3,7 +3,7 @@
 -include("test.hrl").
 
 -import(test_certs, [leaf/2, identity/1, trust/1]).
--import(test_tls, [alert/2, info/2, is_current_boringssl/0, pair/3, spec/3]).
+-import(test_tls, [alert/2, info/2, pair/3, spec/3]).
 -import(test_wait, [async/1, await/1, bound/0]).
 
 all() -> test_tls:all(test_tls:sides()) ++ [default_version, no_common_version, ciphers_decide_the_version, fallback].
@@ -74,11 +74,8 @@ ciphers(Config) ->
             Cipher <- [aes_128_gcm, aes_256_gcm, chacha20_poly1305]],
     Only = fun(Cipher) -> [{ciphers, [suite(Config, ecdhe_ecdsa, Cipher)]}] end,
     assert_no_agreement(Config, Only(aes_256_gcm), Only(aes_128_gcm)),
-    case is_tls13(Config) andalso not is_current_boringssl() of
-        true -> ok;
-        false -> ?assertMatch(#{cipher := chacha20_poly1305},
-                              info(element(1, pair(Config, Only(chacha20_poly1305), [])), selected_cipher_suite))
-    end.
+    ?assertMatch(#{cipher := chacha20_poly1305},
+                 info(element(1, pair(Config, Only(chacha20_poly1305), [])), selected_cipher_suite)).
 
 %% `ciphers' takes ssl's forms, and passes over the suites of a long list that the engine lacks.
 forms_of_ciphers(Config) ->
@@ -95,7 +92,7 @@ cipher_order(Config) ->
         info(Ours, selected_cipher_suite)
     end,
     ?assertEqual(Large, Chosen(false)),
-    [?assertEqual(Small, Chosen(true)) || not is_tls13(Config) orelse is_current_boringssl()].
+    ?assertEqual(Small, Chosen(true)).
 
 %% CBC and static RSA suites are refused even if both ends list them.
 no_weak_suites(Config) ->
@@ -114,8 +111,7 @@ groups(Config) ->
     ?assertEqual(secp384r1, info(element(1, pair(Rsa, [{Option, [secp384r1]}], Theirs)), selected_group)),
     assert_no_agreement(Rsa, [{Option, [secp521r1]}], Theirs),
     {Own, _} = test_tls:connect(Config, #{}),
-    IsPostQuantum = is_tls13(Config) andalso is_current_boringssl(),
-    ?assertEqual(if IsPostQuantum -> x25519mlkem768; true -> x25519 end, info(Own, selected_group)).
+    ?assertEqual(if_tls13(Config, x25519mlkem768, x25519), info(Own, selected_group)).
 
 %% The server's signature must be of a listed scheme.
 signature_algs(Config) ->

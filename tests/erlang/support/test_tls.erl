@@ -10,7 +10,7 @@
 
 -export([sides/0, versions/0, all/1, groups/2, enter/2]).
 -export([spec/3, pair/3, connect/2, outcome/2, alert/2, verdict/3, verdict/4, presenting/1]).
--export([echo/2, info/2, serve/2, visit/2, with_tickets/1, is_current_boringssl/0]).
+-export([echo/2, info/2, serve/2, visit/2, with_tickets/1]).
 
 -include_lib("stdlib/include/assert.hrl").
 
@@ -116,12 +116,6 @@ visit(#{listener := Listener, port := Port} = Served, Spec) ->
 with_tickets(Client) ->
     [{ok, _} = ssl2:getopts(Client, [nodelay]) || module(Client) == ssl2],
     Client.
-
-%% As opposed to Debian 12's.
-is_current_boringssl() ->
-    {0, Version} = test_os:run(test_os:build("bin/ssl2d"), ["--version"]),
-    {match, [Api]} = re:run(Version, "BoringSSL \\(API (\\d+)\\)", [{capture, [1], list}]),
-    list_to_integer(Api) >= 43.
 
 versioned(Config, Spec) -> maps:merge(maps:from_list([Pair || {version, _} = Pair <- Config]), Spec).
 

@@ -89,6 +89,5 @@ pairs() -> [{Hash, Signature} || Hash <- [sha512, sha384, sha256], Signature <- 
 -spec curves() -> [atom(), ...].
 curves() -> [x25519, secp256r1, secp384r1, secp521r1].
 
-%% An engine on a BoringSSL without the first leaves it out of what it is given.
 -spec groups() -> [atom(), ...].
 groups() -> [x25519mlkem768 | curves()].

@@ -313,7 +313,7 @@ eccs('tlsv1.3') -> error({badarg, not_sup_in, 'tlsv1.3'});
 eccs(Version) when Version =:= 'tlsv1.1'; Version =:= tlsv1; Version =:= 'dtlsv1.2'; Version =:= dtlsv1 -> [];
 eccs(Other) -> error({badarg, Other}).
 
-%% @doc The key exchange groups for TLS 1.3. `x25519mlkem768' needs a current BoringSSL.
+%% @doc The key exchange groups for TLS 1.3.
 -spec groups() -> [atom()].
 groups() -> ssl2_algorithms:groups().
 
