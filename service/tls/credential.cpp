@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "service/tls/digest.h"
+#include "service/tls/path.h"
 
 namespace ssl2::tls {
 namespace {
@@ -27,10 +28,15 @@ bool has_signed(const Certificate& issuer, const Certificate& subject) {
   return key && X509_verify(subject.parsed.get(), key.get()) == 1;
 }
 
+// A file often holds an issuer that has expired beside its renewal.
 const Certificate* next_issuer(std::span<const Certificate> chain, std::span<const Certificate> candidates) {
-  const auto found = std::ranges::find_if(
-      candidates, [&](const Certificate& each) { return !holds(chain, each) && has_signed(each, chain.back()); });
-  return found == candidates.end() ? nullptr : &*found;
+  const Certificate* expired = nullptr;
+  for (const Certificate& each : candidates) {
+    if (holds(chain, each) || !has_signed(each, chain.back())) continue;
+    if (!wrong_dates_of(each.parsed.get())) return &each;
+    if (expired == nullptr) expired = &each;
+  }
+  return expired;
 }
 
 // Like OTP's ssl, this sends the root only with a certificate that came with no chain of its own.
@@ -97,7 +103,7 @@ Credential::Credential(const proto::Credential& credential, std::span<const Cert
   key_ = std::move(key);
   fingerprint_ = Digest().add(view_of(leaf->der.get())).finish();
   for (Certificate& each : build_chain(*leaf, given, trusted)) {
-    issuers_.push_back(encode_name(X509_get_issuer_name(each.parsed.get())));
+    issuers_.push_back(own(X509_NAME_dup(X509_get_issuer_name(each.parsed.get()))));
     chain_.push_back(std::move(each.der));
   }
   ERR_clear_error();
@@ -118,31 +124,36 @@ bool Credential::install(SSL* ssl) const {
 
 bool Credential::is_issued_under(const STACK_OF(CRYPTO_BUFFER) * authorities) const {
   for (std::size_t index = 0; index < sk_CRYPTO_BUFFER_num(authorities); ++index) {
-    if (std::ranges::count(issuers_, view_of(sk_CRYPTO_BUFFER_value(authorities, index))) > 0) return true;
+    const CRYPTO_BUFFER* der = sk_CRYPTO_BUFFER_value(authorities, index);
+    const std::uint8_t* bytes = CRYPTO_BUFFER_data(der);
+    const bssl::UniquePtr<X509_NAME> name(d2i_X509_NAME(nullptr, &bytes, static_cast<long>(CRYPTO_BUFFER_len(der))));
+    const auto is_named = [&](const auto& issuer) { return X509_NAME_cmp(issuer.get(), name.get()) == 0; };
+    if (name && std::ranges::any_of(issuers_, is_named)) return true;
   }
+  ERR_clear_error();
   return false;
 }
 
 // An authority that the server named counts most. Then elliptic curves, which sign many times faster than RSA.
+//
+// Like OTP's ssl, a TLS 1.3 client keeps back a chain that leads to none of the named authorities. A certificate
+// without a chain is sent all the same, since the server may have the issuers that are missing.
 const Credential* choose_credential(const Credentials& credentials, const SSL* ssl, const Algorithms& algorithms,
                                     SuiteKeys suite_keys) {
   const auto* authorities = SSL_is_server(ssl) ? nullptr : SSL_get0_server_requested_CAs(ssl);
-  const auto merit = [&](const Credential& each) {
-    return std::tuple(each.is_issued_under(authorities), EVP_PKEY_id(each.key()) != EVP_PKEY_RSA);
-  };
+  const bool must_be_named = sk_CRYPTO_BUFFER_num(authorities) > 0 && SSL_version(ssl) >= TLS1_3_VERSION;
   const Credential* best = nullptr;
+  std::tuple<bool, bool> best_merit;
   for (const auto& each : credentials) {
-    if (suits(*each, ssl, algorithms, suite_keys) && (best == nullptr || merit(*each) > merit(*best)))
-      best = each.get();
+    if (!suits(*each, ssl, algorithms, suite_keys)) continue;
+    const bool is_named = each->is_issued_under(authorities);
+    if (must_be_named && !is_named && each->has_chain()) continue;
+    const std::tuple merit(is_named, EVP_PKEY_id(each->key()) != EVP_PKEY_RSA);
+    if (best != nullptr && merit <= best_merit) continue;
+    best = each.get();
+    best_merit = merit;
   }
   return best;
-}
-
-std::string encode_name(X509_NAME* name) {
-  const std::uint8_t* der = nullptr;
-  std::size_t size = 0;
-  must(X509_NAME_get0_der(name, &der, &size));
-  return std::string(view_of(der, size));
 }
 
 }  // namespace ssl2::tls

@@ -22,12 +22,13 @@ class Credential {
 
   [[nodiscard]] const EVP_PKEY* key() const { return key_.get(); }
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  [[nodiscard]] bool has_chain() const { return chain_.size() > 1; }
   [[nodiscard]] bool is_issued_under(const STACK_OF(CRYPTO_BUFFER) * authorities) const;
 
  private:
   Key key_;
   std::vector<bssl::UniquePtr<CRYPTO_BUFFER>> chain_;
-  std::vector<std::string> issuers_;
+  std::vector<bssl::UniquePtr<X509_NAME>> issuers_;
   std::string fingerprint_;
 };
 
@@ -42,7 +43,5 @@ struct SuiteKeys {
 // The credential that suits the peer best, from inside the certificate callback. Null if none suits it.
 const Credential* choose_credential(const Credentials& credentials, const SSL* ssl, const Algorithms& algorithms,
                                     SuiteKeys suite_keys);
-
-std::string encode_name(X509_NAME* name);
 
 }  // namespace ssl2::tls

@@ -254,13 +254,15 @@ ssl_verify_result_t Handshake::on_peer_certificates(std::uint8_t& alert) {
 ssl_verify_result_t Handshake::judge_peer(std::uint8_t& alert) {
   proto::Verification verification = context_->trust().examine(SSL_get0_peer_certificates(ssl_), parameters_);
   ERR_clear_error();
-  if (parameters_.pause_to_verify()) {
+  const auto& flaws = verification.paths(0).flaws();
+  if (is_left_to_caller(verification, parameters_)) {
     *question_.emplace().mutable_verification() = std::move(verification);
     return ssl_verify_retry;
   }
-  if (verification.flaws().empty()) return ssl_verify_ok;
-  alert = static_cast<std::uint8_t>(verification.flaws(0).alert());
-  hosted_.explain(verification.flaws(0).text());
+  if (flaws.empty() && !verification.has_wrong_name()) return ssl_verify_ok;
+  const proto::Flaw& flaw = flaws.empty() ? verification.wrong_name() : flaws[0];
+  alert = static_cast<std::uint8_t>(flaw.alert());
+  hosted_.explain(flaw.text());
   return ssl_verify_invalid;
 }
 

@@ -18,11 +18,16 @@ groups() ->
             issuer_must_be_a_ca, purposes, depth, path_length, name_constraints, critical_extension, crls,
             several_crls, crls_for_the_whole_chain, unusable_crls, crl_check, expected_name, expected_address,
             key_types, weak_keys, weak_digests, signature_algs_cert, long_chain, large_chain, verify_fun_events,
-            verify_fun_decides, verify_fun_extensions, verify_fun_crashes, slow_verify_fun, partial_chain],
+            verify_fun_decides, verify_fun_extensions, verify_fun_crashes, slow_verify_fun, partial_chain,
+            renewed_root, renewed_intermediate, own_chain_takes_the_renewal, namesake_roots, cross_signed,
+            stored_intermediates_are_checked, bounded_search, address_constraints, signature_algs,
+            expired_anchor, partial_chain_below_an_expired_root, verify_fun_sees_policies,
+            verify_fun_is_told_what_public_key_misses],
     test_tls:groups([client_tls12, client_tls13],
                     Both ++ [connected_host, sni_is_checked, options_imply_verification, system_roots,
-                             customize_hostname_check])
-        ++ test_tls:groups([server_tls12, server_tls13], Both ++ [missing_certificate, verify_client_once]).
+                             customize_hostname_check, https_match_fun, names_as_the_running_ssl])
+        ++ test_tls:groups([server_tls12, server_tls13],
+                           Both ++ [missing_certificate, verify_client_once, unnamed_authority]).
 
 init_per_suite(Config0) ->
     Config = test_pair:start(Config0),
@@ -81,7 +86,7 @@ self_signed(Config) ->
 impostor_authority(Config) ->
     [Real, Fake] = [test_certs:root(?config(priv_dir, Config), #{cn => "Same"}) || _ <- [1, 2]],
     #{chain := Chain} = Peer = leaf(Fake, #{}),
-    ?refused(bad_certificate, "invalid_signature", verdict(Config, Peer, trust(Real))),
+    ?refused(unknown_ca, "", verdict(Config, Peer, trust(Real))),
     ?assertMatch({_, _}, verdict(Config, Peer#{chain := Chain ++ [der(Fake)]}, trust(Real))).
 
 %% Intermediates come from the peer in any order, or from the roots. One that nobody has breaks the chain.
@@ -89,13 +94,11 @@ chains(Config) ->
     Upper = intermediate(root(Config), #{}),
     Lower = intermediate(Upper, #{}),
     Peer = leaf(Lower, #{}),
-    Sending = fun(Certs) -> Peer#{chain := [der(Cert) || Cert <- [Peer | Certs]]} end,
-    [ok = verdict(Config, Sending(Certs), trust(Peer))
+    [ok = verdict(Config, sending(Peer, Certs), trust(Peer))
      || Certs <- [[Lower, Upper], [Upper, Lower], [Lower, stranger(Config), Upper, root(Config)]]],
-    Trusting = fun(Certs) -> [{verify, verify_peer}, {cacerts, lists:map(fun der/1, Certs)} | naming_no_roots()] end,
-    ?refused(unknown_ca, "", verdict(Config, Sending([Lower]), Trusting([root(Config)]))),
-    ok = verdict(Config, Sending([Lower]), Trusting([root(Config), Upper])),
-    ?refused(unknown_ca, "", verdict(Config, Peer, Trusting([Upper]))).
+    ?refused(unknown_ca, "", verdict(Config, sending(Peer, [Lower]), trusting([root(Config)]))),
+    ok = verdict(Config, sending(Peer, [Lower]), trusting([root(Config), Upper])),
+    ?refused(unknown_ca, "", verdict(Config, Peer, trusting([Upper]))).
 
 %% Every certificate of the chain must be valid today.
 dates(Config) ->
@@ -137,9 +140,7 @@ path_length(Config) ->
 
 %% A CA that is limited to some names cannot vouch for others.
 name_constraints(Config) ->
-    Subtree = test_der:sequence([test_der:tagged(16#82, "inside.test")]),
-    Constraint = {{2, 5, 29, 30}, true, test_der:sequence([test_der:explicit(0, Subtree)])},
-    Limited = intermediate(root(Config), #{extensions => [Constraint]}),
+    Limited = intermediate(root(Config), #{extensions => [only_under("inside.test")]}),
     Verdict = fun(Name) -> verdict(Config, leaf(Limited, #{names => [Name]}), expecting(Name, Config)) end,
     ok = Verdict("a.inside.test"),
     ?refused(bad_certificate, "name_not_permitted", Verdict("a.outside.test")).
@@ -202,7 +203,7 @@ expected_name(Config) ->
     Root = root(Config),
     Peer = leaf(Root, #{cn => "common.test", names => ["exact.test", "*.wild.test", "a*.part.test", "*.test"]}),
     [ok = verdict(Config, Peer, expecting(Name, Config))
-     || Name <- ["exact.test", <<"EXACT.test">>, "exact.test.", "a.wild.test"]],
+     || Name <- ["exact.test", <<"EXACT.test">>, "exact.test.", "a.wild.test", "my_bucket.wild.test"]],
     [?refused(bad_certificate, "hostname_check_failed", verdict(Config, Peer, expecting(Name, Config)))
      || Name <- ["other.test", "a.exact.test", "wild.test", "a.b.wild.test", ".wild.test", "ab.part.test",
                  "common.test", "localhost"]],
@@ -239,9 +240,8 @@ weak_digests(Config) ->
     [?refused(unsupported_certificate, "signed with", verdict(Config, Peer, trust(Peer), by_ssl2()))
      || Peer <- [leaf(Rsa, #{digest => sha}), leaf(root(Config), #{digest => sha}),
                  leaf(intermediate(Rsa, #{digest => sha}), #{})]],
-    %% A current BoringSSL cannot even check MD5.
-    {_, Why} = verdict(Config, leaf(Rsa, #{digest => md5}), trust(Rsa), by_ssl2()),
-    ?assertMatch({match, _}, re:run(Why, "signed with md5|invalid_signature")),
+    %% BoringSSL cannot even check MD5, so no root is found to have signed.
+    ?refused(unknown_ca, "signed with md5", verdict(Config, leaf(Rsa, #{digest => md5}), trust(Rsa), by_ssl2())),
     Old = test_certs:root(?config(priv_dir, Config), #{digest => sha}),
     ok = verdict(Config, leaf(Old, #{}), trust(Old)).
 
@@ -346,6 +346,126 @@ partial_chain(Config) ->
     ?refused(unknown_ca, "", verdict(Config, Forged, Options(fun(_) -> {trusted_ca, Anchor} end))),
     ?refused(unknown_ca, "", verdict(Config, leaf(Middle, #{}), Options(fun(_) -> error(oops) end))).
 
+%% A root that has expired does no harm beside its renewal, whichever comes first and whichever the peer sends.
+renewed_root(Config) ->
+    Expired = test_certs:root(?config(priv_dir, Config), #{cn => "Root", valid => {-9, -1}}),
+    Renewed = test_certs:root(?config(priv_dir, Config), #{cn => "Root", key => {same_as, Expired}}),
+    Peer = leaf(Expired, #{}),
+    [ok = verdict(Config, sending(Peer, Sent), trusting(Roots))
+     || Roots <- [[Expired, Renewed], [Renewed, Expired]], Sent <- [[], [Expired], [Renewed]]],
+    ?refused(certificate_expired, "issuer 1", verdict(Config, Peer, trusting([Expired]))).
+
+%% Nor does an intermediate, whether it is sent or stored.
+renewed_intermediate(Config) ->
+    Root = root(Config),
+    {Expired, Renewed} = renewal(Root),
+    Peer = leaf(Expired, #{}),
+    [ok = verdict(Config, sending(Peer, Sent), trusting(Stored))
+     || {Sent, Stored} <- [{[Expired, Renewed], [Root]}, {[Renewed, Expired], [Root]}, {[Renewed], [Expired, Root]},
+                           {[], [Expired, Renewed, Root]}, {[], [Renewed, Expired, Root]}]],
+    ?refused(certificate_expired, "issuer 1", verdict(Config, sending(Peer, []), trusting([Expired, Root]))).
+
+%% Where an end completes its own chain from its roots, it passes over an issuer that has expired.
+own_chain_takes_the_renewal(Config) ->
+    {Expired, Renewed} = renewal(root(Config)),
+    Peer = leaf(Expired, #{}),
+    Ours = [{verify, verify_none}, {cacerts, [der(Expired), der(Renewed)]} | test_tls:presenting(sending(Peer, []))],
+    Spec = test_tls:spec(Config, Ours, [{fail_if_no_peer_cert, true} || ?config(role, Config) == client] ++ trust(Peer)),
+    ok = test_tls:outcome(Config, maps:merge(Spec, maps:from_list([{cert, none} || ?config(role, Config) == server]))).
+
+%% Roots of one name, without key identifiers, are told apart by their signatures.
+namesake_roots(Config) ->
+    Roots = [test_certs:root(?config(priv_dir, Config), #{cn => "Same"}) || _ <- [1, 2, 3]],
+    [ok = verdict(Config, leaf(Root, #{}), trusting(Roots)) || Root <- Roots].
+
+%% Of an intermediate's two certificates, the one that leads to a root is found, wherever it stands.
+cross_signed(Config) ->
+    Middle = intermediate(root(Config), #{cn => "Middle"}),
+    Cross = intermediate(stranger(Config), #{cn => "Middle", key => {same_as, Middle}}),
+    Peer = leaf(Middle, #{}),
+    [ok = verdict(Config, sending(Peer, Sent), trusting([Root]))
+     || Sent <- [[Cross, Middle], [Middle, Cross]], Root <- [root(Config), stranger(Config)]].
+
+%% An intermediate among the roots is held to the same rules as one that is sent.
+stored_intermediates_are_checked(Config) ->
+    [begin
+         Middle = intermediate(root(Config), Options),
+         ?refused(Alert, "issuer 1", verdict(Config, sending(leaf(Middle, #{}), []), trusting([root(Config), Middle])))
+     end || {Alert, Options} <- [{handshake_failure, #{ca => false}},
+                                 {unsupported_certificate, #{purposes => [?config(role, Config)]}}]].
+
+%% 31 certificates of one name can be put in more orders than could ever be tried.
+bounded_search(Config) ->
+    Tangle = [test_certs:root(?config(priv_dir, Config), #{cn => "Same"}) || _ <- lists:seq(1, 31)],
+    Peer = sending(leaf(hd(Tangle), #{}), Tangle),
+    [?refused(bad_certificate, "search .* took more than", verdict(Config, Peer, Funs ++ trusting([root(Config)])))
+     || Funs <- [[], [{partial_chain, fun(_) -> unknown_ca end}]]].
+
+%% Constraints on addresses hold, in a root or an intermediate, and do not hide those on the names behind them.
+address_constraints(Config) ->
+    Subtree = fun(Tag, Value) -> test_der:sequence([test_der:tagged(Tag, Value)]) end,
+    Permitted = test_der:explicit(0, [Subtree(16#87, [127, 0, 0, 0, 255, 0, 0, 0]), Subtree(16#82, "inside.test")]),
+    Excluded = test_der:explicit(1, Subtree(16#87, [127, 9, 0, 0, 255, 255, 0, 0])),
+    Options = #{extensions => [{{2, 5, 29, 30}, true, test_der:sequence([Permitted, Excluded])}]},
+    [begin
+         Verdict = fun(Names) -> verdict(Config, leaf(Issuer, #{names => [?LOOPBACK | Names]}), trust(Issuer)) end,
+         ok = Verdict(["a.inside.test"]),
+         [?refused(bad_certificate, "name_not_permitted", Verdict([Name]))
+          || Name <- [{10, 0, 0, 1}, {127, 9, 0, 1}, {0, 0, 0, 0, 0, 0, 0, 1}, "a.outside.test"]]
+     end || Issuer <- [test_certs:root(?config(priv_dir, Config), Options), intermediate(root(Config), Options)]].
+
+%% signature_algs holds for certificates too, unless they have a list of their own. It never admits SHA-1.
+signature_algs(Config) ->
+    Verdict = fun(Digest, Options) ->
+        Peer = leaf(?config(rsa, Config), #{digest => Digest}),
+        verdict(Config, Peer, Options ++ trust(Peer), by_ssl2())
+    end,
+    Also = fun(Schemes) -> {signature_algs, [ecdsa_secp256r1_sha256 | Schemes]} end,
+    ?refused(unsupported_certificate, "sha256WithRSA", Verdict(sha256, [Also([])])),
+    ok = Verdict(sha256, [Also([]), {signature_algs_cert, [rsa_pkcs1_sha256]}]),
+    [ok = Verdict(sha256, [Also([Scheme])]) || Scheme <- [rsa_pkcs1_sha256, rsa_pss_rsae_sha256, {sha256, rsa}]],
+    ?refused(unsupported_certificate, "sha1", Verdict(sha, [Also([rsa_pkcs1_sha1])])).
+
+%% A certificate that a fun takes on trust must still be valid today, and verify_fun is told if it is not.
+expired_anchor(Config) ->
+    {#{der := Anchor} = Expired, _} = renewal(stranger(Config)),
+    Trust = trusting([root(Config)]),
+    ?refused(certificate_expired, "issuer 1",
+             verdict(Config, leaf(Expired, #{}), [{partial_chain, fun(_) -> {trusted_ca, Anchor} end} | Trust])),
+    Lone = leaf(stranger(Config), #{valid => {-9, -1}}),
+    ?refused(certificate_expired, "", verdict(Config, Lone, [excusing([unknown_ca]) | Trust])),
+    ok = verdict(Config, Lone, [excusing([unknown_ca, cert_expired]) | Trust]).
+
+%% partial_chain is asked about a path that reaches a root too, and what lies above its choice does not matter.
+partial_chain_below_an_expired_root(Config) ->
+    Root = test_certs:root(?config(priv_dir, Config), #{valid => {-9, -1}}),
+    #{der := Anchor} = Middle = intermediate(Root, #{}),
+    ok = verdict(Config, leaf(Middle, #{}), [{partial_chain, fun(_) -> {trusted_ca, Anchor} end} | trust(Root)]).
+
+%% A verify_fun can refuse by certificate policy wherever it can under ssl: newer releases do not show it that extension.
+verify_fun_sees_policies(Config) ->
+    Policies = test_der:sequence([test_der:sequence([test_der:oid({1, 2, 3, 4})])]),
+    Peer = leaf(root(Config), #{extensions => [{{2, 5, 29, 32}, false, Policies}]}),
+    Fun = fun(_, {extension, {'Extension', {2, 5, 29, 32}, _, _}}, _) -> {fail, wrong_policy};
+             (_, {extension, _}, State) -> {unknown, State};
+             (_, _, State) -> {valid, State}
+          end,
+    Options = [{verify_fun, {Fun, []}} | trust(Peer)],
+    Theirs = verdict(Config, Peer, Options, #{client => ssl, server => ssl}),
+    [?assertMatch({handshake_failure, _}, Theirs) || erlang:system_info(otp_release) == "25"],
+    case Theirs of
+        ok -> ok = verdict(Config, Peer, Options);
+        {Alert, _} -> ?refused(Alert, "wrong_policy", verdict(Config, Peer, Options))
+    end.
+
+%% OTP 25's public_key lets any certificate without a key usage issue others, and none checks a root's constraints.
+verify_fun_is_told_what_public_key_misses(Config) ->
+    Peer = leaf(leaf(root(Config), #{key_usage => []}), #{}),
+    ?refused(handshake_failure, "missing_basic_constraint", verdict(Config, Peer, [excusing([]) | trust(Peer)])),
+    ok = verdict(Config, Peer, [excusing([missing_basic_constraint]) | trust(Peer)]),
+    Limited = test_certs:root(?config(priv_dir, Config), #{extensions => [only_under("inside.test")]}),
+    ?refused(bad_certificate, "name_not_permitted", verdict(Config, leaf(Limited, #{}), [excusing([]) | trust(Limited)])).
+
 %% A verifying client checks the name or the address that it connected to.
 connected_host(Config) ->
     [Named, Numbered] = [leaf(root(Config), #{names => [Name]}) || Name <- ["localhost", ?LOOPBACK]],
@@ -392,6 +512,35 @@ customize_hostname_check(Config) ->
     ?refused(bad_certificate, "hostname", Verdict(root(Config), "a.wild.test", Alias)),
     ?refused(unknown_ca, "", Verdict(stranger(Config), "alias.test", Alias)).
 
+%% public_key's fun for HTTPS decides as it does under ssl, also where our own rules are narrower.
+https_match_fun(Config) ->
+    Rules = {customize_hostname_check, [{match_fun, public_key:pkix_verify_hostname_match_fun(https)}]},
+    [begin
+         Options = [{server_name_indication, Host}, Rules | trust(root(Config))],
+         ?assertEqual(Matches, connects(Api, leaf(root(Config), #{names => [Name]}), Options, Config), {Api, Name})
+     end || {Name, Host, Matches} <- [{"*.shop.test", "my_bucket.shop.test", true}, {"a*.shop.test", "ab.shop.test", true},
+                                      {"*.test", "shop.test", true}, {"*.shop.test", "a.b.shop.test", false},
+                                      {"a*.shop.test", "b.shop.test", false}],
+            Api <- [ssl, ssl2, ssl2_compat]].
+
+%% ssl's face leaves a name that is only in the common name to the running public_key: patch releases differ about it.
+%% Each answer is tried, by loading a public_key that gives it.
+names_as_the_running_ssl(Config) ->
+    Peer = leaf(root(Config), #{cn => "common.test", names => []}),
+    Connects = fun(Api) -> connects(Api, Peer, [{server_name_indication, "common.test"} | trust(Peer)], Config) end,
+    ?assertEqual({Connects(ssl), false}, {Connects(ssl2_compat), Connects(ssl2)}),
+    [with_hostname_answer(Answer, fun() ->
+         ?assertEqual([Answer, Answer, false], lists:map(Connects, [ssl, ssl2_compat, ssl2]))
+     end) || Answer <- [true, false]].
+
+%% In TLS 1.3 a client keeps back a chain that leads to none of the server's authorities, but not a lone certificate.
+unnamed_authority(Config) ->
+    Optional = [{fail_if_no_peer_cert, false} | trust(root(Config))],
+    Connects = fun(Peer, Api) -> verdict(Config, Peer, Optional, #{client => Api}) == ok end,
+    [?assertEqual([Expected, Expected], [Connects(Peer, Api) || Api <- [ssl, ssl2]])
+     || {Peer, Expected} <- [{below(stranger(Config), 1), ?config(version, Config) == 'tlsv1.3'},
+                             {below(stranger(Config), 0), false}]].
+
 %% A verifying server demands a certificate unless told not to, and checks an optional one all the same.
 missing_certificate(Config) ->
     Trust = trust(root(Config)),
@@ -417,6 +566,43 @@ der(#{der := Der}) -> Der.
 
 below(Issuer, 0) -> leaf(Issuer, #{});
 below(Issuer, Intermediates) -> below(intermediate(Issuer, #{}), Intermediates - 1).
+
+connects(Api, Peer, Options, Config) ->
+    Spec = #{client => Api, client_options => Options, server => ssl, cert => Peer, version => ?config(version, Config)},
+    element(1, element(1, test_pair:attempt(Config, Spec))) == ok.
+
+sending(Peer, Certs) -> Peer#{chain := lists:map(fun der/1, [Peer | Certs])}.
+
+trusting(Certs) -> [{verify, verify_peer}, {cacerts, lists:map(fun der/1, Certs)} | naming_no_roots()].
+
+%% An intermediate that has expired, and its successor with the same name and key.
+renewal(Issuer) ->
+    Expired = intermediate(Issuer, #{cn => "Renewed", valid => {-9, -1}}),
+    {Expired, intermediate(Issuer, #{cn => "Renewed", key => {same_as, Expired}})}.
+
+only_under(Domain) ->
+    {{2, 5, 29, 30}, true, test_der:sequence([test_der:explicit(0, test_der:sequence([test_der:tagged(16#82, Domain)]))])}.
+
+excusing(Reasons) ->
+    Fun = fun(_, {bad_cert, Reason} = Event, State) ->
+                 case lists:member(Reason, Reasons) of true -> {valid, State}; false -> {fail, Event} end;
+             (_, {extension, _}, State) -> {unknown, State};
+             (_, _, State) -> {valid, State}
+          end,
+    {verify_fun, {Fun, []}}.
+
+with_hostname_answer(Answer, Fun) ->
+    {public_key, Original, File} = code:get_object_code(public_key),
+    {ok, {_, [{abstract_code, {_, Forms}}]}} = beam_lib:chunks(Original, [abstract_code]),
+    Replace = fun({function, At, pkix_verify_hostname, 3, _}) ->
+                     {function, At, pkix_verify_hostname, 3,
+                      [{clause, At, lists:duplicate(3, {var, At, '_'}), [], [{atom, At, Answer}]}]};
+                 (Form) -> Form
+              end,
+    {ok, public_key, Changed} = compile:forms(lists:map(Replace, Forms), [no_copt, no_ssa_opt]),
+    Load = fun(Beam) -> code:purge(public_key), {module, _} = code:load_binary(public_key, File, Beam) end,
+    Load(Changed),
+    try Fun() after Load(Original) end.
 
 expecting(Name, Config) -> [{rfc2818_verification_hostname, Name} | trust(root(Config))].
 

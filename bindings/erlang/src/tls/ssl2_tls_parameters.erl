@@ -62,19 +62,20 @@ subject(_) ->
 
 checks(Expected, Tls) ->
     Options = ssl2_tls:options(Tls),
-    Checks = maps:merge(subject(Expected), matching(ssl2_tls:face(Tls), Options)),
+    Face = ssl2_tls:face(Tls),
+    Checks = (maps:merge(subject(Expected), matching(Face, Options)))#{refuse_self_signed => Face =:= ssl},
     case ssl2_tls_verify:funs(Options) of
         [] -> Checks;
         _ -> Checks#{pause_to_verify => true, verifier => ssl2_tls_verify:verifier(Options)}
     end.
 
-%% RFC 2818 falls back on the common name. So did `ssl' in older releases, where it takes wildcards only if asked to.
-matching(_, #{rfc2818_verification_hostname := _}) ->
-    #{allow_common_name => true};
-matching(ssl2, _) ->
-    #{};
+%% RFC 2818 falls back on the common name. `ssl' takes wildcards only if asked to. Where public_key's rules apply, the
+%% engine accepts only what every release of it does, and leaves any other name to the one that is running.
+matching(_, #{rfc2818_verification_hostname := _} = Options) ->
+    #{allow_common_name => true, pause_on_wrong_name => has_https_rules(Options)};
+matching(ssl2, Options) ->
+    #{pause_on_wrong_name => has_https_rules(Options)};
 matching(ssl, Options) ->
-    #{
-        refuse_wildcards => maps:get(customize_hostname_check, Options, none) =/= wildcards,
-        allow_common_name => list_to_integer(erlang:system_info(otp_release)) < 29
-    }.
+    #{refuse_wildcards => not has_https_rules(Options), pause_on_wrong_name => true}.
+
+has_https_rules(Options) -> maps:get(customize_hostname_check, Options, none) =:= wildcards.

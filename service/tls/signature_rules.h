@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "schemas/tls.pb.h"
+#include "service/tls/boringssl.h"
+
+namespace ssl2::tls {
+
+// The algorithms with which certificates may be signed. As with OTP's ssl, those for handshakes apply unless the
+// certificates have a list of their own. Only that list can admit SHA-1.
+class SignatureRules {
+ public:
+  explicit SignatureRules(const proto::TlsConfig& config);
+
+  [[nodiscard]] bool allow(const X509* certificate) const;
+
+ private:
+  bool has_own_list_;
+  std::vector<std::uint32_t> schemes_;
+};
+
+std::string signature_name_of(const X509* certificate);
+
+}  // namespace ssl2::tls
