@@ -19,6 +19,7 @@ std::optional<gid_t> find_group(const std::string& name) {
 }
 
 std::string user_name(uid_t uid) {
+  if (uid == kUnmappedUser) return "(not mapped in its user namespace)";
   const passwd* entry = ::getpwuid(uid);
   return entry == nullptr ? std::to_string(uid) : entry->pw_name;
 }

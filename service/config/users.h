@@ -15,6 +15,9 @@ struct User {
   bool operator==(const User&) const = default;
 };
 
+// Stands for a caller whose user this process's user namespace does not map. It is no user's id.
+inline constexpr uid_t kUnmappedUser = static_cast<uid_t>(-1);
+
 std::optional<User> find_user(const std::string& name);
 std::optional<gid_t> find_group(const std::string& name);
 

@@ -11,7 +11,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [refused_by_default, admitted_by_name, admitted_by_group, identities_are_for_some, listeners_stay_with_their_user,
-     commands_are_for_the_operator, workers_change_user].
+     commands_are_for_the_operator, workers_change_user, unmapped_callers, embedded_as_the_overflow_user].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -20,6 +20,17 @@ init_per_suite(Config) ->
         false -> {skip, "needs root, or sudo without a password"}
     end.
 end_per_suite(_) -> ok.
+
+init_per_testcase(Case, Config) when Case == unmapped_callers; Case == embedded_as_the_overflow_user ->
+    [Unshare | Args] = unshare("65534"),
+    case test_os:run(Unshare, Args ++ ["true"]) of
+        {0, _} -> Config;
+        _ -> {skip, "needs user namespaces"}
+    end;
+init_per_testcase(_, Config) ->
+    Config.
+
+end_per_testcase(_, _) -> ok.
 
 %% The socket's mode keeps others out. If that is widened, the engine still does.
 refused_by_default(_) ->
@@ -110,6 +121,31 @@ workers_change_user(Config) ->
     ok = test_service:request(Port),
     test_os:write(Process, "\n"),
     test_wait:until(fun() -> not test_proc:alive(list_to_integer(Worker)) end).
+
+%% In a user namespace every caller that is not mapped looks like user 65534, and its groups like group 65534. That
+%% makes it neither the engine's own user nor one that a rule names.
+unmapped_callers(_) ->
+    Ctl = test_user:public(test_os:build("bin/ssl2ctl")),
+    [begin
+         #{socket := Path} = Engine = test_host:start(Rule, #{through => unshare(Id)}),
+         ok = file:change_mode(Path, 8#666),
+         {error, {{engine_unavailable, _, {denied, Text}}, _}} = start(test_user:vm(?MEMBER, [{engine, Path}])),
+         ?assertNotEqual(nomatch, string:find(Text, "not mapped")),
+         ?assertMatch({1, _}, test_user:run(?MEMBER, [Ctl, "--socket", Path, "status"])),
+         ?assertMatch({0, _}, test_engine:ctl(Engine, ["status"])),
+         test_vm:stop(test_host:vm(Engine))
+     end || {Id, Rule} <- [{"65534", ""}, {"1000", "[[allow]]\nuser = 65534"}, {"1000", "[[allow]]\ngroup = 65534"}]].
+
+%% A VM that really is user 65534 in its namespace still gets its own engine.
+embedded_as_the_overflow_user(Config) ->
+    [Unshare | Args] = unshare("65534"),
+    Vm = test_vm:start(#{exec => {os:find_executable(Unshare), Args ++ [test_vm:erl()]}}),
+    {_, Port} = test_service:start(Vm, 0, in_memory(Config)),
+    ok = test_service:request(Port),
+    test_vm:stop(Vm).
+
+%% The command that runs a program as Id, in a namespace that maps only this user.
+unshare(Id) -> ["unshare", "--user", "--map-user", Id, "--map-group", Id].
 
 attached(User, #{socket := Path}) ->
     Vm = test_user:vm(User, [{engine, Path}]),
