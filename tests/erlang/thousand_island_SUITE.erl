@@ -8,7 +8,7 @@
 
 suite() -> [{timetrap, {minutes, 2}}].
 
-all() -> [connection_life, sendfile, upgrade, closed_listener].
+all() -> [connection_life, sendfile, upgrade, closed_listener, first_option_wins].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -64,6 +64,17 @@ closed_listener(Config) ->
     Acceptor = test_wait:async(fun() -> ?T:accept(Listener) end),
     ok = ?T:close(Listener),
     ?assertEqual({error, closed}, test_wait:await(Acceptor)).
+
+%% Thousand Island's own transport takes the first of a repeated option, so programs put their defaults last.
+first_option_wins(Config) ->
+    Trust = test_certs:trust(proplists:get_value(root, Config)),
+    Defaults = [{verify, verify_none}, {send_timeout, 2}],
+    Options = [{ip, {127, 0, 0, 1}}, inet, {send_timeout, 1} | identity(Config)] ++ Trust ++ Defaults,
+    {ok, Listener} = ?T:listen(0, Options),
+    test_wait:async(fun() -> test_pair:dial(test_pair:port(?T, Listener), #{}), timer:sleep(infinity) end),
+    {ok, Socket} = ?T:accept(Listener),
+    ?assertMatch({error, {tls_alert, {certificate_required, _}}}, ?T:handshake(Socket)),
+    ?assertEqual({ok, [{send_timeout, 1}]}, ?T:getopts(Listener, [send_timeout])).
 
 identity(Config) -> test_certs:identity(proplists:get_value(server, Config)).
 

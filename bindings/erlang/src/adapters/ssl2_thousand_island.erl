@@ -19,11 +19,12 @@
 -define(HANDLER_NEEDS, [binary, {active, false}]).
 -define(SENDFILE_CHUNK, 262144).
 
-%% @doc Starts the `ssl2' application if it is not running.
+%% @doc Starts the `ssl2' application if it is not running. Of a repeated option the first wins, as in Thousand
+%% Island's own transport.
 -spec listen(inet:port_number(), list()) -> result(socket()).
 listen(Port, Options) ->
     case ssl2_compat:start() of
-        ok -> ssl2_compat:listen(Port, ssl2_options:between(?DEFAULTS, Options, ?HANDLER_NEEDS));
+        ok -> ssl2_compat:listen(Port, ssl2_options:between(?DEFAULTS, first_of_each(Options), ?HANDLER_NEEDS));
         {error, _} = Error -> Error
     end.
 
@@ -108,6 +109,12 @@ negotiated_protocol(Socket) -> ssl2_compat:negotiated_protocol(Socket).
 %% @doc As {@link ssl2_compat:connection_information/1}.
 -spec connection_information(socket()) -> result(list()).
 connection_information(Socket) -> ssl2_compat:connection_information(Socket).
+
+first_of_each(Options) when length(Options) >= 0 -> lists:uniq(fun name/1, Options);
+first_of_each(NotAList) -> NotAList.
+
+name({Name, _}) when Name =/= raw -> Name;
+name(Other) -> Other.
 
 without_hello({ok, Socket, _Extensions}) -> {ok, Socket};
 without_hello(Result) -> Result.
