@@ -7,6 +7,10 @@
 namespace ssl2::tls {
 namespace {
 
+// Reading keys stalls the worker, and with it other users, so the work for one configuration is bounded.
+constexpr std::uint64_t kMaxIterationsInAll = 4'000'000;
+constexpr std::size_t kMaxKeys = 16;
+
 bool add_certificate(bssl::UniquePtr<CRYPTO_BUFFER> der, std::vector<Certificate>& into) {
   bssl::UniquePtr<X509> parsed(X509_parse_from_buffer(der.get()));
   if (!parsed) return false;
@@ -81,15 +85,12 @@ std::string describe_absence(const std::string& wanted, std::string_view part, c
   return absence + ", which starts with " + blocks.front().place;
 }
 
-template <typename Item, typename Read>
-std::vector<Item> load(const proto::Source& source, const std::string& wanted, const Read& read) {
-  std::vector<Item> items;
+// Calls `visit` with each part and its blocks.
+template <typename Visit>
+void for_each_part(const proto::Source& source, const Visit& visit) {
   for (int index = 0; index < source.parts_size(); ++index) {
     try {
-      const std::size_t before = items.size();
-      const std::vector<Block> blocks = split_blocks(source.parts(index));
-      for (const Block& block : blocks) read(block, items);
-      if (items.size() == before) throw DamagedBlock(describe_absence(wanted, source.parts(index), blocks));
+      visit(source.parts(index), split_blocks(source.parts(index)));
     } catch (const DamagedBlock& damage) {
       ERR_clear_error();
       const std::string element = source.parts_size() > 1 ? "element " + std::to_string(index + 1) + ": " : "";
@@ -97,6 +98,16 @@ std::vector<Item> load(const proto::Source& source, const std::string& wanted, c
     }
   }
   ERR_clear_error();
+}
+
+template <typename Item, typename Read>
+std::vector<Item> load(const proto::Source& source, const std::string& wanted, const Read& read) {
+  std::vector<Item> items;
+  for_each_part(source, [&](std::string_view part, const std::vector<Block>& blocks) {
+    const std::size_t before = items.size();
+    for (const Block& block : blocks) read(block, items);
+    if (items.size() == before) throw DamagedBlock(describe_absence(wanted, part, blocks));
+  });
   return items;
 }
 
@@ -108,9 +119,21 @@ std::vector<Certificate> load_certificates(const proto::Source& source) {
 
 std::vector<Crl> load_crls(const proto::Source& source) { return load<Crl>(source, "CRL", read_crl); }
 
+void add_iterations(const proto::Source& keys, std::uint64_t& total) {
+  for_each_part(keys, [&](std::string_view, const std::vector<Block>& blocks) {
+    for (const Block& block : blocks) total += password_iterations(block);
+    if (total <= kMaxIterationsInAll) return;
+    throw DamagedBlock("the encrypted keys need more than " + std::to_string(kMaxIterationsInAll) +
+                       " iterations in all");
+  });
+}
+
 std::vector<Key> load_keys(const proto::Source& source, const Password& password) {
+  std::uint64_t iterations = 0;
+  add_iterations(source, iterations);
   return load<Key>(source, "private key", [&](const Block& block, std::vector<Key>& into) {
     if (Key key = read_private_key(block, password)) into.push_back(std::move(key));
+    if (into.size() > kMaxKeys) throw DamagedBlock("there are more than " + std::to_string(kMaxKeys) + " keys in it");
   });
 }
 

@@ -25,6 +25,9 @@ std::vector<Certificate> load_certificates(const proto::Source& source);
 std::vector<Crl> load_crls(const proto::Source& source);
 std::vector<Key> load_keys(const proto::Source& source, const Password& password);
 
+// Adds to `total` what decrypting these keys would cost, and throws Failure if that is too much for one configuration.
+void add_iterations(const proto::Source& keys, std::uint64_t& total);
+
 Failure source_failure(const proto::Source& source, const std::string& cause);
 
 }  // namespace ssl2::tls

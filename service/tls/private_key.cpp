@@ -2,6 +2,7 @@
 
 #include <openssl/pkcs8.h>
 
+#include <algorithm>
 #include <array>
 
 #include "service/hex.h"
@@ -30,26 +31,25 @@ std::optional<CBS> pkcs8_encryption(std::string_view der) {
 }
 
 // Every scheme keeps its iteration count in an INTEGER, each at a depth of its own.
-bool is_too_slow(CBS parameters, int nesting = 0) {  // NOLINT(misc-no-recursion)
+std::uint64_t largest_integer(CBS parameters, int nesting = 0) {  // NOLINT(misc-no-recursion)
+  std::uint64_t largest = 0;
   while (CBS_len(&parameters) > 0 && nesting < kMaxParameterNesting) {
-    std::uint64_t count = 0;
+    std::uint64_t value = 0;
     CBS inner;
-    if (CBS_peek_asn1_tag(&parameters, CBS_ASN1_INTEGER)) {
-      if (!CBS_get_asn1_uint64(&parameters, &count) || count > kMaxPasswordIterations) return true;
-      continue;
-    }
     const bool nested = CBS_peek_asn1_tag(&parameters, CBS_ASN1_SEQUENCE) != 0;
-    if (!CBS_get_any_asn1(&parameters, &inner, nullptr)) break;
-    if (nested && is_too_slow(inner, nesting + 1)) return true;
+    if (CBS_peek_asn1_tag(&parameters, CBS_ASN1_INTEGER)) {
+      if (!CBS_get_asn1_uint64(&parameters, &value)) return UINT64_MAX;
+    } else if (!CBS_get_any_asn1(&parameters, &inner, nullptr)) {
+      break;
+    } else if (nested) {
+      value = largest_integer(inner, nesting + 1);
+    }
+    largest = std::max(largest, value);
   }
-  return false;
+  return largest;
 }
 
-Key decrypt_pkcs8(const Block& block, const CBS& algorithm, const std::string& password) {
-  if (is_too_slow(algorithm)) {
-    throw DamagedBlock(block.place + " is encrypted with more than " + std::to_string(kMaxPasswordIterations) +
-                       " iterations");
-  }
+Key decrypt_pkcs8(const Block& block, const std::string& password) {
   CBS reader = reader_of(block.der);
   return Key(PKCS8_parse_encrypted_private_key(&reader, password.data(), password.size()));
 }
@@ -77,6 +77,14 @@ Key decrypt_traditional(const Block& block, const std::string& password) {
 
 }  // namespace
 
+std::uint64_t password_iterations(const Block& block) {
+  const auto algorithm = pkcs8_encryption(block.der);
+  const std::uint64_t iterations = algorithm ? largest_integer(*algorithm) : 0;
+  if (iterations <= kMaxPasswordIterations) return iterations;
+  throw DamagedBlock(block.place + " is encrypted with more than " + std::to_string(kMaxPasswordIterations) +
+                     " iterations");
+}
+
 Key read_private_key(const Block& block, const Password& password) {
   const auto algorithm = pkcs8_encryption(block.der);
   if (!algorithm && block.dek_info.empty()) {
@@ -85,8 +93,8 @@ Key read_private_key(const Block& block, const Password& password) {
     throw DamagedBlock(block.place + " is damaged, or is not an RSA, Ed25519, P-256, P-384 or P-521 key");
   }
   if (!password) throw DamagedBlock(block.place + " is encrypted, and no password was given");
-  Key key = block.dek_info.empty() && algorithm ? decrypt_pkcs8(block, *algorithm, *password)
-                                                : decrypt_traditional(block, *password);
+  Key key =
+      block.dek_info.empty() && algorithm ? decrypt_pkcs8(block, *password) : decrypt_traditional(block, *password);
   if (key) return key;
   throw DamagedBlock(block.place + " cannot be decrypted: the password is wrong, or the cipher is unsupported");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,9 @@ namespace ssl2::tls {
 
 using Key = bssl::UniquePtr<EVP_PKEY>;
 using Password = std::optional<std::string>;
+
+// What decrypting the block would cost; ask before reading it. Throws DamagedBlock if that is too much for one key.
+std::uint64_t password_iterations(const Block& block);
 
 // Reads PKCS #8, PKCS #1 or SEC 1, encrypted or not. Null if the block is no key and its label does not claim so.
 // Throws DamagedBlock.
