@@ -36,20 +36,8 @@ constexpr auto kSignatureSchemes = std::to_array<std::uint16_t>({
     SSL_SIGN_RSA_PKCS1_SHA512,
 });
 
-struct Group {
-  std::uint16_t id;
-  int nid;
-  bool by_default;
-};
-
-constexpr auto kGroups = std::to_array<Group>({
-    {SSL_GROUP_X25519_MLKEM768, NID_X25519MLKEM768, true},
-    {SSL_GROUP_MLKEM1024, NID_ML_KEM_1024, false},
-    {SSL_CURVE_X25519, NID_X25519, true},
-    {SSL_CURVE_SECP256R1, NID_X9_62_prime256v1, true},
-    {SSL_CURVE_SECP384R1, NID_secp384r1, true},
-    {SSL_CURVE_SECP521R1, NID_secp521r1, true},
-});
+constexpr auto kCurves =
+    std::to_array<std::uint16_t>({SSL_GROUP_X25519, SSL_GROUP_SECP256R1, SSL_GROUP_SECP384R1, SSL_GROUP_SECP521R1});
 
 bool contains(const auto& ids, auto id) {
   return std::any_of(ids.begin(), ids.end(), [&](auto each) { return std::cmp_equal(each, id); });
@@ -67,23 +55,20 @@ std::vector<std::uint16_t> choose(const Ids& wanted, std::span<const std::uint16
   return chosen;
 }
 
-std::vector<int> choose_groups(const Ids& wanted) {
-  std::vector<std::uint16_t> known;
-  for (const Group& group : kGroups) {
-    if (group.by_default || !wanted.empty()) known.push_back(group.id);
-  }
-  std::vector<int> nids;
-  for (const std::uint16_t id : choose(wanted, known, "supported_groups")) {
-    nids.push_back(std::ranges::find(kGroups, id, &Group::id)->nid);
-  }
-  return nids;
+// TLS 1.3 has the curves of TLS 1.2, and post-quantum groups. ML-KEM alone is used only on request.
+std::vector<std::uint16_t> choose_groups(const Ids& wanted) {
+  std::vector<std::uint16_t> known{SSL_GROUP_X25519_MLKEM768};
+  if (!wanted.empty()) known.push_back(SSL_GROUP_MLKEM1024);
+  known.insert(known.end(), kCurves.begin(), kCurves.end());
+  return choose(wanted, known, "supported_groups");
 }
 
 }  // namespace
 
 Algorithms::Algorithms(const proto::TlsConfig& config)
     : ciphers_(choose(config.ciphers(), kCiphers, "ciphers")),
-      group_nids_(choose_groups(config.groups())),
+      groups_(choose_groups(config.groups())),
+      curves_(choose(config.curves(), kCurves, "eccs")),
       signature_schemes_(choose(config.signature_schemes(), kSignatureSchemes, "signature_algs")),
       follows_client_order_(config.server() && !config.honor_cipher_order()) {
   for (const std::uint16_t id : ciphers_) {
@@ -92,6 +77,12 @@ Algorithms::Algorithms(const proto::TlsConfig& config)
     tls12_cipher_names_ += SSL_CIPHER_get_name(SSL_get_cipher_by_value(id));
   }
   choose_versions(config);
+  offered_groups_ = max_version_ < TLS1_3_VERSION ? curves_ : groups_;
+  // A client's hello has one list for both versions. A server that takes TLS 1.2 should find an allowed curve first.
+  if (!config.server() && min_version_ < TLS1_3_VERSION) {
+    std::ranges::stable_partition(offered_groups_,
+                                  [&](std::uint16_t id) { return contains(curves_, id) || !contains(kCurves, id); });
+  }
 }
 
 // A version for which no suite is left is not offered.
@@ -114,9 +105,13 @@ void Algorithms::apply(SSL* ssl) const {
   if (!follows_client_order_) SSL_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
   must(SSL_set_min_proto_version(ssl, min_version_));
   must(SSL_set_max_proto_version(ssl, max_version_));
-  must(SSL_set1_curves(ssl, group_nids_.data(), group_nids_.size()));
+  must(SSL_set1_group_ids(ssl, offered_groups_.data(), offered_groups_.size()));
   must(SSL_set_verify_algorithm_prefs(ssl, signature_schemes_.data(), signature_schemes_.size()));
   must(SSL_set_signing_algorithm_prefs(ssl, signature_schemes_.data(), signature_schemes_.size()));
+}
+
+void Algorithms::apply_version(SSL* ssl) const {
+  if (SSL_version(ssl) < TLS1_3_VERSION) must(SSL_set1_group_ids(ssl, curves_.data(), curves_.size()));
 }
 
 void Algorithms::set_tls13_ciphers(SSL* ssl) const {
@@ -137,9 +132,11 @@ std::optional<std::string> Algorithms::objection(const SSL* ssl) const {
     return left_out(SSL_get_version(ssl), "versions");
   }
   if (!allows_cipher(SSL_CIPHER_get_protocol_id(cipher))) return left_out(SSL_CIPHER_standard_name(cipher), "ciphers");
-  const auto* group = std::ranges::find(kGroups, SSL_get_curve_id(ssl), &Group::id);
-  if (group != kGroups.end() && !contains(group_nids_, group->nid)) {
-    return left_out(SSL_get_curve_name(group->id), "supported_groups");
+  const bool is_tls13 = SSL_version(ssl) >= TLS1_3_VERSION;
+  const std::uint16_t group = SSL_get_group_id(ssl);
+  if (!contains(is_tls13 ? groups_ : curves_, group)) {
+    const char* name = SSL_get_group_name(group);
+    return left_out(name != nullptr ? name : "an unknown group", is_tls13 ? "supported_groups" : "eccs");
   }
   const std::uint16_t scheme = SSL_get_peer_signature_algorithm(ssl);
   if (scheme != 0 && !contains(signature_schemes_, scheme)) return left_out("a signature scheme", "signature_algs");

@@ -19,9 +19,11 @@ class Algorithms {
 
   void apply(SSL_CTX* context) const;
   void apply(SSL* ssl) const;
+  // For a server, once the version is settled.
+  void apply_version(SSL* ssl) const;
 
-  // What is wrong with a finished handshake's algorithms. A client that paused may have been given new lists after it
-  // sent its hello.
+  // What is wrong with a finished handshake's algorithms. A client offers one list of groups for both versions, and
+  // one that paused may have been given new lists after it sent its hello.
   [[nodiscard]] std::optional<std::string> objection(const SSL* ssl) const;
 
   [[nodiscard]] bool allows_cipher(std::uint16_t id) const;
@@ -33,7 +35,9 @@ class Algorithms {
 
   std::vector<std::uint16_t> ciphers_;
   std::string tls12_cipher_names_;
-  std::vector<int> group_nids_;
+  std::vector<std::uint16_t> groups_;  // For TLS 1.3.
+  std::vector<std::uint16_t> curves_;  // For TLS 1.2.
+  std::vector<std::uint16_t> offered_groups_;
   std::vector<std::uint16_t> signature_schemes_;
   bool follows_client_order_;
   std::uint16_t min_version_ = 0;

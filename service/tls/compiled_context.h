@@ -45,6 +45,7 @@ class Context {
   std::vector<std::string> identities_;
   std::optional<TicketSealer> seeded_sealer_;
   std::string policy_;
+  std::string alpn_;  // As on the wire.
   bssl::UniquePtr<SSL_CTX> native_;
 };
 

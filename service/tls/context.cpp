@@ -6,6 +6,7 @@
 #include "service/tls/digest.h"
 #include "service/tls/handshake.h"
 #include "service/tls/hosted_ssl.h"
+#include "service/tls/session_lifetime.h"
 
 namespace ssl2::tls {
 namespace {
@@ -14,8 +15,9 @@ namespace {
 constexpr std::uint32_t kDefaultMaxHandshakeBytes = 128 * 1024;
 // For TLS 1.2 clients that know no tickets, such as OTP's ssl.
 constexpr unsigned long kMaxCachedSessions = 1024;
-constexpr std::uint32_t kSessionLifetimeSeconds = 2 * 60 * 60;
 constexpr int kMaxCredentials = 16;
+// Raised when the rules for sessions tighten, so that the tickets of an earlier release do not resume.
+constexpr std::string_view kSessionRules = "2";
 
 // Connections to the same peer share one copy of its certificates. It is never freed: sessions may outlive statics.
 CRYPTO_BUFFER_POOL* certificate_pool() {
@@ -37,6 +39,7 @@ std::string digest_policy(proto::TlsConfig settings, std::uint32_t uid, const Tr
     settings.clear_resume_tls13();
   }
   Digest digest;
+  digest.add(kSessionRules);
   digest.add(std::to_string(uid)).add(settings.SerializeAsString()).add(std::to_string(trust.roots().size()));
   for (const Certificate& root : trust.roots()) digest.add(view_of(root.der.get()));
   for (const std::string& part : crls.parts()) digest.add(part);
@@ -53,6 +56,17 @@ std::string encode_alpn(const proto::TlsConfig& config) {
     list += static_cast<char>(protocol.size()) + protocol;
   }
   return list;
+}
+
+// By the server's preference.
+int select_alpn(SSL*, const std::uint8_t** chosen, std::uint8_t* size, const std::uint8_t* offered,
+                unsigned offered_size, void* list) {
+  const std::string& preferred = *static_cast<const std::string*>(list);
+  std::uint8_t* protocol = nullptr;
+  const int result =
+      SSL_select_next_proto(&protocol, size, bytes_of(preferred), preferred.size(), offered, offered_size);
+  *chosen = protocol;
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 }  // namespace
@@ -72,6 +86,8 @@ Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyrin
   if (config.credentials_size() > kMaxCredentials) {
     throw Failure(proto::Error::OPTION, "at most " + std::to_string(kMaxCredentials) + " are allowed", "certs_keys");
   }
+  std::uint64_t iterations = 0;
+  for (const proto::Credential& credential : config.credentials()) add_iterations(credential.key(), iterations);
   for (const proto::Credential& credential : config.credentials()) {
     if (credential.has_identity()) {
       identities_.push_back(credential.identity());
@@ -90,14 +106,14 @@ void Context::set_up_native() {
   Handshake::install_callbacks(native);
   HostedSsl::install_callbacks(native, settings_.log_keys());
   SSL_CTX_set0_buffer_pool(native, certificate_pool());
-  SSL_CTX_set_timeout(native, kSessionLifetimeSeconds);
-  const std::string alpn = encode_alpn(settings_);
+  limit_sessions(native, settings_);
+  alpn_ = encode_alpn(settings_);
   if (!settings_.server()) {
-    must(SSL_CTX_set_alpn_protos(native, bytes_of(alpn), alpn.size()) == 0);
+    must(SSL_CTX_set_alpn_protos(native, bytes_of(alpn_), alpn_.size()) == 0);
     SSL_CTX_set_session_cache_mode(native, settings_.resume_tls13() ? SSL_SESS_CACHE_CLIENT : SSL_SESS_CACHE_OFF);
     return;
   }
-  SSL_CTX_set_session_psk_dhe_timeout(native, kSessionLifetimeSeconds);
+  if (!alpn_.empty() || settings_.refuse_alpn()) SSL_CTX_set_alpn_select_cb(native, select_alpn, &alpn_);
   SSL_CTX_set_session_cache_mode(native, settings_.resume_tls12() ? SSL_SESS_CACHE_SERVER : SSL_SESS_CACHE_OFF);
   SSL_CTX_sess_set_cache_size(native, kMaxCachedSessions);
   if (settings_.verify_peer() && !settings_.hide_authorities()) {

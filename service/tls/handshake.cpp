@@ -2,6 +2,7 @@
 
 #include "service/failure.h"
 #include "service/tls/digest.h"
+#include "service/tls/session_lifetime.h"
 
 namespace ssl2::tls {
 namespace {
@@ -76,12 +77,8 @@ void Handshake::install_callbacks(SSL_CTX* context) {
   const auto on_certificate = [](SSL* ssl, void*) {
     return guarded(of(ssl).hosted_, false, [&] { return of(ssl).on_certificate_needed(); }) ? 1 : 0;
   };
-  const auto on_alpn = [](SSL* ssl, const std::uint8_t** chosen, std::uint8_t* size, const std::uint8_t* offered,
-                          unsigned offered_size,
-                          void*) { return of(ssl).on_alpn(view_of(offered, offered_size), *chosen, *size); };
   SSL_CTX_set_ticket_aead_method(context, &kTickets);
   SSL_CTX_set_cert_cb(context, on_certificate, nullptr);
-  SSL_CTX_set_alpn_select_cb(context, on_alpn, nullptr);
   SSL_CTX_set_select_certificate_cb(context, [](const SSL_CLIENT_HELLO* hello) {
     Handshake& self = of(hello->ssl);
     return guarded(self.hosted_, ssl_select_cert_error, [&] { return self.on_client_hello(*hello); });
@@ -227,6 +224,7 @@ ssl_select_cert_result_t Handshake::on_client_hello(const SSL_CLIENT_HELLO& hell
 bool Handshake::on_certificate_needed() {
   const Credential* chosen = choose_credential(credentials_, ssl_, context_->algorithms(), suite_keys_);
   if (!SSL_is_server(ssl_)) return chosen == nullptr || chosen->install(ssl_);
+  context_->algorithms().apply_version(ssl_);
   const proto::TlsConfig& settings = context_->settings();
   if (SSL_version(ssl_) >= TLS1_3_VERSION ? settings.resume_tls13() : settings.resume_tls12()) {
     bind_sessions(server_name_of(ssl_));
@@ -254,6 +252,7 @@ ssl_verify_result_t Handshake::on_peer_certificates(std::uint8_t& alert) {
 ssl_verify_result_t Handshake::judge_peer(std::uint8_t& alert) {
   proto::Verification verification = context_->trust().examine(SSL_get0_peer_certificates(ssl_), parameters_);
   ERR_clear_error();
+  end_session_at(ssl_, verification.not_after());
   const auto& flaws = verification.paths(0).flaws();
   if (is_left_to_caller(verification, parameters_)) {
     *question_.emplace().mutable_verification() = std::move(verification);
@@ -264,20 +263,6 @@ ssl_verify_result_t Handshake::judge_peer(std::uint8_t& alert) {
   alert = static_cast<std::uint8_t>(flaw.alert());
   hosted_.explain(flaw.text());
   return ssl_verify_invalid;
-}
-
-// By the server's preference. SSL_select_next_proto reads out of bounds in the packaged BoringSSL.
-int Handshake::on_alpn(std::string_view offered, const std::uint8_t*& chosen, std::uint8_t& size) const {
-  for (const std::string& preferred : context_->settings().alpn()) {
-    CBS list = reader_of(offered);
-    for (CBS protocol; CBS_get_u8_length_prefixed(&list, &protocol);) {
-      if (view_of(protocol) != preferred) continue;
-      chosen = bytes_of(preferred);
-      size = static_cast<std::uint8_t>(preferred.size());
-      return SSL_TLSEXT_ERR_OK;
-    }
-  }
-  return context_->settings().alpn().empty() ? SSL_TLSEXT_ERR_NOACK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 }  // namespace ssl2::tls

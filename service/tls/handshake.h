@@ -39,7 +39,6 @@ class Handshake {
   bool on_certificate_needed();
   ssl_verify_result_t on_peer_certificates(std::uint8_t& alert);
   ssl_verify_result_t judge_peer(std::uint8_t& alert);
-  int on_alpn(std::string_view offered, const std::uint8_t*& chosen, std::uint8_t& size) const;
 
   HostedSsl& hosted_;
   SSL* ssl_;

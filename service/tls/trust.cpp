@@ -83,6 +83,19 @@ std::vector<Finding> search_paths(const TrustStore& store, const PathRules& rule
   return findings;
 }
 
+// The caller's funs may settle on any path. An expired certificate outside the best one is most often a dead end.
+std::uint64_t earliest_expiry(const std::vector<Finding>& findings) {
+  std::int64_t earliest = INT64_MAX;
+  for (const Finding& finding : findings) {
+    for (const X509* certificate : finding.path) {
+      std::int64_t not_after = 0;
+      ASN1_TIME_to_posix(X509_get0_notAfter(certificate), &not_after);
+      if (&finding == &findings.front() || !wrong_dates_of(certificate)) earliest = std::min(earliest, not_after);
+    }
+  }
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(earliest, 0));
+}
+
 std::string encode_certificate(const X509* certificate) {
   std::uint8_t* der = nullptr;
   const int size = i2d_X509(certificate, &der);
@@ -110,7 +123,9 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
 
   proto::Verification verification;
   std::vector<const X509*> used;
-  for (Finding& finding : search_paths(store_, rules_, sent, parameters)) {
+  std::vector<Finding> findings = search_paths(store_, rules_, sent, parameters);
+  verification.set_not_after(earliest_expiry(findings));
+  for (Finding& finding : findings) {
     for (const X509* certificate : finding.path) {
       const auto index = static_cast<std::uint32_t>(std::ranges::find(used, certificate) - used.begin());
       if (index == used.size()) used.push_back(certificate);

@@ -8,7 +8,7 @@
 
 all() ->
     [forms_of_options, where_intermediates_come_from, any_order, layouts, der_files, key_formats, encrypted_keys,
-     wrong_password, paths, damaged_blocks, unusable_credentials, bad_host_files, client_errors, renewal,
+     wrong_password, costly_keys, paths, damaged_blocks, unusable_credentials, bad_host_files, client_errors, renewal,
      half_renewed, renewal_with_a_stopped_engine, renewal_without_a_verdict, renewal_of_a_host, renewal_of_roots,
      client_files_are_current, system_store_on_every_connect, system_store_in_a_fun].
 
@@ -101,6 +101,19 @@ wrong_password(Config) ->
     Options = [{certfile, Certfile}, {keyfile, Keyfile}],
     assert_refused(Options, keyfile, [Keyfile, "no password was given"]),
     assert_refused([{password, "barley"} | Options], keyfile, [Keyfile, "the password is wrong"]).
+
+%% Keys that would hold a worker for long are refused before any is decrypted, which the wrong password shows.
+costly_keys(Config) ->
+    #{certfile := Certfile, key_pem := Plain} = ?config(leaf, Config),
+    Keyfile = encrypt(Config, "sesame", ["pkcs8", "-topk8", "-iter", "1000000"]),
+    {ok, Slow} = file:read_file(Keyfile),
+    Copies = fun(Count, Pem) -> write(?config(priv_dir, Config), lists:duplicate(Count, Pem)) end,
+    With = fun(File, Password) -> [{certfile, Certfile}, {keyfile, File}, {password, Password}] end,
+    [assert_refused(Options, keyfile, ["4000000 iterations in all"])
+     || Options <- [With(Copies(300, Slow), "barley"), With(Copies(300, Slow), "sesame"),
+                    [{certs_keys, lists:duplicate(16, maps:from_list(With(Keyfile, "barley")))}]]],
+    assert_refused(With(Copies(3000, Plain), ""), keyfile, ["more than 16 keys"]),
+    assert_presents(Config, With(Keyfile, "sesame")).
 
 %% A path may be relative to the VM's directory, which the engine does not share, and may hold any character.
 paths(Config) ->

@@ -32,7 +32,8 @@ next_address(Config) ->
     Addresses = [{127, 0, 0, 2}, {127, 0, 0, 3}, ?LOOPBACK6],
     with_host("several.test", Addresses, fun() ->
         [begin
-             {Client, _} = test_pair:connect(Config, #{ip => Ip, host => "several.test"}),
+             Spec = #{ip => Ip, host => "several.test", client_options => [{verify, verify_none}]},
+             {Client, _} = test_pair:connect(Config, Spec),
              ?assertMatch({ok, {Ip, _}}, ssl2:peername(Client))
          end || Ip <- Addresses]
     end).

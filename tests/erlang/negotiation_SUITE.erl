@@ -248,11 +248,12 @@ client_pauses(Config) ->
 
 %% Options that come too late to shape the hello still decide whether the connection is used.
 client_tightens_after_a_pause(Config) ->
+    Groups = if_tls13(Config, supported_groups, eccs),
     [begin
-         {Client, _} = paused_client(Config, [{if_tls13(Config, supported_groups, eccs), [secp256r1]}]),
+         {Client, _} = paused_client(Config, [{Groups, [secp256r1]}]),
          ?assertMatch({error, {tls_alert, {Alert, _}}}, ssl2:handshake_continue(Client, Options, bound()))
      end || {Alert, Options} <- [{unknown_ca, trust(test_certs:root(?config(priv_dir, Config), #{}))},
-                                 {insufficient_security, [{supported_groups, [secp384r1]}]},
+                                 {insufficient_security, [{Groups, [secp384r1]}]},
                                  {insufficient_security, [{signature_algs, [rsa_pss_rsae_sha256]}]},
                                  {insufficient_security, [{versions, [if_tls13(Config, 'tlsv1.2', 'tlsv1.3')]}]}]].
 

@@ -6,13 +6,17 @@
 -import(test_tls, [info/2, serve/2, visit/2]).
 -import(test_wait, [bound/0]).
 
-all() -> test_tls:all(test_tls:versions()) ++ [ssl_as_client, manual_tickets, tickets_are_used_once, named_sessions].
+-define(LIFE_SECONDS, 10).
+
+all() ->
+    test_tls:all(test_tls:versions()) ++
+        [ssl_as_client, manual_tickets, tickets_are_used_once, named_sessions, sessions_end].
 
 groups() ->
     test_tls:groups(test_tls:versions(),
                     [ssl_as_server, across_workers, across_vms, ticket_seed, switched_off,
                      certificates_survive, other_roots, certificate_now_required, new_crl, other_verify_fun,
-                     client_funs, other_server_name, unverified_session, session_of_another_host,
+                     server_funs, client_funs, other_server_name, unverified_session, session_of_another_host,
                      sni_switches_verification, sni_switches_roots]).
 
 init_per_suite(Config0) ->
@@ -112,8 +116,26 @@ new_crl(Config) ->
 %% A client that one verify_fun let in does not resume past another, though only their states differ.
 other_verify_fun(Config) ->
     Cert = ?config(client, Config),
-    With = fun(Verdict) -> [{verify_fun, {fun(_, _, State) -> {State, State} end, Verdict}} | trust(Cert)] end,
+    Asking = [{session_tickets, stateless}, {reuse_sessions, true} | trust(Cert)],
+    With = fun(Verdict) -> [{verify_fun, {fun(_, _, State) -> {State, State} end, Verdict}} | Asking] end,
     ?assertEqual(handshake_failure, move(Config, identity(Cert), With(valid), With(fail))).
+
+%% Unless told to resume, a server has its fun judge every connection, so a client that it comes to refuse stays out.
+server_funs(Config) ->
+    Issuer = test_certs:intermediate(?config(stranger, Config), #{}),
+    Open = atomics:new(1, []),
+    If = fun(Yes, No) -> element(atomics:get(Open, 1) + 1, {No, Yes}) end,
+    VerifyFun = {verify_fun, {fun(_, _, State) -> If({valid, State}, {fail, {bad_cert, unknown_ca}}) end, []}},
+    PartialChain = {partial_chain, fun(_) -> If({trusted_ca, maps:get(der, Issuer)}, unknown_ca) end},
+    Trust = [{certificate_authorities, false} | trust(?config(root, Config))],
+    Client = [{session_tickets, auto}, {server_name_indication, "a.test"} | identity(leaf(Issuer, #{}))],
+    [begin
+         Served = serve(Config, #{server_options => Options, client_options => Client}),
+         atomics:put(Open, 1, 1),
+         ?assertMatch({_, _}, visit(Served, #{})),
+         atomics:put(Open, 1, 0),
+         ?assertEqual(unknown_ca, visit(Served, #{}), Options)
+     end || Fun <- [VerifyFun, PartialChain], Options <- [[Fun | Trust], [{sni_hosts, [{"a.test", [Fun | Trust]}]}]]].
 
 %% A client with a fun resumes only if it asks to, and then with the same fun, whichever process made it.
 client_funs(Config) ->
@@ -215,6 +237,71 @@ named_sessions(Config) ->
     ?assertEqual(info(First, master_secret), info(Again, master_secret)),
     ?assertNotEqual(info(Second, master_secret), info(Again, master_secret)),
     ?assertNot(resumed(Visit([{reuse_session, <<"unknown">>}]))).
+
+%% A session ends with any certificate that it rests on, or after the ssl application's lifetime, however often it is
+%% resumed. The end under test has OpenSSL for its peer, which would go on. The scenarios wait side by side.
+sessions_end(Config) ->
+    Lifetimes = [{Name, ?LIFE_SECONDS} || Name <- [session_lifetime, server_session_ticket_lifetime,
+                                                   client_session_ticket_lifetime]],
+    [Plain, Brief] = Vms = [test_vm:start(#{env => [{workers, 1}]}) || _ <- [1, 2]],
+    ok = test_vm:call(Brief, application, set_env, [[{ssl, Lifetimes}]]),
+    Runs = [{{Role, Way, What}, test_wait:async(fun() -> catch visits(Role, Way, What, Vm, Config) end)}
+            || {What, Vm} <- [{leaf, Plain}, {intermediate, Plain}, {root, Plain}, {lifetime, Brief}],
+               {Role, Way} <- [{server, tls13}, {server, tls12}, {server, session_id}, {client, tls13},
+                               {client, tls12}]],
+    IsRight = fun({_, _, lifetime}, [resumed | Later]) -> lists:member(full, Later);
+                 (_, [resumed | Later]) -> lists:last(Later) == certificate_expired;
+                 (_, _) -> false
+              end,
+    ?assertEqual([], [{Scenario, Visits} || {Scenario, Run} <- Runs, Visits <- [test_wait:await(Run)],
+                                            not IsRight(Scenario, Visits)]),
+    lists:foreach(fun test_vm:stop/1, Vms).
+
+%% Makes a session, and visits again and again until just after it should have ended.
+visits(Role, Way, What, Vm, Config) ->
+    Short = fun(Which) -> maps:from_list([{valid, {-1, ?LIFE_SECONDS / 86400}} || Which == What]) end,
+    Root = test_certs:root(?config(priv_dir, Config), Short(root)),
+    Visit = visitor(Role, Way, leaf(test_certs:intermediate(Root, Short(intermediate)), Short(leaf)), Vm, Config),
+    full = Visit(),
+    visit_until(erlang:monotonic_time(millisecond) + 1000 * (?LIFE_SECONDS + 1), Visit).
+
+visit_until(End, Visit) ->
+    case End - erlang:monotonic_time(millisecond) of
+        Left when Left > 0 -> Result = Visit(), timer:sleep(min(Left, 2000)), [Result | visit_until(End, Visit)];
+        _ -> [Visit()]
+    end.
+
+%% A fun that makes one connection, on which ssl2 in Vm verifies Cert, and tells how it went.
+visitor(server, Way, Cert, Vm, Config) ->
+    Version = maps:get(Way, #{tls13 => 'tlsv1.3'}, 'tlsv1.2'),
+    Port = echo_server(Vm, [{version, Version} | Config], trust(Cert)),
+    Session = test_certs:write(?config(priv_dir, Config), ""),
+    #{file := File, certfile := Chain, keyfile := Key} = Cert,
+    Args = ["s_client", "-connect", "127.0.0.1:" ++ integer_to_list(Port), "-cert", File, "-cert_chain", Chain,
+            "-key", Key, "-sess_out", Session | ["-no_ticket" || Way == session_id]],
+    fun() ->
+        Offer = [Arg || filelib:file_size(Session) > 0, Arg <- ["-sess_in", Session]],
+        Program = test_os:start("openssl", Args ++ Offer, #{env => [{"OPENSSL_CONF", "/dev/null"}]}),
+        test_os:write(Program, "ping\n"),
+        [How] = test_os:expect(Program, "(?s)(alert certificate expired|\n(?:New|Reused),(?=.*ping\n))"),
+        test_os:stop(Program),
+        maps:get(How, #{"\nNew," => full, "\nReused," => resumed}, certificate_expired)
+    end;
+visitor(client, Way, #{file := File, certfile := Chain, keyfile := Key} = Cert, Vm, _) ->
+    Program = test_os:start("openssl", ["s_server", "-accept", "127.0.0.1:0", "-rev", "-cert", File, "-key", Key,
+                                        "-cert_chain", Chain, if Way == tls12 -> "-tls1_2"; true -> "-tls1_3" end]),
+    [Port] = test_os:expect(Program, "ACCEPT .*:(\\d+)\n"),
+    Connect = fun() ->
+        case test_pair:dial(list_to_integer(Port), #{client_options => [{session_tickets, auto} | trust(Cert)]}) of
+            {ok, Client} ->
+                ok = ssl2:send(Client, "ping\n"),
+                {ok, <<"gnip\n">>} = ssl2:recv(Client, 5, bound()),
+                maps:get(info(test_tls:with_tickets(Client), session_resumption), #{true => resumed, false => full});
+            {error, {tls_alert, {Alert, _}}} ->
+                Alert
+        end
+    end,
+    fun() -> test_vm:call(Vm, Connect) end.
 
 resumed({Client, Server}) ->
     Answer = info(Client, session_resumption),

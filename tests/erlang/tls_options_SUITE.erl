@@ -7,7 +7,7 @@
 -define(PASSWORD, "open-sesame").
 
 all() ->
-    [bad_values, unsupported, wrong_role, incompatible, server_needs_roots, nothing_left, harmless, one_warning,
+    [bad_values, unsupported, wrong_role, incompatible, server_needs_roots, nothing_left, harmless,
      version_names_the_library, errors_hold_no_secrets, bad_calls_hold_no_secrets, crashes_hold_no_secrets,
      every_option_is_in_the_manual].
 
@@ -55,7 +55,7 @@ incompatible(Config) ->
     [?assertMatch({error, {options, {Name, _}}}, open(Role, Config, [{verify, verify_none}, Option]))
      || Role <- [client, server],
         {Name, _} = Option <- [{fail_if_no_peer_cert, true}, {crls, [Crl]}, {rfc2818_verification_hostname, "a.test"}]],
-    assert_refused(Config, [client, server], {fail_if_no_peer_cert, true}),
+    assert_refused(Config, [server], {fail_if_no_peer_cert, true}),
     ?assertMatch({error, {options, {identity, _}}}, open(server, Config, [{identity, web}])).
 
 %% A server never falls back on the system's roots, which would let in anyone who can buy a certificate.
@@ -70,6 +70,7 @@ nothing_left(Config) ->
         [{Name, _} | _] = Options <- [[{versions, ['tlsv1.1', tlsv1]}], [{ciphers, ["AES128-SHA"]}],
                                       [{ciphers, ["TLS_AES_128_GCM_SHA256"]}, {versions, ['tlsv1.2']}],
                                       [{supported_groups, [ffdhe2048]}], [{supported_groups, [x448]}],
+                                      [{eccs, []}], [{eccs, [x448]}], [{eccs, [x25519mlkem768]}],
                                       [{signature_algs, [rsa_pkcs1_sha1]}]]].
 
 %% Options of ssl that have nothing to act on here are taken.
@@ -78,21 +79,6 @@ harmless(Config) ->
                {verify_fun, undefined}, {protocol, tls}],
     ?assertEqual(ok, test_tls:outcome(Config, #{client_options => [{max_fragment_length, 512} | Options],
                                                 server_options => [{client_renegotiation, false} | Options]})).
-
-%% A VM warns once about clients that were told nothing about verification, and never about verify_none.
-one_warning(Config) ->
-    Vm = test_vm:start(),
-    Spec = #{cert => ?config(server, Config)},
-    Counts = test_vm:call(Vm, fun() ->
-        logger:remove_handler(default),
-        Log = test_log:capture(),
-        [begin
-             test_pair:connect([], Spec#{client_options => Options}),
-             length(string:split(test_log:text(Log), "without verifying", all)) - 1
-         end || Options <- [[{verify, verify_none}], [], []]]
-    end),
-    ?assertEqual([0, 1, 1], Counts),
-    test_vm:stop(Vm).
 
 %% --version names the library.
 version_names_the_library(_) ->

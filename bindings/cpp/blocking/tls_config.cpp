@@ -14,6 +14,8 @@ namespace ssl2::blocking {
 namespace {
 
 constexpr std::uint32_t kTls13 = 0x0304;
+// Groups from here on are not curves that TLS 1.2 could use.
+constexpr std::uint16_t kFirstTls13Group = 256;
 // A configuration has four files, and travels in one frame.
 constexpr std::size_t kMaxFileBytes = ipc::kMaxFrameBytes / 5;
 constexpr std::array kSystemRoots{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
@@ -73,8 +75,11 @@ proto::TlsConfig make_config(const TlsOptions& options, const std::string& roots
     if (!config.verify_peer()) refuse("crl_file has no effect unless the peer is verified");
     load(*config.mutable_crls(), "crl_file", options.crl_file);
   }
-  if (!options.allow_tls12) config.add_versions(kTls13);
-  for (const std::uint16_t group : options.groups) config.add_groups(group);
+  for (const std::uint16_t group : options.groups) {
+    config.add_groups(group);
+    if (group < kFirstTls13Group) config.add_curves(group);
+  }
+  if (!options.allow_tls12 || (config.curves().empty() && !options.groups.empty())) config.add_versions(kTls13);
   for (const std::string& protocol : options.alpn) config.add_alpn(protocol);
   return config;
 }

@@ -48,6 +48,7 @@ connect(Host, Port, Options) ->
     connect(Host, Port, Options, infinity).
 
 %% @doc Connects to each of the host's addresses in turn, and does the handshake. The caller owns the socket.
+%% The server is verified unless the options say `verify_none', or say nothing about it and the host is local.
 -spec connect(host(), inet:port_number(), [option()], timeout()) ->
     {ok, socket()} | {ok, socket(), hello()} | {error, reason()}.
 connect(Host, Port, Options, Timeout) when ?is_timeout(Timeout) ->

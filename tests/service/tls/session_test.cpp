@@ -4,7 +4,9 @@
 
 #include <array>
 #include <cstring>
+#include <ctime>
 
+#include "service/tls/compiled_context.h"
 #include "tests/service/tls/certificates.h"
 
 namespace ssl2::tls::test {
@@ -56,9 +58,21 @@ proto::TicketKeys ticket_keys(const std::string& letters) {
   return keys;
 }
 
+// How many seconds the clock of BoringSSL's sessions is ahead, for clients and for servers.
+std::array<long, 2> seconds_ahead;
+
+template <bool kServer>
+std::shared_ptr<const Context> with_test_clock(std::shared_ptr<const Context> context) {
+  SSL_CTX_set_current_time_cb(context->native(), [](const SSL*, timeval* now) {
+    *now = {.tv_sec = std::time(nullptr) + seconds_ahead[kServer], .tv_usec = 0};
+  });
+  return context;
+}
+
 class Sessions : public testing::Test {
  protected:
   Sessions() {
+    seconds_ahead = {};
     server_config.set_server(true);
     server_config.set_resume_tls13(true);
     *server_config.add_credentials() = leaf.credential();
@@ -73,8 +87,9 @@ class Sessions : public testing::Test {
     server = End();
     client.peer = &server;
     server.peer = &client;
-    client.session = std::make_unique<Session>(compile(client_config, kUser, keyring), client_parameters, client);
-    server.session = std::make_unique<Session>(server_context, server_parameters, server);
+    client.session = std::make_unique<Session>(with_test_clock<false>(compile(client_config, kUser, keyring)),
+                                               client_parameters, client);
+    server.session = std::make_unique<Session>(with_test_clock<true>(server_context), server_parameters, server);
     shake();
   }
   void connect() { connect(compile(server_config, kUser, keyring)); }
@@ -136,6 +151,35 @@ TEST_F(Sessions, DoNotResumeWithAnotherUsersServer) {
   const std::string ticket = new_ticket();
   EXPECT_TRUE(resumes(ticket, keyring));
   EXPECT_FALSE(resumes(ticket, keyring, kUser + 1));
+}
+
+// Each end keeps the limit by itself, while the other's clock stands still.
+TEST_F(Sessions, EndTwoHoursAfterTheFullHandshakeThoughTicketsAreRenewed) {
+  for (long& ahead : seconds_ahead) {
+    client_parameters.clear_session();
+    std::string ticket = new_ticket();
+    for (const long minutes : {50, 100, 118}) {
+      ahead = minutes * 60;
+      ASSERT_TRUE(resumes(ticket, keyring)) << minutes;
+      ASSERT_EQ(client.read(), "");
+      ASSERT_NE(std::exchange(ticket, client.ticket), client.ticket);
+    }
+    ahead = 121L * 60;
+    EXPECT_FALSE(resumes(ticket, keyring));
+    ahead = 0;
+  }
+}
+
+// A client that resumes is shown no certificate, and other libraries' clients do not look at the old one.
+TEST_F(Sessions, EndWithTheServersOwnCertificate) {
+  X509_gmtime_adj(X509_getm_notAfter(leaf.certificate.get()), 600);
+  must(X509_sign(leaf.certificate.get(), root.key.get(), EVP_sha256()));
+  *server_config.mutable_credentials(0) = leaf.credential();
+  const std::string ticket = new_ticket();
+  seconds_ahead[1] = 500;
+  EXPECT_TRUE(resumes(ticket, keyring));
+  seconds_ahead[1] = 601;
+  EXPECT_FALSE(resumes(ticket, keyring));
 }
 
 TEST_F(Sessions, IgnoreADamagedSession) { EXPECT_FALSE(resumes(new_ticket().substr(0, 50), keyring)); }

@@ -9,6 +9,7 @@
 
 -spec start(application:start_type(), term()) -> {ok, pid()} | {error, term()}.
 start(_Type, _Args) ->
+    ssl2_tls_environment:load(),
     case ssl2_settings:read() of
         {ok, Settings} -> start_attached(Settings);
         {error, _} = Error -> Error

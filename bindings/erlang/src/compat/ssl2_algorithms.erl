@@ -16,8 +16,8 @@
 versions() ->
     _ = application:load(ssl2),
     {ok, Release} = application:get_key(ssl2, vsn),
-    [{ssl_app, Release}, {supported, ?VERSIONS}, {supported_dtls, []}, {available, ?VERSIONS}, {available_dtls, []},
-     {implemented, ?VERSIONS}, {implemented_dtls, []}].
+    [{ssl_app, Release}, {supported, ssl2_tls_environment:versions()}, {supported_dtls, []}, {available, ?VERSIONS},
+     {available_dtls, []}, {implemented, ?VERSIONS}, {implemented_dtls, []}].
 
 -spec suites(atom(), atom()) -> [suite()].
 suites(Which, Version) ->

@@ -232,8 +232,7 @@ is_for_otp(Options) ->
 
 %% The caller's options come after these, and so win.
 defaults(Role) ->
-    release_defaults(Role, list_to_integer(erlang:system_info(otp_release))) ++
-        [{versions, lists:flatten([Versions])} || {ok, Versions} <- [application:get_env(ssl, protocol_version)]].
+    release_defaults(Role, list_to_integer(erlang:system_info(otp_release))).
 
 release_defaults(client, Release) when Release < 26 -> [{verify, verify_none}];
 release_defaults(server, Release) when Release < 26 -> [{fail_if_no_peer_cert, false}];

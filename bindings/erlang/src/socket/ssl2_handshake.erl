@@ -25,7 +25,14 @@
 -define(UNRECOGNIZED_NAME, 112).
 
 -spec client(tuple(), ssl2_tls:t(), #{host := term(), port := term()}, ssl2_deadline:t()) -> result().
-client(Socket, Tls, Target, Deadline) ->
+client(Socket, Tls, #{host := Host} = Target, Deadline) ->
+    Peer = case ssl2_socket:address(Socket, peer) of {ok, Address} -> Address; {error, _} -> undefined end,
+    case ssl2_tls:for_server(Tls, Host, Peer) of
+        {ok, Settled} -> settled_client(Socket, Settled, Target, Deadline);
+        {error, _} = Error -> fail(Socket, Error)
+    end.
+
+settled_client(Socket, Tls, Target, Deadline) ->
     with_row(Socket, fun(Row) ->
         Host = host(Target, Row),
         case ssl2_tls_parameters:client(Tls, Host) of
@@ -89,19 +96,9 @@ host(#{host := Host}, _) -> Host.
 
 start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->
     Options = ssl2_tls:options(Tls),
-    warn_if_unverified(Options),
     Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), maps:get(caller, Row, self()), Tls),
     lists:foreach(fun(Sink) -> ssl2_socket:update(Socket, #{ticket_sink => Sink}) end, Sinks),
     start(Parameters#{session => ssl2_tls_resume:offer(Key, Options)}, Row, Handshake).
-
-warn_if_unverified(#{unverified := true}) ->
-    _ = ssl2_tls_cache:is_first(unverified_client) andalso logger:warning(
-        "ssl2 is connecting without verifying the server, so anyone on the path can read and change the traffic. "
-        "Give {verify, verify_peer}, or {verify, verify_none} to accept that. This is logged once."
-    ),
-    ok;
-warn_if_unverified(_) ->
-    ok.
 
 server_tls(#{tls := Tls}, Options) when Tls =/= undefined -> ssl2_tls:extend(Tls, Options);
 server_tls(#{face := Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
@@ -194,9 +191,9 @@ establish(Established, #handshake{socket = Socket, tls = Tls, client = Client} =
     _ = ssl2_socket:established(Socket),
     ok.
 
-failed(Error, #handshake{socket = Socket} = Handshake) ->
+failed(Error, #handshake{socket = Socket, tls = Tls} = Handshake) ->
     log_keys([keylog, keylog_hs], Handshake),
-    fail(Socket, Error).
+    fail(Socket, ssl2_error_text:with_advice(Error, ssl2_tls:options(Tls))).
 
 fail(Socket, Error) ->
     _ = ssl2_socket:abort(Socket),

@@ -2,11 +2,26 @@
 %% A sentence for every error that users see.
 -module(ssl2_error_text).
 
--export([format/1]).
+-export([format/1, with_advice/2]).
+
+-define(PRIVATE_AUTHORITY,
+    ". Only the system's roots are trusted. To trust a private authority or a self-signed server, give its "
+    "certificate in {cacertfile, Path} or {cacerts, [Der]}"
+).
 
 -spec format(term()) -> string().
 format({error, Reason}) -> format(Reason);
 format(Reason) -> unicode:characters_to_list(sentence(Reason)).
+
+%% A client that was given no roots, and refused a server for want of one, is told how to give it.
+-spec with_advice({error, term()}, ssl2_tls_options:t()) -> {error, term()}.
+with_advice({error, {tls_alert, {Alert, Text}}} = Error, #{cacertfile := system}) ->
+    case [Flaw || Flaw <- ["(unknown_ca)", "(selfsigned_peer)"], string:find(Text, Flaw) =/= nomatch] of
+        [] -> Error;
+        _ -> {error, {tls_alert, {Alert, Text ++ ?PRIVATE_AUTHORITY}}}
+    end;
+with_advice(Error, _) ->
+    Error.
 
 sentence(closed) -> "The connection or listener is closed";
 sentence(timeout) -> "The operation timed out";

@@ -2,12 +2,13 @@
 %% TLS options, checked and made ready for the engine: parsed, given their defaults, their files read, and encoded.
 -module(ssl2_tls).
 
--export([prepare/3, extend/2, for_host/2, hosts/1, reread/1, lacks_certificate/1]).
+-export([prepare/3, extend/2, for_server/3, for_host/2, hosts/1, reread/1, lacks_certificate/1]).
 -export([face/1, options/1, files/1, config/1]).
 
 -record(tls, {
     role :: client | server,
     face :: ssl2 | ssl,
+    place = unknown :: ssl2_tls_policy:place(),
     given :: ssl2_tls_options:t(),
     options = #{} :: ssl2_tls_options:t(),
     files = none :: ssl2_tls_files:t() | none,
@@ -24,6 +25,18 @@ prepare(Role, Face, Options) ->
 -spec extend(t(), [term()]) -> {ok, t()} | {error, term()}.
 extend(Tls, []) -> {ok, Tls};
 extend(Tls, Options) -> add(Options, missing, Tls).
+
+%% Settles a client's defaults for its server. Host is what it connected to, if it was told, and Peer is the address
+%% of its carrier's other end, if that has one.
+-spec for_server(t(), term(), term()) -> {ok, t()} | {error, term()}.
+for_server(#tls{face = Face, given = Given} = Tls, Host, Peer) ->
+    case ssl2_tls_policy:depends_on_place(Face, Given) of
+        true ->
+            Placed = Tls#tls{place = ssl2_tls_parameters:place(Host, Peer, Given)},
+            attempt(fun() -> merge(#{}, missing, Placed) end, Tls);
+        false ->
+            {ok, Tls}
+    end.
 
 %% Applies `sni_hosts' or `sni_fun' to the name that a client sent.
 -spec for_host(t(), binary()) -> {ok, t()} | unrecognized | {error, term()}.
@@ -78,9 +91,9 @@ config(#tls{config = Config}) when Config =/= undefined -> ssl2_secret:reveal(Co
 add(Options, Reading, #tls{role = Role} = Tls) ->
     attempt(fun() -> merge(ssl2_tls_options:parse(Role, Options), Reading, Tls) end, Tls).
 
-merge(New, Reading, #tls{role = Role, face = Face, given = Old, files = Known} = Tls) ->
+merge(New, Reading, #tls{role = Role, face = Face, place = Place, given = Old, files = Known} = Tls) ->
     Given = ssl2_tls_options:merge(Old, New),
-    Options = ssl2_tls_policy:settle(Role, Face, Given),
+    Options = ssl2_tls_policy:settle(Role, Face, Place, Given),
     Files = ssl2_tls_files:read(Reading, Options, Known),
     Config = ssl2_secret:hide(ssl2_tls_config:encode(Role, Options, Files)),
     Tls#tls{given = Given, options = Options, files = Files, config = Config}.

@@ -2,7 +2,7 @@
 %% Two bounded tables that every process reads and writes for itself: a client's sessions, and recently read files.
 -module(ssl2_tls_cache).
 
--export([create_tables/0, put_session/2, get_session/1, take_session/1, file/3, is_first/1]).
+-export([create_tables/0, put_session/2, get_session/1, take_session/1, file/3]).
 
 -define(SESSIONS, ssl2_tls_sessions).
 -define(FILES, ssl2_tls_files).
@@ -36,13 +36,6 @@ file(Key, MaxAge, Load) ->
             insert(?FILES, {Key, {Now, Content}}),
             Content
     end.
-
-%% True once in the life of the VM. The table settles a race, and the term outlives the application.
--spec is_first(atom()) -> boolean().
-is_first(Event) ->
-    not persistent_term:get({?MODULE, Event}, false) andalso
-        find(fun ets:insert_new/2, ?FILES, {{first, Event}, true}) =:= true andalso
-        persistent_term:put({?MODULE, Event}, true) =:= ok.
 
 %% The tables are missing while the application is not running.
 find(Find, Table, Key) ->

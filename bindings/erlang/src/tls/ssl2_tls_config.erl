@@ -4,18 +4,12 @@
 
 -export([encode/3, encode_source/3]).
 
--define(TLS12, 16#0303).
--define(TLS13, 16#0304).
-%% Groups from here on exist only in TLS 1.3.
--define(FIRST_TLS13_GROUP, 256).
-
 -spec encode(client | server, ssl2_tls_options:t(), ssl2_tls_files:t()) -> binary().
 encode(Role, Options, Files) ->
     Fields = [Field || {Name, Value} <- maps:to_list(Options), Field <- fields(Name, Value)],
     Config = (maps:from_list(Fields))#{
         server => Role =:= server,
         credentials => credentials(Options, Files),
-        groups => groups(Options),
         resume_tls12 => resumes_tls12(Options)
     },
     iolist_to_binary([roots(Options, Files), maps:get(crls, Options, []), ssl2_protobuf:encode(tls_config, Config)]).
@@ -33,32 +27,20 @@ fields(crl_check, peer) -> [{crl_check, peer_only}];
 fields(signature_algs, Schemes) -> [{signature_schemes, Schemes}];
 fields(signature_algs_cert, Schemes) -> [{certificate_signature_schemes, Schemes}];
 fields(alpn_advertised_protocols, Protocols) -> [{alpn, Protocols}];
-fields(alpn_preferred_protocols, Protocols) -> [{alpn, Protocols}];
+fields(alpn_preferred_protocols, Protocols) -> [{alpn, Protocols}, {refuse_alpn, Protocols =:= []}];
+fields(supported_groups, Groups) -> [{groups, Groups}];
+fields(eccs, Curves) -> [{curves, Curves}];
 fields(session_tickets, Mode) -> [{resume_tls13, Mode =/= disabled}];
 fields(stateless_tickets_seed, Seed) -> [{ticket_seed, ssl2_secret:reveal(Seed)}];
 fields(max_handshake_size, Bytes) -> [{max_handshake_bytes, Bytes}];
 fields(key_update_at, Bytes) -> [{key_update_bytes, Bytes}];
 fields(keep_secrets, Mode) -> [{log_keys, Mode =/= false}];
-fields(Name, Value) -> [{Name, Value} || lists:member(Name, [depth, versions, ciphers, honor_cipher_order, fallback])].
+fields(Name, Value) ->
+    Unchanged = [depth, versions, ciphers, honor_cipher_order, fallback, tls12_session_seconds, tls13_session_seconds],
+    [{Name, Value} || lists:member(Name, Unchanged)].
 
 resumes_tls12(#{reuse_session := Which}) -> Which =/= never;
 resumes_tls12(Options) -> maps:get(reuse_sessions, Options, true) =/= false.
-
-%% The engine has one list for both versions, so it gets what neither option forbids.
-groups(#{supported_groups := Groups, eccs := Curves} = Options) ->
-    case lists:usort(maps:get(versions, Options, [])) of
-        [?TLS12] -> Curves;
-        [?TLS13] -> Groups;
-        _ -> common_groups(Groups, Curves)
-    end;
-groups(Options) ->
-    maps:get(supported_groups, Options, maps:get(eccs, Options, [])).
-
-common_groups(Groups, Curves) ->
-    case [Group || Group <- Groups, Group >= ?FIRST_TLS13_GROUP orelse lists:member(Group, Curves)] of
-        [] -> throw({options, {eccs, {invalid, "none of these is among supported_groups"}}});
-        Common -> Common
-    end.
 
 roots(#{cacerts := Encoded}, _) ->
     Encoded;

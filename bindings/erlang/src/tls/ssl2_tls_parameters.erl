@@ -2,7 +2,7 @@
 %% The HandshakeParameters for one connection: the name to send, the name to expect, and where to pause.
 -module(ssl2_tls_parameters).
 
--export([server/1, client/2]).
+-export([server/1, client/2, place/3]).
 
 -spec server(ssl2_tls:t()) -> map().
 server(Tls) ->
@@ -23,6 +23,33 @@ client(Tls, Host) ->
             Sni = server_name(maps:get(server_name_indication, Options, Name)),
             {ok, (checks(Expected, Tls))#{server_name => Sni, pause_at_hello => pauses_at_hello(Options)}}
     end.
+
+%% A server is local only if both its name and its address say so. A resolver can give `localhost' any address, and a
+%% tunnel from a loopback port leads to the host that an upgrade names in `server_name_indication'.
+-spec place(term(), term(), ssl2_tls_options:t()) -> local | remote.
+place(undefined, Peer, #{server_name_indication := Name}) when is_binary(Name) ->
+    place(Name, Peer, #{});
+place(Host, Peer, _) ->
+    case [is_local_name(Name) || Name <- [name(Host)], Name =/= undefined] ++ [is_local(Peer) || Peer =/= undefined] of
+        [true] -> local;
+        [true, true] -> local;
+        _ -> remote
+    end.
+
+is_local_name(Name) ->
+    case inet:parse_strict_address(binary_to_list(Name)) of
+        {ok, Ip} -> is_loopback(Ip);
+        {error, _} -> string:equal(binary_to_list(Name), "localhost", true)
+    end.
+
+is_local({local, _}) -> true;
+is_local({Ip, _}) -> is_loopback(Ip);
+is_local(_) -> false.
+
+is_loopback({127, _, _, _}) -> true;
+is_loopback({0, 0, 0, 0, 0, 0, 0, 1}) -> true;
+is_loopback({0, 0, 0, 0, 0, 16#ffff, High, _}) -> High bsr 8 =:= 127;
+is_loopback(_) -> false.
 
 pauses_at_hello(Options) -> maps:get(handshake, Options, full) =:= hello.
 

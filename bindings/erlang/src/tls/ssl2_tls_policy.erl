@@ -3,29 +3,45 @@
 %% the option at fault, and the list that `ssl' would report.
 -module(ssl2_tls_policy).
 
--export([settle/3, has_credential/1]).
+-export([settle/4, depends_on_place/2, has_credential/1]).
 
 -type options() :: ssl2_tls_options:t().
+%% Whether a client's server is on this host.
+-type place() :: unknown | local | remote.
+-export_type([place/0]).
 
-%% Adds `verify' and the other defaults. `unverified' marks a client that verifies nothing because it was told nothing.
--spec settle(client | server, ssl2 | ssl, options()) -> options().
-settle(Role, Face, Given) ->
-    Options = maps:merge(defaults(Role, Face, Given), Given),
+-define(VERIFICATION, [
+    verify, cacerts, cacertfile, crls, crl_check, depth, signature_algs_cert, fail_if_no_peer_cert,
+    rfc2818_verification_hostname, verify_fun, partial_chain, customize_hostname_check
+]).
+-define(NO_RESUMPTION, #{reuse_sessions => false, session_tickets => disabled}).
+
+%% Adds `verify' and the other defaults.
+-spec settle(client | server, ssl2 | ssl, place(), options()) -> options().
+settle(Role, Face, Place, Given) ->
+    Defaults = maps:merge(defaults(Role, Face, Place, Given), ssl2_tls_environment:defaults(Role, Given)),
+    Options = maps:merge(Defaults, Given),
     lists:foreach(fun({Name, Value}) -> check(Name, Value, Role, Options) end, maps:to_list(Options)),
-    with_roots(Role, Face, with_resumption(Role, Options)).
+    with_roots(Role, Face, with_resumption(Role, Given, Options)).
+
+%% A client that was told nothing about verification verifies any server but a local one.
+-spec depends_on_place(ssl2 | ssl, options()) -> boolean().
+depends_on_place(Face, Given) ->
+    Face =:= ssl2 andalso not has_any(?VERIFICATION, Given).
 
 -spec has_credential(options()) -> boolean().
 has_credential(Options) ->
     has_any([cert, certfile, identity], Options) orelse maps:get(certs_keys, Options, []) =/= [].
 
-defaults(server, Face, _) ->
+defaults(server, Face, _, _) ->
     #{verify => verify_none, session_tickets => map_get(Face, #{ssl2 => stateless, ssl => disabled})};
-defaults(client, Face, Given) ->
-    Asks = [verify, cacerts, cacertfile, crls, rfc2818_verification_hostname, verify_fun, partial_chain,
-            customize_hostname_check],
-    case Face =:= ssl orelse has_any(Asks, Given) of
-        true -> #{verify => verify_peer, session_tickets => disabled};
-        false -> #{verify => verify_none, session_tickets => disabled, unverified => true}
+defaults(client, Face, Place, Given) ->
+    Defaults = #{verify => verify_peer, session_tickets => disabled},
+    case depends_on_place(Face, Given) andalso Place of
+        local -> Defaults#{verify := verify_none};
+        %% It trusts nobody for now, since a host that talks only to itself need not have the system's roots.
+        unknown -> Defaults#{cacerts => <<>>};
+        _ -> Defaults
     end.
 
 check(fail_if_no_peer_cert, true, _, #{verify := verify_none}) ->
@@ -48,12 +64,16 @@ check(identity, Name, _, Options) ->
 check(_, _, _, _) ->
     ok.
 
-%% A client with funs resumes only if it asks to: they would not be called, and tying a session to them can be slow.
-with_resumption(Role, Options) ->
-    case Role =:= client andalso not is_map_key(reuse_session, Options) andalso ssl2_tls_verify:funs(Options) =/= [] of
-        true -> maps:merge(#{reuse_sessions => false}, Options);
+%% Resuming calls no fun, so an end whose funs judge its peers resumes only if it asks to.
+with_resumption(Role, Given, Options) ->
+    case has_judge(Role, Options) of
+        true -> maps:merge(Options, maps:without(maps:keys(Given), ?NO_RESUMPTION));
         false -> Options
     end.
+
+has_judge(server, #{verify := verify_none}) -> false;
+has_judge(client, #{reuse_session := _}) -> false;
+has_judge(_, Options) -> ssl2_tls_verify:funs(Options) =/= [].
 
 with_roots(Role, Face, #{verify := verify_peer} = Options) ->
     case has_any([cacerts, cacertfile], Options) of

@@ -64,6 +64,12 @@ is_tls(#transport{module = Module}) ->
 
 %% Calls the transport's function on its socket. One that it lacks gives `enotsup'.
 -spec call(t(), atom(), [term()]) -> term().
+call(#transport{module = socket, socket = Socket}, Function, []) when Function =:= peername; Function =:= sockname ->
+    case socket:Function(Socket) of
+        {ok, #{family := local, path := Path}} -> {ok, {local, Path}};
+        {ok, #{addr := Ip, port := Port}} -> {ok, {Ip, Port}};
+        _ -> {error, enotsup}
+    end;
 call(#transport{module = socket}, Function, _) when Function =/= close ->
     {error, enotsup};
 call(#transport{module = Module, socket = Socket}, Function, Args) ->
