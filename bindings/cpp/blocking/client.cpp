@@ -2,6 +2,7 @@
 
 #include "bindings/cpp/blocking/accept_queue.h"
 #include "bindings/cpp/blocking/addresses.h"
+#include "bindings/cpp/blocking/errors.h"
 #include "bindings/cpp/blocking/tls_config.h"
 
 namespace ssl2 {
@@ -75,7 +76,11 @@ Connection Engine::connect(const std::string& host, std::uint16_t port, const Co
   const blocking::Role role{std::make_shared<const std::string>(blocking::client_config(options)),
                             blocking::client_parameters(host, options)};
   const auto socket = blocking::Socket::connect(present(attachment_), blocking::resolve(host, port), role, deadline);
-  socket->handshake(deadline);
+  try {
+    socket->handshake(deadline);
+  } catch (const Error& error) {
+    throw blocking::with_advice(error, options);
+  }
   return Connection(tie(attachment_, socket));
 }
 

@@ -36,6 +36,18 @@ Error to_error(const proto::Error& error) {
   return {code_of(error.kind()), error.text(), static_cast<int>(number)};
 }
 
+Error with_advice(const Error& error, const ConnectOptions& options) {
+  std::string text = error.what();
+  const bool lacks_root =
+      text.find("(unknown_ca)") != std::string::npos || text.find("(selfsigned_peer)") != std::string::npos;
+  if (lacks_root && options.tls.roots_file.empty()) {
+    text +=
+        ". Only the system's roots are trusted. To trust a private authority or a self-signed server, give its "
+        "certificate in roots_file";
+  }
+  return {error.code(), text, error.number()};
+}
+
 Error system_failure(int number, const std::string& what) {
   return {Error::Code::system, what + ": " + std::generic_category().message(number), number};
 }
