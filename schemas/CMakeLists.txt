@@ -15,8 +15,8 @@ file(CONFIGURE OUTPUT ${generated}/schemas/release.h CONTENT [[
 #include <cstdint>
 namespace ssl2 {
 inline constexpr const char* kRelease = "@PROJECT_VERSION@";
-inline constexpr std::uint32_t kOldestProtocol = 1;
-inline constexpr std::uint32_t kNewestProtocol = 1;
+inline constexpr std::uint32_t kOldestProtocol = 2;
+inline constexpr std::uint32_t kNewestProtocol = 2;
 }
 ]] @ONLY)
 

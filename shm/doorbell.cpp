@@ -17,6 +17,11 @@ bool Doorbell::silence() const {
   return received > 0 || (received < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
+bool Doorbell::is_closed() const {
+  pollfd hangup{fd(), POLLRDHUP, 0};
+  return ::poll(&hangup, 1, 0) == 1;
+}
+
 void Doorbell::wait(int timeout_ms) const {
   pollfd readable{fd(), POLLIN, 0};
   ::poll(&readable, 1, timeout_ms);

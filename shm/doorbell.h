@@ -15,6 +15,8 @@ class Doorbell {
   void ring() const;
   // Takes the rings that have come. Returns false if the other side has closed its end.
   [[nodiscard]] bool silence() const;
+  // The same question, without taking any.
+  [[nodiscard]] bool is_closed() const;
   // Sleeps until the other side rings or closes, or for `timeout_ms` if that is not negative.
   void wait(int timeout_ms) const;
 

@@ -27,6 +27,7 @@ struct Endpoint {
     for (RingState* ring : {&own.ring(slot), &other.ring(slot)}) {
       ring->written = 0;
       ring->consumed = 0;
+      ring->end_mark = 0;
       ring->wants_data = 0;
       ring->wants_consumed = 0;
     }

@@ -2,7 +2,7 @@
 // may write anything to it at any time: read each field once, check the copy, and use only the copy.
 //
 // The segment is two lanes of equal size, the client's and then the engine's. A lane is what one side produces:
-//   QueueState | ready queue entries | RingState per slot | blocks of class 0 | ... | blocks of the last class
+//   QueueState | ExitState | ready queue entries | RingState per slot | blocks of class 0 | ... | of the last class
 #pragma once
 
 #include <array>
@@ -49,6 +49,8 @@ struct RingState {
   std::atomic<std::uint32_t> queued;
   // Raised by a client for as long as it may touch this ring. The engine does not reuse the slot meanwhile.
   std::atomic<std::uint32_t> held;
+  // Set by a client that ends the stream in order, to its length plus one. It stands in for a Close that never comes.
+  std::atomic<Position> end_mark;
 
   // Written by the consumer.
   alignas(kCacheLine) std::atomic<Position> consumed;
@@ -61,11 +63,28 @@ struct QueueState {
   alignas(kCacheLine) std::atomic<std::uint32_t> asleep;  // Raised by the reader; lowered by who rings its doorbell.
 };
 
-static_assert(sizeof(RingState) == 128 && sizeof(QueueState) == 128 && sizeof(BlockId) == 8);
+// How far an exiting client's connections are from having delivered everything.
+struct alignas(std::uint64_t) Delivery {
+  // NOLINTNEXTLINE(performance-enum-size): no padding, since it is stored atomically
+  enum class Stage : std::uint32_t { unknown, unsent, unacknowledged, delivered };
+
+  Stage stage;             // `unacknowledged` means that the kernel has all that is left.
+  std::uint32_t progress;  // Changes whenever bytes have moved.
+};
+
+// Only the client's lane uses it.
+struct alignas(kCacheLine) ExitState {
+  std::atomic<std::uint32_t> exiting;  // Raised by the client, after it has marked the end of each stream.
+  std::atomic<Delivery> delivery;      // Written by the engine from then on.
+};
+
+static_assert(sizeof(RingState) == 128 && sizeof(QueueState) == 128 && sizeof(ExitState) == 64 && sizeof(BlockId) == 8);
+static_assert(std::atomic<Delivery>::is_always_lock_free);
 static_assert(std::atomic<Position>::is_always_lock_free && std::atomic<BlockId>::is_always_lock_free);
 
 struct Geometry {
   static constexpr std::uint32_t kMaxSlots = 1U << 20U;
+  static constexpr std::uint32_t kFewestUsefulSlots = 1U << 10U;
   static constexpr std::uint64_t kMaxBudgetBytes = std::uint64_t{1} << 34U;
 
   std::uint32_t slots;         // A power of two.
@@ -81,7 +100,7 @@ struct Geometry {
   }
 
   // Offsets within a lane.
-  static constexpr std::size_t entries_offset() { return sizeof(QueueState); }
+  static constexpr std::size_t entries_offset() { return sizeof(QueueState) + sizeof(ExitState); }
   [[nodiscard]] constexpr std::size_t rings_offset() const {
     return aligned(entries_offset() + slots * sizeof(std::uint32_t));
   }
@@ -92,6 +111,15 @@ struct Geometry {
   }
   [[nodiscard]] constexpr std::size_t lane_bytes() const { return blocks_offset(kLargestClass + 1); }
   [[nodiscard]] constexpr std::size_t segment_bytes() const { return 2 * lane_bytes(); }
+
+  // Halved until its segment has at most this many bytes, or is as small as is useful.
+  [[nodiscard]] constexpr Geometry within(std::uint64_t bytes) const {
+    Geometry smaller = *this;
+    while (smaller.segment_bytes() > bytes && smaller.slots > kFewestUsefulSlots) {
+      smaller = {smaller.slots / 2, smaller.budget_bytes / 2};
+    }
+    return smaller;
+  }
 
  private:
   static constexpr std::size_t aligned(std::size_t bytes) {

@@ -37,7 +37,7 @@ void RingReader::release() {
   if (released_ == consumed_) return;
   released_ = consumed_;
   state_.consumed.store(released_, std::memory_order_release);
-  store_load_fence();  // `consumed` before `wants_consumed`. Its partner is in RingWriter::await_room().
+  store_load_fence();  // `consumed` before `wants_consumed`. Its partner is in RingWriter::await_consumed().
   const Position wanted = state_.wants_consumed.load(std::memory_order_relaxed);
   // If the producer has just set a later target, this takes it and wakes it early; it then looks and waits again.
   if (wanted != 0 && wanted <= released_ && state_.wants_consumed.exchange(0) != 0) endpoint_.ready_out.push(slot_);

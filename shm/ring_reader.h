@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "shm/endpoint.h"
@@ -26,6 +27,11 @@ class RingReader {
   [[nodiscard]] bool await_data();
 
   [[nodiscard]] Position position() const { return consumed_; }
+  // See RingWriter::mark_end(). It may be any number.
+  [[nodiscard]] std::optional<Position> marked_end() const {
+    const Position mark = state_.end_mark;
+    return mark == 0 ? std::nullopt : std::optional(mark - 1);
+  }
 
  private:
   [[nodiscard]] std::span<const std::byte> run_at(Position position) const;

@@ -49,7 +49,10 @@ void RingWriter::publish() {
 
 bool RingWriter::await_room() {
   // Waking for half a block at a time keeps both sides busy, and the batches large.
-  const Position target = outgrown_ ? written_ : written_ - std::min<Position>(written_, block_.size() / 2);
+  return await_consumed(outgrown_ ? written_ : written_ - std::min<Position>(written_, block_.size() / 2));
+}
+
+bool RingWriter::await_consumed(Position target) {
   state_.wants_consumed.store(target, std::memory_order_relaxed);
   store_load_fence();  // `wants_consumed` before `consumed`. Its partner is in RingReader::release().
   unconsumed();

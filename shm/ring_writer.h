@@ -26,6 +26,10 @@ class RingWriter {
 
   // Asks to be notified when there is room, after publish(). Returns false if there is already: do not wait.
   [[nodiscard]] bool await_room();
+  // The same for an empty ring.
+  [[nodiscard]] bool await_drained() { return await_consumed(written_); }
+  // Says that the stream ends in order at `position`, which it may not have reached yet.
+  void mark_end(Position position) { state_.end_mark = position + 1; }
 
   // About how much could be written now.
   std::size_t room();
@@ -38,6 +42,7 @@ class RingWriter {
   void reclaim() { return_storage(); }
 
  private:
+  bool await_consumed(Position target);
   std::size_t unconsumed();
   void restart(std::size_t wanted);
   void return_storage(bool idle = false);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <boost/interprocess/mapped_region.hpp>
+#include <system_error>
 
 namespace ssl2::shm {
 namespace {
@@ -61,7 +62,11 @@ Segment::Segment(const ipc::Fd& memfd, Geometry geometry) : geometry_(geometry) 
   if (!geometry.valid()) throw Violation("the segment's geometry is impossible");
   const std::size_t size = geometry.segment_bytes();
   if (!is_safe_to_map(memfd.get(), size)) throw Violation("the segment is not a sealed memfd of the stated size");
-  region_ = std::make_shared<interprocess::mapped_region>(Mappable{memfd.get()}, interprocess::read_write, 0, size);
+  try {
+    region_ = std::make_shared<interprocess::mapped_region>(Mappable{memfd.get()}, interprocess::read_write, 0, size);
+  } catch (const interprocess::interprocess_exception& error) {
+    throw std::system_error(error.get_native_error(), std::generic_category(), "mapping a channel's shared memory");
+  }
   // Plaintext belongs in no core dump and no child process.
   ::madvise(region_->get_address(), size, MADV_DONTDUMP);
   ::madvise(region_->get_address(), size, MADV_DONTFORK);

@@ -19,6 +19,7 @@ class Lane {
 
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
   [[nodiscard]] QueueState& queue() const { return *reinterpret_cast<QueueState*>(base_); }
+  [[nodiscard]] ExitState& exit() const { return *reinterpret_cast<ExitState*>(base_ + sizeof(QueueState)); }
   [[nodiscard]] std::atomic<std::uint32_t>& entry(std::uint32_t count) const {
     auto* entries = reinterpret_cast<std::atomic<std::uint32_t>*>(base_ + Geometry::entries_offset());
     return entries[count & (geometry_.slots - 1)];
@@ -41,6 +42,7 @@ class Segment {
   static ipc::Fd create(Geometry geometry);
 
   // Throws Violation unless the file has the geometry's size and cannot shrink, since a missing page is SIGBUS.
+  // Throws std::system_error if it cannot be mapped.
   Segment(const ipc::Fd& memfd, Geometry geometry);
 
   [[nodiscard]] Lane lane(Side producer) const;

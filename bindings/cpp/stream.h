@@ -33,9 +33,11 @@ class Outgoing {
   }
   void flush();
   [[nodiscard]] bool await_room() { return ring_.await_room(); }
+  [[nodiscard]] bool await_drained() { return ring_.await_drained(); }
+  // With this, the peer gets close_notify even if the process ends before it has sent Shutdown or Close.
+  void mark_end(shm::Position position) { ring_.mark_end(position); }
 
   [[nodiscard]] shm::Position position() const { return ring_.position(); }
-  [[nodiscard]] bool drained() { return ring_.drained(); }
   void sweep() { ring_.sweep(); }  // See shm::Pool.
   // Frees the storage for other connections. Only the engine's answer to Close allows it.
   void reclaim() { ring_.reclaim(); }
@@ -46,7 +48,7 @@ class Outgoing {
   shm::RingWriter ring_;
 };
 
-// Destroy it before sending Close: the engine then reuses its storage.
+// Destroy it before sending Close: the engine then reuses its storage, and never before.
 class Incoming {
  public:
   Incoming(std::shared_ptr<shm::Endpoint> channel, shm::Slot slot)

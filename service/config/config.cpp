@@ -139,6 +139,9 @@ void read_settings(const Value& root, const fs::path& folder, Config& config) {
   if (const auto value = root.find("drain_seconds")) {
     config.drain = std::chrono::seconds(value->integer(0, kMaxSeconds));
   }
+  if (const auto value = root.find("close_stall_seconds")) {
+    config.close_stall = std::chrono::seconds(value->integer(1, kMaxCloseStallSeconds));
+  }
   if (const auto value = root.find("watchdog_seconds")) {
     config.watchdog = std::chrono::seconds(value->integer(0, kMaxSeconds));
   }
@@ -148,7 +151,7 @@ void read_settings(const Value& root, const fs::path& folder, Config& config) {
 
 Config parse(std::string_view text, const fs::path& source) {
   const Value root = Value::parse(text, source);
-  root.allow_only({"socket", "workers", "worker_user", "spin_microseconds", "drain_seconds", "watchdog_seconds",
+  root.allow_only({"socket", "workers", "worker_user", "spin_microseconds", "drain_seconds", "close_stall_seconds", "watchdog_seconds",
                    "log_level", "metrics", "tickets", "allow", "identities"});
   const fs::path folder = source.parent_path();
   Config config;

@@ -19,6 +19,7 @@ namespace ssl2::config {
 inline constexpr const char* kDefaultSocket = "/run/ssl2/engine.sock";
 inline constexpr std::uint32_t kMaxWorkers = 256;
 inline constexpr std::uint32_t kMaxSpinMicroseconds = 100'000;
+inline constexpr std::uint32_t kMaxCloseStallSeconds = 900;  // About as long as TCP retransmits.
 inline constexpr std::uint64_t kUnlimited = std::numeric_limits<std::uint64_t>::max();
 
 // What all the VMs of one user may hold together.
@@ -57,6 +58,7 @@ struct Config {
   std::optional<User> worker_user;
   std::optional<std::uint32_t> spin_microseconds;
   std::chrono::seconds drain{30};
+  std::chrono::seconds close_stall{kMaxCloseStallSeconds};
   std::chrono::seconds watchdog{15};
   log::Level log_level = log::Level::kInfo;
   std::optional<proto::Address> metrics_address;

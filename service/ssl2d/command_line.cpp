@@ -33,6 +33,9 @@ void add_hidden_flags(CLI::App& app, CommandLine& line) {
   app.add_option("--spin-microseconds", line.flags.spin_microseconds)
       ->check(CLI::Range(0U, config::kMaxSpinMicroseconds))
       ->group("");
+  app.add_option("--close-stall-seconds", line.flags.close_stall_seconds)
+      ->check(CLI::Range(1U, config::kMaxCloseStallSeconds))
+      ->group("");
   app.add_flag("--worker", line.worker)->group("");
   const auto become = [&line](const std::pair<uid_t, gid_t>& ids) { line.become = {ids.first, ids.second}; };
   app.add_option_function<std::pair<uid_t, gid_t>>("--become", become)->group("");

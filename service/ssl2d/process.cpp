@@ -24,6 +24,11 @@ void ignore(int signal) {
   if (std::signal(signal, SIG_IGN) == SIG_ERR) ipc::throw_errno("signal");
 }
 
+// A service manager or a terminal sends these to all of a service's processes, and means the first of them.
+void ignore_service_signals() {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) ignore(signal);
+}
+
 void unblock_signals() {
   sigset_t none;
   ::sigemptyset(&none);
@@ -62,6 +67,7 @@ void drop_capabilities() {
 void prepare_supervisor(bool shared) {
   ignore(SIGPIPE);
   ignore(SIGHUP);
+  if (!shared) ignore_service_signals();
   unblock_signals();
   io::interrupter::start();
   raise_descriptor_limit();
@@ -73,8 +79,7 @@ void prepare_worker(bool shared, const std::optional<config::User>& user) {
   // Where the kernel shares processors by session, all workers together would otherwise weigh as much as one VM, whose
   // idle schedulers spin.
   ::setsid();
-  // These often reach all of a service's processes. The supervisor decides what follows from them.
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) ignore(signal);
+  ignore_service_signals();
   unblock_signals();
   io::interrupter::start();
   if (user) become(*user);

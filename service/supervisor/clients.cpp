@@ -196,6 +196,9 @@ void Clients::offer_channel(Caller& caller, Worker& worker) {
   order.mutable_add_client()->set_uid(caller.uid());
   *order.mutable_add_client()->mutable_attach() = caller.attach();
   order.mutable_add_client()->set_ledger_row(worker.ledger_row);
+  if (caller.attach().has_spare_address_space()) {
+    order.mutable_add_client()->set_max_segment_bytes(caller.attach().spare_address_space() / workers_.size());
+  }
   worker.tell(order, std::move(for_worker));
   proto::Event event;
   event.mutable_channel_offer()->set_worker_pid(static_cast<std::uint32_t>(worker.pid()));

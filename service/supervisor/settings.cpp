@@ -26,6 +26,7 @@ config::Config read_config(const Flags& flags) {
   if (flags.socket) config.socket = *flags.socket;
   if (flags.workers) config.workers = flags.workers;
   if (flags.spin_microseconds) config.spin_microseconds = flags.spin_microseconds;
+  if (flags.close_stall_seconds) config.close_stall = std::chrono::seconds(*flags.close_stall_seconds);
   if (flags.embedded) config.log_level = log::Level::kWarning;
   config.socket = std::filesystem::absolute(config.socket);
   [[maybe_unused]] const ipc::UnixAddress fits(config.socket);

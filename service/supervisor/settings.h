@@ -17,6 +17,7 @@ struct Flags {
   std::optional<std::string> socket;
   std::optional<std::uint32_t> workers;
   std::optional<std::uint32_t> spin_microseconds;
+  std::optional<std::uint32_t> close_stall_seconds;
   bool embedded = false;  // Private to the VM that started it, and ends when its standard input does.
 };
 

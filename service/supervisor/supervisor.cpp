@@ -72,10 +72,13 @@ Supervisor::Supervisor(const Flags& flags)
           std::make_unique<ControlSocket>(flags.embedded ? ControlSocket::private_path() : settings_.config.socket)) {}
 
 void Supervisor::run() {
-  loop_.on_signal(SIGTERM, [this] { on_stop_signal(); });
-  loop_.on_signal(SIGINT, [this] { on_stop_signal(); });
-  loop_.on_signal(SIGHUP, [this] { on_reload_signal(); });
-  if (flags_.embedded) lifeline_.emplace(loop_, [this] { drain(); });
+  if (flags_.embedded) {
+    lifeline_.emplace(loop_, [this] { drain(); });
+  } else {
+    loop_.on_signal(SIGTERM, [this] { on_stop_signal(); });
+    loop_.on_signal(SIGINT, [this] { on_stop_signal(); });
+    loop_.on_signal(SIGHUP, [this] { on_reload_signal(); });
+  }
   apply_settings();
   serve_metrics(settings_.config.metrics_address);
   workers_.replace_all(worker_program(), [this](const std::string& error) { on_started(error); });
@@ -164,6 +167,8 @@ void Supervisor::tune(Worker& worker) const {
   proto::Tuning& tuning = *order.mutable_tuning();
   if (const auto spin = settings_.config.spin_microseconds) tuning.set_spin_microseconds(*spin);
   tuning.set_log_errors_only(settings_.config.log_level == log::Level::kError);
+  tuning.set_close_stall_seconds(static_cast<std::uint32_t>(settings_.config.close_stall.count()));
+  tuning.set_embedded(flags_.embedded);
   worker.tell(order);
 }
 
@@ -196,7 +201,7 @@ void Supervisor::on_reload_signal() {
 void Supervisor::on_stop_signal() {
   if (stopping()) return loop_.stop();
   log::info("stopping; open connections have " + std::to_string(settings_.config.drain.count()) + " s to finish");
-  if (!flags_.embedded) notify_service_manager("STOPPING=1");
+  notify_service_manager("STOPPING=1");
   drain_deadline_.start(settings_.config.drain, [this] {
     log::warning("connections are still open at the deadline; closing them");
     loop_.stop();

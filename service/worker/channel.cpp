@@ -7,6 +7,7 @@
 #include "service/failure.h"
 #include "service/log.h"
 #include "service/worker/connection.h"
+#include "shm/address_space.h"
 
 namespace ssl2::worker {
 namespace {
@@ -22,6 +23,14 @@ constexpr std::size_t kReadyEntries = 1024;
 constexpr auto kLightDelay = 100us;
 constexpr auto kEventDelay = 500us;
 constexpr auto kHeavyDelay = 2000us;
+
+// An embedded engine ends with its VM, which has had its own wait for stalled peers if it ended in order.
+constexpr StallLimit kAfterEmbeddedVm{.time = 5s, .resets = false};
+
+shm::Geometry affordable(shm::Geometry wanted, const proto::AddClient& client) {
+  if (client.has_max_segment_bytes()) wanted = wanted.within(client.max_segment_bytes());
+  return wanted.within(shm::spare_address_space());
+}
 
 std::chrono::microseconds delay_for(Weight weight) {
   if (weight == Weight::handshake) return kEventDelay;
@@ -40,7 +49,7 @@ proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
 
 Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, const ipc::Fd& ledger,
                  shm::Geometry wanted)
-    : Channel(shared, client, std::move(control), Account(client, ledger, wanted), ipc::socket_pair(SOCK_STREAM)) {}
+    : Channel(shared, client, std::move(control), Account(client, ledger, affordable(wanted, client)), ipc::socket_pair(SOCK_STREAM)) {}
 
 Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
                  std::pair<ipc::Fd, ipc::Fd> doorbell)
@@ -100,9 +109,17 @@ void Channel::remove(Handle handle) {
   streams_.remove(handle);
 }
 
+StallLimit Channel::stall_limit() const {
+  if (shared_.embedded && !peer_) return kAfterEmbeddedVm;
+  return {.time = shared_.close_stall, .resets = true};
+}
+
 // If the client has closed its doorbell, it is leaving or has stopped caring; the control socket says which.
 void Channel::on_doorbell() {
   if (endpoint_.doorbell.silence() && peer_) doorbell_watch_.await_readable();
+  if (exit_watch_ || endpoint_.other.exit().exiting == 0) return;
+  const auto guard = [this](const io::Callback& work) { guarded(work); };
+  guard([&] { exit_watch_.emplace(loop(), streams_, endpoint_.other.exit(), guard); });
 }
 
 bool Channel::serve(Weight weight) {

@@ -9,6 +9,7 @@
 #include "service/io/peer.h"
 #include "service/worker/config_table.h"
 #include "service/worker/connector.h"
+#include "service/worker/exit_watch.h"
 #include "service/worker/listener.h"
 #include "service/worker/stream_table.h"
 #include "service/worker/wire.h"
@@ -26,6 +27,8 @@ struct Shared {
   std::map<ListenerId, Listener> listeners;
   std::function<void()> catch_up_with_supervisor;
   std::function<void(ClientId)> report_end;
+  std::chrono::seconds close_stall{};
+  bool embedded = false;
   bool draining = false;
 };
 
@@ -35,7 +38,7 @@ class Channel final : private StreamHost, private Acceptor {
  public:
   static constexpr shm::Geometry kGeometry{.slots = 1U << 17U, .budget_bytes = std::uint64_t{64} << 20U};
 
-  // Sends ChannelReady.
+  // Sends ChannelReady. The segment is smaller than `wanted` if either side is short of address space.
   Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, const ipc::Fd& ledger,
           shm::Geometry wanted = kGeometry);
   Channel(const Channel&) = delete;
@@ -73,6 +76,7 @@ class Channel final : private StreamHost, private Acceptor {
   void send(const proto::Event& event) override;
   void schedule(Handle handle) override { streams_.schedule(slot_of(handle)); }
   void remove(Handle handle) override;
+  [[nodiscard]] StallLimit stall_limit() const override;
 
   ledger::Charge admit() override;
   void accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) override;
@@ -118,6 +122,7 @@ class Channel final : private StreamHost, private Acceptor {
   std::optional<io::Peer> peer_;         // Gone once the client has.
   io::Watch doorbell_watch_;
   io::Timer sweep_timer_;
+  std::optional<ExitWatch> exit_watch_;
 };
 
 }  // namespace ssl2::worker

@@ -6,8 +6,6 @@
 namespace ssl2::worker {
 namespace {
 
-using namespace std::chrono_literals;
-
 // A connection that moves more than this in a turn waits behind those that move less.
 constexpr std::size_t kLightBytes = std::size_t{16} * 1024;
 constexpr std::size_t kHandshakeReadBytes = std::size_t{16} * 1024;
@@ -34,33 +32,37 @@ Connection::Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, s
       meter_(account, std::move(charge)),
       wire_(buffers, std::move(carrier)),
       sender_(host.endpoint(), slot_of(handle)),
-      receiver_(std::in_place, host.endpoint(), slot_of(handle)) {
+      receiver_(host.endpoint(), slot_of(handle)) {
   wire_.carrier().on_ready([this] { host_.schedule(handle_); });
 }
 
 Connection::~Connection() { wire_.carrier().on_ready({}); }
 
-void Connection::require(Phase phase) const {
-  if (closed_by_client_ || phase_ == Phase::failed) throw Failure(proto::Error::CLOSED, "the connection is closed");
-  if (phase_ != phase) throw Failure(proto::Error::BAD_REQUEST, "the request does not fit the connection's state");
+void Connection::require(bool fits) const {
+  if (is<Failed, Closing, Closed>()) throw Failure(proto::Error::CLOSED, "the connection is closed");
+  if (!fits) throw Failure(proto::Error::BAD_REQUEST, "the request does not fit the connection's state");
+}
+
+// Returns the request that the last state had yet to answer, or 0.
+RequestId Connection::enter(State next) {
+  const auto request_of = [](const auto& state) -> RequestId {
+    if constexpr (requires { state.request; }) return state.request;
+    return 0;
+  };
+  return std::visit(request_of, std::exchange(state_, std::move(next)));
 }
 
 void Connection::read_plain(RequestId id) {
-  require(Phase::opened);
-  phase_ = Phase::reading_plain;
-  touched_ = true;
-  pending_ = id;
+  require(is<Untouched, AfterPlain>());
+  enter(ReadingPlain{id});
   host_.schedule(handle_);
 }
 
 void Connection::start_handshake(RequestId id, std::shared_ptr<const tls::Context> context,
                                  const proto::Handshake& request) {
   // A client that gave up waiting for plaintext may go on to the handshake.
-  if (phase_ == Phase::reading_plain) {
-    host_.refuse(std::exchange(pending_, 0), make_error(proto::Error::TIMEOUT, "the handshake has started"));
-    phase_ = Phase::opened;
-  }
-  require(Phase::opened);
+  if (is<ReadingPlain>()) host_.refuse(enter(AfterPlain{}), make_error(proto::Error::TIMEOUT, "the handshake has started"));
+  require(is<Untouched, AfterPlain>());
   session_.emplace(std::move(context), request.parameters(), static_cast<tls::SessionHost&>(*this));
   wire_.unread(request.received());
   run_handshake_for(id);
@@ -68,7 +70,7 @@ void Connection::start_handshake(RequestId id, std::shared_ptr<const tls::Contex
 
 void Connection::continue_handshake(RequestId id, std::shared_ptr<const tls::Context> context,
                                     const proto::HandshakeAnswer& answer) {
-  require(Phase::paused);
+  require(is<Paused>());
   const WireTurn turn(wire_);
   session_->answer(answer, std::move(context));
   wire_.end_turn();
@@ -76,16 +78,14 @@ void Connection::continue_handshake(RequestId id, std::shared_ptr<const tls::Con
 }
 
 void Connection::run_handshake_for(RequestId id) {
-  phase_ = Phase::handshaking;
-  pending_ = id;
-  timer_ = std::make_unique<io::Timer>(host_.loop());
-  timer_->start(kHandshakeLimit,
-                [this] { fail_request(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
+  auto deadline = std::make_unique<io::Timer>(host_.loop());
+  deadline->start(kHandshakeLimit, [this] { fail(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
+  enter(Handshaking{id, std::move(deadline)});
   host_.schedule(handle_);
 }
 
 proto::TlsResult Connection::run(const proto::TlsCommand& command) {
-  require(Phase::established);
+  require(is<Established>());
   const WireTurn turn(wire_);
   proto::TlsResult result = session_->run(command);
   wire_.end_turn();
@@ -101,9 +101,10 @@ int Connection::socket() const {
 proto::ConnectionStatus Connection::describe() const {
   proto::ConnectionStatus status = meter_.describe(wire_.carrier().socket());
   status.set_state("opened");
-  if (session_) status.set_state(phase_ == Phase::established ? "established" : "handshaking");
-  if (phase_ == Phase::failed) status.set_state("failed");
-  if (closed_by_client_) status.set_state("closing");
+  if (is<Handshaking, Paused>()) status.set_state("handshaking");
+  if (is<Established>()) status.set_state("established");
+  if (is<Failed>()) status.set_state("failed");
+  if (is<Closing, Closed>()) status.set_state("closing");
   return status;
 }
 
@@ -114,34 +115,29 @@ void Connection::notify(proto::TlsNotice notice) {
   host_.send(event);
 }
 
-Weight Connection::weight() const {
-  if (phase_ == Phase::handshaking) return Weight::handshake;
-  return heavy_ ? Weight::heavy : Weight::light;
-}
+Weight Connection::weight() const { return is<Handshaking>() ? Weight::handshake : weight_; }
 
 void Connection::take_turn() {
   const WireTurn turn(wire_);
   wire_.flush();
   bool again = false;
-  if (phase_ == Phase::reading_plain) again = plain_turn();
-  if (phase_ == Phase::handshaking) again = handshake_turn();
-  if (phase_ == Phase::established) again = record_turn();
-  if (closed_by_client_ && phase_ != Phase::finished) again = closing_turn() || again;
+  if (is<ReadingPlain>()) plain_turn();
+  if (is<Handshaking>()) again = handshake_turn();
+  if (is<Established, Closing>()) again = record_turn();
+  if (is<Closing>()) closing_turn();
   wire_.end_turn();
   if (again) host_.schedule(handle_);
 }
 
-bool Connection::plain_turn() {
+void Connection::plain_turn() {
   if (wire_.fill(kHandshakeReadBytes)) {
     proto::Event event;
     event.set_plain(wire_.waiting().data(), wire_.waiting().size());
     wire_.discard_waiting();
-    phase_ = Phase::opened;
-    host_.reply(std::exchange(pending_, 0), std::move(event));
+    host_.reply(enter(AfterPlain{}), std::move(event));
   } else if (wire_.input_end()) {
-    fail_request(carrier_error(*wire_.input_end()));
+    fail(carrier_error(*wire_.input_end()));
   }
-  return false;
 }
 
 bool Connection::handshake_turn() {
@@ -150,131 +146,46 @@ bool Connection::handshake_turn() {
   const tls::Session::Step step = session_->handshake(*event.mutable_progress());
   wire_.flush();
   if (step == tls::Session::Step::failed) {
-    fail_request(session_->error());
+    fail(session_->error());
   } else if (event.ByteSizeLong() + kIdBytes > ipc::kMaxEventBytes) {
-    fail_request(posix_error(EMSGSIZE, "the peer's certificates are too large to pass on"));
+    fail(posix_error(EMSGSIZE, "the peer's certificates are too large to pass on"));
+  } else if (step == tls::Session::Step::paused) {
+    host_.reply(enter(Paused{}), std::move(event));
   } else if (step != tls::Session::Step::needs_input) {
-    phase_ = step == tls::Session::Step::paused ? Phase::paused : Phase::established;
-    timer_.reset();
-    if (phase_ == Phase::established) meter_.count_handshake(event.progress().established());
-    host_.reply(std::exchange(pending_, 0), std::move(event));
+    meter_.count_handshake(event.progress().established());
+    host_.reply(enter(Established{}), std::move(event));
   } else if (wire_.input_end()) {
-    fail_request(carrier_error(*wire_.input_end()));
+    fail(carrier_error(*wire_.input_end()));
   }
-  return phase_ == Phase::handshaking && wire_.carrier().may_have_input();
+  return is<Handshaking>() && wire_.carrier().may_have_input();
 }
 
-void Connection::fail_request(const proto::Error& error) {
-  if (phase_ == Phase::handshaking || phase_ == Phase::paused) meter_.count_failed_handshake(error);
-  phase_ = Phase::failed;
-  timer_.reset();
-  host_.refuse(std::exchange(pending_, 0), error);
+void Connection::fail(const proto::Error& error) {
+  if (is<Handshaking, Paused>()) meter_.count_failed_handshake(error);
+  host_.refuse(enter(Failed{}), error);
 }
 
 bool Connection::record_turn() {
-  const Turn sent = sender_.run(*session_, wire_);
-  const Turn received = receiver_ ? receiver_->run(*session_, wire_) : Turn{};
+  const bool sending = output_ < Output::flushing;
+  const Turn sent = sending ? sender_.run(*session_, wire_) : Turn{};
+  const Turn received = input_ == Input::open ? receiver_.run(*session_, wire_) : Turn{};
   meter_.count_bytes(sent.bytes, received.bytes);
-  if (const std::size_t moved = sent.bytes + received.bytes; moved > 0) heavy_ = moved > kLightBytes;
-  report_ends();
-  if (sender_.finished()) end_output();
-  return sent.again || received.again;
-}
-
-void Connection::report_ends() {
-  if (receiver_ && receiver_->end() && !std::exchange(input_ended_, true)) {
-    const std::optional<proto::Error>& error = receiver_->end()->error;
-    host_.send(read_ended(handle_, receiver_->position(), error));
+  if (const std::size_t moved = sent.bytes + received.bytes; moved > 0) {
+    weight_ = moved > kLightBytes ? Weight::heavy : Weight::light;
+  }
+  if (input_ == Input::open && receiver_.end()) {
+    const std::optional<proto::Error>& error = receiver_.end()->error;
+    end_input(error);
     // A peer that only closed its sending side may still be reading.
     const bool half_closed = !error || (error->kind() == proto::Error::CLOSED && wire_.input_end() == 0);
     if (!half_closed) sender_.fail(*error);
   }
-  if (sender_.failure() && !std::exchange(write_failure_reported_, true)) {
-    host_.send(write_failed(handle_, *sender_.failure()));
-  }
+  if (sending && sender_.finished()) end_output();
+  if (output_ == Output::flushing) flush_output();
+  const bool more_to_discard = input_ == Input::discarded && discard_input();
+  return sent.again || received.again || more_to_discard;
 }
 
-void Connection::end_output() {
-  if (output_ended_) return;
-  if (std::exchange(owes_close_notify_, false) && !sender_.failure()) session_->send_close_notify();
-  if (!wire_.flush()) return;
-  wire_.carrier().shutdown_write();
-  output_ended_ = true;
-}
-
-void Connection::sweep() {
-  if (receiver_) receiver_->sweep();
-}
-
-void Connection::shutdown(shm::Position position) {
-  require(Phase::established);
-  sender_.end_at(position);
-  owes_close_notify_ = !output_ended_;
-  host_.schedule(handle_);
-}
-
-void Connection::close(const Closing& closing) {
-  if (closed_by_client_) throw Failure(proto::Error::CLOSED, "the connection is closed");
-  receiver_->reclaim();
-  sender_.end_at(closing.position);
-  owes_close_notify_ = phase_ == Phase::established && !output_ended_;
-  start_closing(closing.request, closing.reset);
-}
-
-// A client that died may have been in the middle of a message: the peer must not take that for a clean end.
-void Connection::abandon(bool reset) {
-  if (!reset && !sender_.finished() && !sender_.cut_short()) owes_close_notify_ = false;
-  if (reset || !closed_by_client_) start_closing(0, reset);
-  host_.schedule(handle_);
-}
-
-void Connection::start_closing(RequestId id, bool reset) {
-  if (phase_ != Phase::established) fail_request(make_error(proto::Error::CLOSED, "the connection was closed"));
-  closed_by_client_ = true;
-  pending_ = id;
-  receiver_.reset();
-  const bool has_nothing_to_deliver = phase_ == Phase::failed && wire_.bytes_written() == 0 && wire_.flushed();
-  if (reset || has_nothing_to_deliver) return finish(reset);
-  timer_ = std::make_unique<io::Timer>(host_.loop());
-  watch_progress(0, 0s);
-  host_.schedule(handle_);
-}
-
-// Closing a socket with unread input resets it, which can destroy the last bytes sent. So input is read and dropped,
-// until the peer closes too or has had everything for a second.
-bool Connection::closing_turn() {
-  if (phase_ == Phase::failed) end_output();
-  wire_.discard_waiting();
-  const bool more_input = wire_.fill(kBatchBytes) && wire_.carrier().may_have_input();
-  wire_.discard_waiting();
-  heavy_ = heavy_ || more_input;
-  if (!output_ended_) return more_input;
-  host_.reply(std::exchange(pending_, 0));
-  if (!wire_.input_end() && wire_.output_error() == 0) return more_input;
-  finish(false);
-  return false;
-}
-
-void Connection::watch_progress(std::uint64_t delivered_before, std::chrono::seconds stalled) {
-  timer_->start(1s, [this, delivered_before, stalled] {
-    const std::uint64_t now = delivered();
-    if (output_ended_ && now == wire_.bytes_written()) return finish(false);
-    if (now > delivered_before) return watch_progress(now, 0s);
-    if (stalled + 1s >= kStallLimit) return finish(!output_ended_);
-    watch_progress(delivered_before, stalled + 1s);
-  });
-}
-
-std::uint64_t Connection::delivered() const {
-  return wire_.bytes_written() - std::min<std::uint64_t>(wire_.bytes_written(), wire_.carrier().undelivered());
-}
-
-void Connection::finish(bool reset) {
-  phase_ = Phase::finished;
-  timer_.reset();
-  wire_.carrier().release(reset);
-  host_.reply(std::exchange(pending_, 0));
-  host_.remove(handle_);
-}
+void Connection::sweep() { receiver_.sweep(); }
 
 }  // namespace ssl2::worker

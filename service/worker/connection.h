@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <variant>
 
 #include "service/tls/session.h"
 #include "service/worker/meter.h"
@@ -12,13 +13,11 @@
 
 namespace ssl2::worker {
 
-// One connection, from its carrier's opening to its last byte.
+// One connection, from its carrier's opening to its last byte. Its endings are in closing.cpp.
 class Connection final : public Stream, private tls::SessionHost {
  public:
   // Without this limit, a peer could hold a descriptor for ever when the client has set no timeout.
   static constexpr std::chrono::seconds kHandshakeLimit{120};
-  // How long a closed connection may deliver nothing before the rest is dropped.
-  static constexpr std::chrono::seconds kStallLimit{30};
 
   Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier, Account& account,
              ledger::Charge charge);
@@ -36,35 +35,87 @@ class Connection final : public Stream, private tls::SessionHost {
   // Throws Failure if the carrier is not a socket.
   [[nodiscard]] int socket() const;
   // Nothing has been read or written, so another client could take it over.
-  [[nodiscard]] bool untouched() const { return phase_ == Phase::opened && !touched_; }
+  [[nodiscard]] bool untouched() const { return is<Untouched>(); }
   [[nodiscard]] proto::ConnectionStatus describe() const;
 
   [[nodiscard]] Weight weight() const override;
   void take_turn() override;
   void sweep() override;
   void shutdown(shm::Position position) override;
-  void close(const Closing& closing) override;
+  void close(const CloseRequest& request) override;
   void abandon(bool reset) override;
+  void prepare_for_exit() override;
+  [[nodiscard]] Backlog backlog() override;
 
  private:
-  enum class Phase : std::uint8_t { opened, reading_plain, handshaking, paused, established, failed, finished };
+  using Clock = std::chrono::steady_clock;
+
+  struct Untouched {};
+  struct ReadingPlain {
+    RequestId request;
+  };
+  struct AfterPlain {};
+  struct Handshaking {
+    RequestId request;
+    std::unique_ptr<io::Timer> deadline;
+  };
+  struct Paused {};
+  struct Established {};
+  struct Failed {};
+  // The client has closed it or has gone, and the peer has yet to acknowledge everything.
+  struct Closing {
+    RequestId request;  // Answered, and 0, once the client's ring is no longer read.
+    std::unique_ptr<io::Timer> next_look;
+    std::uint64_t delivered;
+    Clock::time_point progressed;
+  };
+  struct Closed {};
+  using State =
+      std::variant<Untouched, ReadingPlain, AfterPlain, Handshaking, Paused, Established, Failed, Closing, Closed>;
+
+  // Each direction ends by itself, in this order.
+  enum class Output : std::uint8_t {
+    open,
+    ending,    // The client has named the last byte, and close_notify follows it.
+    cut,       // The client died, perhaps inside a message, so no close_notify follows what it left.
+    flushing,  // The ring is no longer read, and the wire holds the last bytes.
+    ended
+  };
+  enum class Input : std::uint8_t {
+    open,
+    ended,
+    discarded  // Read and dropped: closing a socket with unread input resets it, and destroys what is undelivered.
+  };
+
+  template <typename... States>
+  [[nodiscard]] bool is() const {
+    return (std::holds_alternative<States>(state_) || ...);
+  }
 
   std::size_t pull_ciphertext(std::span<std::byte> into) override { return wire_.pull(into); }
   void push_ciphertext(std::span<const std::byte> bytes) override { wire_.push(bytes); }
   void notify(proto::TlsNotice notice) override;
 
-  void require(Phase phase) const;
+  // connection.cpp
+  void require(bool fits) const;
+  RequestId enter(State next);
   void run_handshake_for(RequestId id);
-  bool plain_turn();
+  void plain_turn();
   bool handshake_turn();
-  void fail_request(const proto::Error& error);
+  void fail(const proto::Error& error);
   bool record_turn();
-  void report_ends();
+
+  // closing.cpp
+  void end_input(const std::optional<proto::Error>& error);
+  bool discard_input();
+  void follow_marked_end();
   void end_output();
+  void flush_output();
   void start_closing(RequestId id, bool reset);
-  bool closing_turn();
-  void watch_progress(std::uint64_t delivered_before, std::chrono::seconds stalled);
+  void closing_turn();
+  void look_for_progress(std::chrono::seconds delay);
   [[nodiscard]] std::uint64_t delivered() const;
+  [[nodiscard]] std::uint64_t unacknowledged() const;
   void finish(bool reset);
 
   StreamHost& host_;
@@ -73,17 +124,12 @@ class Connection final : public Stream, private tls::SessionHost {
   Wire wire_;
   std::optional<tls::Session> session_;
   Sender sender_;
-  std::optional<Receiver> receiver_;  // Gone once the client has closed.
-  std::unique_ptr<io::Timer> timer_;  // Only during the handshake and the close.
-  RequestId pending_ = 0;
-  Phase phase_ = Phase::opened;
-  bool touched_ = false;
-  bool heavy_ = false;
-  bool closed_by_client_ = false;
-  bool owes_close_notify_ = false;
-  bool output_ended_ = false;
-  bool input_ended_ = false;
-  bool write_failure_reported_ = false;
+  Receiver receiver_;
+  State state_;
+  std::uint64_t data_end_ = 0;  // From Output::flushing on: where on the wire the client's last byte ends.
+  Output output_ = Output::open;
+  Input input_ = Input::open;
+  Weight weight_ = Weight::light;
 };
 
 }  // namespace ssl2::worker

@@ -22,7 +22,7 @@ Turn Sender::run(tls::Session& session, Wire& wire) {
   Turn turn;
   if (wire.flush()) turn.bytes = encrypt_batch(session);
   // Room goes back before the system call, so that the client refills meanwhile. The last bytes stay claimed until
-  // the kernel has them: a client that is exiting takes an empty ring to mean that.
+  // the carrier has them: a client that carries the ciphertext itself takes an empty ring to mean that.
   const bool more = sendable() > 0;
   if (more) ring_.release();
   if (!wire.flush()) return turn;

@@ -30,7 +30,9 @@ class Sender {
   [[nodiscard]] bool finished() const { return failure_ || (end_ && released_ == *end_); }
   [[nodiscard]] const std::optional<proto::Error>& failure() const { return failure_; }
   void fail(const proto::Error& error);
-  [[nodiscard]] shm::Position position() const { return ring_.position(); }
+  [[nodiscard]] std::optional<shm::Position> marked_end() const { return ring_.marked_end(); }
+  // What has yet to go to the carrier: up to the end if there is one, and otherwise what the ring holds.
+  [[nodiscard]] std::uint64_t unsent() { return end_.value_or(ring_.position() + sendable()) - released_; }
 
  private:
   std::size_t encrypt_batch(tls::Session& session);

@@ -57,13 +57,13 @@ void RingCarrier::shutdown(shm::Position position) {
   take_turn();
 }
 
-void RingCarrier::close(const Closing& closing) {
+void RingCarrier::close(const CloseRequest& request) {
   if (!output_) throw Failure(proto::Error::CLOSED, "the stream is closed");
   output_->reclaim();
   output_.reset();
-  close_request_ = closing.request;
-  if (closing.reset) input_end_ = 0;
-  shutdown(closing.position);
+  close_request_ = request.id;
+  if (request.reset) input_end_ = 0;
+  shutdown(request.position);
   leave_if_done();
 }
 

@@ -25,7 +25,7 @@ class RingCarrier final : public Carrier, public Stream {
   void take_turn() override;
   void sweep() override;
   void shutdown(shm::Position position) override;
-  void close(const Closing& closing) override;
+  void close(const CloseRequest& request) override;
   void abandon(bool reset) override;
 
  private:

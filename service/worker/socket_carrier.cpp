@@ -47,9 +47,13 @@ Carrier::Transfer SocketCarrier::write(std::span<const std::byte> bytes) {
 
 void SocketCarrier::shutdown_write() { ::shutdown(socket(), SHUT_WR); }
 
+// The kernel's count stays as it was when a connection is reset or times out, but the socket then has no peer.
 std::size_t SocketCarrier::undelivered() const {
   int bytes = 0;
-  return ::ioctl(socket(), SIOCOUTQ, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+  if (::ioctl(socket(), SIOCOUTQ, &bytes) != 0 || bytes == 0) return 0;
+  sockaddr_storage peer{};
+  socklen_t size = sizeof peer;
+  return ::getpeername(socket(), reinterpret_cast<sockaddr*>(&peer), &size) == 0 ? static_cast<std::size_t>(bytes) : 0;
 }
 
 // Also clears a linger time that a client may have set on its own copy, which would make close() block.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -20,6 +21,18 @@ constexpr std::uint64_t number_of(Handle handle) { return static_cast<std::uint6
 // How much work a stream's next turn is likely to be. Each kind waits in its own line.
 enum class Weight : std::uint8_t { light, heavy, handshake };
 
+// How long a closed connection may deliver nothing before the rest is dropped.
+struct StallLimit {
+  std::chrono::seconds time;
+  bool resets;  // Otherwise the kernel goes on with the part that it has.
+};
+
+// What a stream has accepted and the peer does not have yet, in about as many bytes.
+struct Backlog {
+  std::uint64_t unsent = 0;
+  std::uint64_t unacknowledged = 0;  // In the kernel.
+};
+
 // What a stream needs of the channel that it lives in.
 class StreamHost {
  public:
@@ -30,6 +43,7 @@ class StreamHost {
   virtual void schedule(Handle handle) = 0;
   // Frees the slot. The stream is destroyed after the current call.
   virtual void remove(Handle handle) = 0;
+  [[nodiscard]] virtual StallLimit stall_limit() const = 0;
 
   // These do nothing if the id is 0.
   void reply(RequestId id, proto::Event event = {});
@@ -42,8 +56,8 @@ class StreamHost {
 // The occupant of a slot. Any call may throw shm::Violation; those that serve a request may throw Failure.
 class Stream {
  public:
-  struct Closing {
-    RequestId request = 0;
+  struct CloseRequest {
+    RequestId id = 0;
     shm::Position position = 0;
     bool reset = false;
   };
@@ -56,9 +70,12 @@ class Stream {
   virtual void sweep() = 0;
   virtual void shutdown(shm::Position position) = 0;
   // The client reads no more. The stream answers the request, and removes itself when it is finished.
-  virtual void close(const Closing& closing) = 0;
+  virtual void close(const CloseRequest& request) = 0;
   // The client has gone, whether it had closed the stream or not. What is in its ring is all there is.
   virtual void abandon(bool reset) = 0;
+  // The client is exiting: it reads no more, and has marked where its stream ends.
+  virtual void prepare_for_exit() {}
+  [[nodiscard]] virtual Backlog backlog() { return {}; }
 };
 
 // The events that end each direction of a stream.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schemas/release.h"
 #include "service/failure.h"
 #include "service/log.h"
 #include "service/worker/channel.h"
@@ -12,6 +13,14 @@
 
 namespace ssl2::worker {
 namespace {
+
+void refuse_channel(ipc::Fd control, const proto::Error& error) {
+  proto::Event event;
+  *event.mutable_error() = error;
+  ipc::Link link(std::move(control));
+  link.queue(event.SerializeAsString());
+  link.flush();
+}
 
 class Worker {
  public:
@@ -146,8 +155,13 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
 void Worker::add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds) {
   try {
     if (fds.size() < 2) throw Failure(posix_error(EMFILE, "attaching a client"));
-    channels_.push_back(std::make_unique<Channel>(shared_, order, std::move(fds[0]), fds[1]));
-  } catch (...) {
+    // After an upgrade, the supervisor that admitted the client may be older than this worker.
+    if (order.attach().newest_protocol() < kOldestProtocol) {
+      throw Failure(proto::Error::VERSION, "the client's protocol is too old for this worker");
+    }
+    channels_.push_back(std::make_unique<Channel>(shared_, order, ipc::duplicate(fds[0].get()), fds[1]));
+  } catch (const std::exception& exception) {
+    if (!fds.empty()) refuse_channel(std::move(fds[0]), error_from(exception));
     shared_.report_end(order.client());
     throw;
   }
@@ -176,6 +190,8 @@ void Worker::revoke(const proto::RevokeListener& order) {
 void Worker::tune(const proto::Tuning& order) {
   const std::chrono::microseconds spin(order.spin_microseconds());
   spinner_.set_limit(order.has_spin_microseconds() ? spin : shm::Spinner::kDefaultLimit);
+  shared_.close_stall = std::chrono::seconds(order.close_stall_seconds());
+  shared_.embedded = order.embedded();
   log::set_level(order.log_errors_only() ? log::Level::kError : log::Level::kWarning);
 }
 

@@ -96,7 +96,7 @@ refused_after_connect(Config) ->
 slot_is_not_reused_early(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     {Ours, Peer, Tcp} = test_carrier:connect(Config, []),
-    {ok, #{channel := Dispatcher}} = ssl2_socket:info(Ours),
+    Dispatcher = test_pair:dispatcher(Ours),
     Workers = length(test_engine:workers(embedded)),
     Acceptors = [async(fun() -> ssl2:accept(Listener) end) || _ <- lists:seq(1, Workers)],
     lists:foreach(fun test_wait:blocked/1, Acceptors),

@@ -17,7 +17,7 @@ end_per_suite(_) -> ok.
 %% `y', for which they need storage. No peer of the first kind sees a `y'. One scheduler makes the two take turns.
 stop_leaks_nothing(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{server => ssl, server_options => [{recbuf, 16384}, {backlog, 64}]}),
-    Vm = test_vm:start(#{env => [{workers, 1}, {exit_timeout, 1000}], args => ["+S", "1"]}),
+    Vm = test_vm:start(#{env => [{workers, 1}, {exit_stall_seconds, 1}], args => ["+S", "1"]}),
     Dial = fun() -> {ok, Socket} = test_pair:dial(Port, #{client_options => [{sndbuf, 16384}]}), Socket end,
     Sender = test_vm:spawn(Vm, fun() ->
         {Full, Idle} = lists:split(50, [Dial() || _ <- lists:seq(1, 350)]),

@@ -6,7 +6,7 @@
 -import(test_wait, [async/1, await/1, bound/0]).
 -import(test_link, [call/2, call/3]).
 
--define(ATTACH, #{attach => #{oldest_protocol => 1, newest_protocol => 1}}).
+-define(ATTACH, #{attach => #{oldest_protocol => 2, newest_protocol => 2}}).
 -define(ADDRESS(Port), #{ip => <<127, 0, 0, 1>>, port => Port}).
 
 suite() -> [{timetrap, {minutes, 2}}].

@@ -179,7 +179,7 @@ processes_of(Vm) -> test_vm:call(Vm, fun() -> lists:map(fun whereis/1, [ssl2_sup
 
 end_channel(#{vm := Vm}, #{link := Link}) ->
     ok = socket:close(Link),
-    test_wait:equal([], fun() -> test_vm:call(Vm, ssl2_sup, channels, []) end).
+    test_wait:equal([], fun() -> test_vm:call(Vm, ssl2_group, members, [ssl2_channel_sup]) end).
 
 churn(Socket, Options) ->
     _ = ssl2:send(Socket, <<0:1600>>),

@@ -107,7 +107,7 @@ hostile_text_stays_text(Config) ->
     {ok, _} = test_pair:dial(?config(port, Config),
                              #{client => ssl, client_options => [{server_name_indication, binary_to_list(Text)}]}),
     {ok, Link} = gen_tcp:connect({local, Path}, 0, [local, {packet, 4}, {active, false}]),
-    Attach = #{oldest_protocol => 1, newest_protocol => 1, name => Text, release => <<"1\nforged">>},
+    Attach = #{oldest_protocol => 2, newest_protocol => 2, name => Text, release => <<"1\nforged">>},
     ok = gen_tcp:send(Link, ssl2_protobuf:encode(request, #{id => 1, attach => Attach})),
     test_host:expect(Engine, ["\\Q", Shown, "\\E.* attached"]),
     test_wait:equal([Shown], fun() -> query(Engine, "connections", ".[].server_name") end),

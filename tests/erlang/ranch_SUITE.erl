@@ -182,7 +182,7 @@ no_proxy_header_and_the_owner_dies(Config) ->
     Tcp = test_carrier:dial(start(Config, [], fun(Name) -> Test ! self(), ranch:recv_proxy_header(Name, infinity) end)),
     Connection = message(),
     %% It first waits for Ranch to hand it the socket, and only then for the engine.
-    test_wait:equal({current_function, {ssl2_channel, reply, 2}},
+    test_wait:equal({current_function, {ssl2_channel, reply, 3}},
                     fun() -> process_info(Connection, current_function) end),
     exit(Connection, shutdown),
     ?assertEqual({<<>>, closed}, test_stream:drain(gen_tcp, Tcp)).

@@ -162,7 +162,7 @@ engine_is_too_new(_) ->
         ssl2:format_error(Reason)
     end,
     ?assertNotEqual(nomatch, string:find(Start(#{error => #{kind => version, text => <<"1 but 70">>}}), "1 but 70")),
-    Expected = ["(ssl2 ", release(), ") speaks protocol 1, but the engine (ssl2 70.1) chose protocol 70"],
+    Expected = ["(ssl2 ", release(), ") speaks protocol 2, but the engine (ssl2 70.1) chose protocol 70"],
     ?assertNotEqual(nomatch, string:find(Start(#{attached => #{protocol => 70, release => <<"70.1">>}}), Expected)).
 
 %% A call whose `attach_timeout' ends while a running VM tries again is told why the engine refused that VM.

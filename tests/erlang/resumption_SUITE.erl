@@ -367,4 +367,4 @@ overhear_ticket(Observer, #{port := Port} = Served) ->
     [Ticket || <<Type:16, Size:16, Body:Size/binary>> <= Extensions, Type == 41,
                <<_:16, Bytes:16, Ticket:Bytes/binary, _/binary>> <- [Body]].
 
-worker_of(Socket) -> maps:get(channel, element(2, ssl2_socket:info(Socket))).
+worker_of(Socket) -> test_pair:dispatcher(Socket).

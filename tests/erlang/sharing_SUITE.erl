@@ -109,7 +109,7 @@ foreign_names_mean_nothing(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{server_options => [{shared, true}]}),
     {ok, #{id := Id}} = gen_server:call(element(2, Listener), describe),
     {Client, Server} = test_pair:connect(Config),
-    Handles = [Handle || Socket <- [Client, Server], {ok, #{handle := Handle}} <- [ssl2_socket:info(Socket)]],
+    Handles = [test_pair:handle(Socket) || Socket <- [Client, Server]],
     Replies = test_vm:call(vm(Engine), fun() ->
         Deadline = ssl2_deadline:new(bound()),
         {ok, Channel} = ssl2_engine:channel(Deadline),

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "schemas/release.h"
 #include "service/log.h"
 #include "service/supervisor/clients.h"
 #include "tests/fuzz/caller.h"
@@ -41,7 +42,7 @@ class Supervisor {
 
 void attach_and_listen(Caller& caller) {
   proto::Request request;
-  request.mutable_attach()->set_newest_protocol(proto::PROTOCOL_1);
+  request.mutable_attach()->set_newest_protocol(kNewestProtocol);
   caller.send(request);
   request.mutable_listen();
   caller.send(request);

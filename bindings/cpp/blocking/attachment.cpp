@@ -5,6 +5,7 @@
 
 #include "bindings/cpp/blocking/errors.h"
 #include "schemas/release.h"
+#include "shm/address_space.h"
 
 namespace ssl2::blocking {
 namespace {
@@ -36,6 +37,7 @@ void Attachment::attach(const Deadline& deadline) {
   body.set_newest_protocol(kNewestProtocol);
   body.set_release(kRelease);
   body.set_name(program_invocation_short_name);
+  body.set_spare_address_space(shm::spare_address_space());
   const Reply reply;
   post(request, reply.handler());
   reply.get(deadline, "attaching to the engine");

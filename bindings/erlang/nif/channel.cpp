@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "bindings/erlang/nif/exit_flush.h"
+#include "bindings/erlang/nif/halt.h"
 
 namespace ssl2::nif {
 namespace {
@@ -16,17 +16,18 @@ Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispa
   spinner_.set_limit(spin_limit);
 }
 
-Channel::~Channel() { exit_flush::remove(*this); }
+Channel::~Channel() { halt::remove(*this); }
 
 void Channel::start(Env env) {
   enif_monitor_process(env, this, &dispatcher_, nullptr);
-  exit_flush::add(*this);
+  halt::add(*this);
 }
 
 // A dispatcher that ends in order has called end() by now.
 void Channel::down(Env env, const ErlNifPid& /*pid*/) {
+  halt::remove(*this);
   const std::scoped_lock lock(mutex_);
-  for (const auto& [slot, socket] : sockets_) socket->orphan(env, true);
+  for (const auto& [slot, socket] : sockets_) socket->abandon(env);
   sockets_.clear();
   if (selected_) enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_STOP, this, nullptr, atoms.undefined);
 }
@@ -47,7 +48,7 @@ void Channel::release(Env env, std::uint64_t handle) {
 
 void Channel::end(Env env) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [slot, socket] : sockets_) socket->orphan(env, false);
+  for (const auto& [slot, socket] : sockets_) socket->orphan(env);
   sockets_.clear();
 }
 
@@ -95,17 +96,32 @@ Term Channel::sweep() {
   return endpoint_->pool.end_sweep() ? atoms.wait : atoms.ok;
 }
 
-std::size_t Channel::flush_some(bool wait_for_engine) try {
+shm::Delivery Channel::exit() {
+  using Stage = shm::Delivery::Stage;
   const std::scoped_lock lock(mutex_);
-  std::size_t left = 0;
-  for (const auto& [slot, socket] : sockets_) {
-    Budget budget(nullptr);
-    socket->outbox.pump(nullptr, budget);
-    left += socket->outbox.queued_bytes() + (wait_for_engine && !socket->outbox.consumed_by_engine() ? 1 : 0);
+  shm::ExitState& state = endpoint_->own.exit();
+  if (!std::exchange(exiting_, true)) {
+    state.exiting = 1;
+    endpoint_->doorbell.ring();
   }
-  return left;
-} catch (const std::exception&) {
-  return 0;
+  const shm::Delivery delivery = state.delivery;
+  if (endpoint_->doorbell.is_closed() || delivery.stage >= Stage::delivered) return {Stage::delivered, 0};
+  // A worker that does not answer is waited for as a stalled peer would be.
+  if (delivery.stage == Stage::unknown) return {sockets_.empty() ? Stage::unacknowledged : Stage::unsent, 0};
+  return delivery;
+}
+
+void Channel::end_for_halt() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [slot, socket] : sockets_) {
+    socket->outbox.end_for_halt();
+    if (socket->outbox.queued_bytes() > 0) unwritten_.push_back(socket);
+  }
+}
+
+void Channel::write_for_halt() {
+  const std::scoped_lock lock(mutex_);
+  unwritten_.remove_if([](const Resource<Socket>& socket) { return !socket->outbox.write_for_halt(); });
 }
 
 }  // namespace ssl2::nif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -33,8 +34,12 @@ class Channel {
   // One step of returning idle memory. Returns `more' (call again), `wait' (call in a second) or `ok' (all returned).
   Term sweep();
 
-  // For the VM's exit: writes what is queued. Returns a measure of what is left, which is 0 if nothing is.
-  std::size_t flush_some(bool wait_for_engine);
+  // Tells the engine, once, that the VM is exiting, and returns how far delivery has come. Every stream must have been
+  // ended before. The stage is never `unknown`.
+  shm::Delivery exit();
+  // What the dispatcher would do, for a halt: ending every stream, and then writing what is queued, in steps.
+  void end_for_halt();
+  void write_for_halt();
 
  private:
   Term idle(Env env);
@@ -45,9 +50,11 @@ class Channel {
   ErlNifPid dispatcher_;
   std::unordered_map<shm::Slot, Resource<Socket>> sockets_;
   std::optional<std::vector<shm::Slot>> unswept_;  // During a sweep.
+  std::list<Resource<Socket>> unwritten_;          // During a halt.
   shm::Spinner spinner_;
   unsigned empty_polls_ = 0;
   bool selected_ = false;
+  bool exiting_ = false;
 };
 
 }  // namespace ssl2::nif

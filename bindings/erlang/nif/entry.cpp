@@ -6,8 +6,9 @@
 #include <system_error>
 
 #include "bindings/erlang/nif/channel.h"
-#include "bindings/erlang/nif/exit_flush.h"
+#include "bindings/erlang/nif/halt.h"
 #include "bindings/erlang/nif/link.h"
+#include "shm/address_space.h"
 
 namespace ssl2::nif {
 namespace {
@@ -56,10 +57,9 @@ Term dup(Env env, Arguments arguments) {
                  Resource<Descriptor>::make(ipc::duplicate(static_cast<int>(get_uint(env, arguments[0])))).term(env));
 }
 
-Term flush_at_exit(Env /*env*/, Arguments arguments) {
-  exit_flush::set_wait_for_engine(arguments[0] == atoms.true_);
-  return atoms.ok;
-}
+Term halt_driver(Env env, Arguments /*none*/) { return enif_make_string(env, halt::driver().c_str(), ERL_NIF_LATIN1); }
+
+Term spare_address_space(Env env, Arguments /*none*/) { return enif_make_uint64(env, shm::spare_address_space()); }
 
 Term start_link(Env env, ipc::Fd socket) {
   expect(static_cast<bool>(socket));
@@ -117,6 +117,13 @@ Term channel_end(Env env, Arguments arguments) {
   return atoms.ok;
 }
 
+Term channel_exit(Env env, Arguments arguments) {
+  const shm::Delivery delivery = Resource<Channel>::get(env, arguments[0]).exit();
+  const std::array stages{atoms.undefined, atoms.unsent, atoms.unacknowledged, atoms.delivered};
+  return enif_make_tuple2(env, stages.at(static_cast<std::size_t>(delivery.stage)),
+                          enif_make_uint(env, delivery.progress));
+}
+
 Term channel_poll(Env env, Arguments arguments) {
   return Resource<Channel>::get(env, arguments[0]).poll(env, arguments[1] == atoms.true_);
 }
@@ -130,8 +137,20 @@ Term send_now(Env env, Socket& socket, Arguments arguments) { return socket.send
 
 Term send_or_wait(Env env, Socket& socket, Arguments arguments) { return socket.send(env, arguments[0], arguments[1]); }
 
-Term withdraw(Env /*env*/, Socket& socket, Arguments arguments) {
-  return make_bool(socket.outbox.withdraw(arguments[0]));
+Term withdraw(Env env, Socket& socket, Arguments arguments) {
+  return make_bool(socket.outbox.withdraw(env, arguments[0]));
+}
+
+Term set_carrier(Env env, Socket& socket, Arguments arguments) {
+  socket.outbox.set_carrier(get_pid(env, arguments[0]));
+  return atoms.ok;
+}
+
+Term transit(Env /*env*/, Socket& socket, Arguments /*none*/) { return socket.outbox.transit(); }
+
+Term passed_on(Env env, Socket& socket, Arguments /*none*/) {
+  if (socket.outbox.passed_on(env)) socket.ask_for_service(env);
+  return atoms.ok;
 }
 
 Term end_output(Env env, Socket& socket, Arguments /*none*/) { return enif_make_uint64(env, socket.outbox.end(env)); }
@@ -160,10 +179,21 @@ Term commit(Env env, Socket& socket, Arguments arguments) {
 }
 
 Term end_input(Env env, Socket& socket, Arguments arguments) {
-  const bool discard = arguments[0] == atoms.undefined;
-  socket.inbox.end(discard ? std::nullopt : std::optional(get_uint(env, arguments[0])), arguments[1], discard);
+  socket.inbox.end_at(get_uint(env, arguments[0]), arguments[1]);
   return socket.kick(env);
 }
+
+Term stop_input(Env env, Socket& socket, Arguments arguments) {
+  socket.inbox.stop(arguments[0] == atoms.keep ? Inbox::Unread::keep : Inbox::Unread::discard);
+  return socket.kick(env);
+}
+
+Term synced(Env env, Socket& socket, Arguments arguments) {
+  socket.inbox.synced(get_uint(env, arguments[0]));
+  return atoms.ok;
+}
+
+Term kick(Env env, Socket& socket, Arguments /*none*/) { return socket.kick(env); }
 
 Term close_input(Env env, Socket& socket, Arguments /*none*/) { return make_bool(socket.inbox.close(env)); }
 
@@ -196,8 +226,9 @@ Term traffic(Env env, Socket& socket, Arguments /*none*/) {
                           enif_make_uint64(env, socket.outbox.queued_bytes()));
 }
 
-int load(Env env, void** /*data*/, Term /*info*/) {
-  atoms = Atoms(env);
+int load(Env env, void** data, Term /*info*/) {
+  if (atoms.ok == 0) atoms = Atoms(env);
+  *data = &atoms;
   const bool declared = Resource<Descriptor>::declare(env, "descriptor") &&
                         Resource<Link>::declare(env, "link", Link::stopped) &&
                         Resource<Channel>::declare(env, "channel", [](Env, void*, ErlNifEvent, int) {}) &&
@@ -205,13 +236,17 @@ int load(Env env, void** /*data*/, Term /*info*/) {
   return declared ? 0 : 1;
 }
 
-int upgrade(Env env, void** data, void** /*old_data*/, Term info) { return load(env, data, info); }
+// Only the library that made the open sockets can go on with them. Refusing another leaves the old code in place.
+int upgrade(Env env, void** data, void** old_data, Term info) {
+  return *old_data == &atoms ? load(env, data, info) : 1;
+}
 
 // NOLINTNEXTLINE(*-avoid-c-arrays): ERL_NIF_INIT takes its size
 ErlNifFunc functions[] = {
     {"posix", 1, guarded<posix>, 0},
     {"dup", 1, guarded<dup>, 0},
-    {"flush_at_exit", 1, guarded<flush_at_exit>, 0},
+    {"halt_driver", 0, guarded<halt_driver>, 0},
+    {"spare_address_space", 0, guarded<spare_address_space>, 0},
     {"link_connect", 1, guarded<link_connect>, 0},
     {"link_open", 1, guarded<link_open>, 0},
     {"link_send", 3, guarded<link_send>, 0},
@@ -222,11 +257,15 @@ ErlNifFunc functions[] = {
     {"channel_open", 3, guarded<channel_open>, 0},
     {"channel_release", 2, guarded<channel_release>, 0},
     {"channel_end", 1, guarded<channel_end>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"channel_exit", 1, guarded<channel_exit>, 0},
     {"channel_poll", 2, guarded<channel_poll>, 0},
     {"channel_sweep", 1, guarded<channel_sweep>, 0},
     {"send", 2, guarded<on_socket<send_now>>, 0},
     {"send", 3, guarded<on_socket<send_or_wait>>, 0},
     {"withdraw", 2, guarded<on_socket<withdraw>>, 0},
+    {"set_carrier", 2, guarded<on_socket<set_carrier>>, 0},
+    {"transit", 1, guarded<on_socket<transit>>, 0},
+    {"passed_on", 1, guarded<on_socket<passed_on>>, 0},
     {"end_output", 1, guarded<on_socket<end_output>>, 0},
     {"await_written", 2, guarded<on_socket<await_written>>, 0},
     {"fail_output", 2, guarded<on_socket<fail_output>>, 0},
@@ -234,6 +273,9 @@ ErlNifFunc functions[] = {
     {"stop_waiting", 2, guarded<on_socket<stop_waiting>>, 0},
     {"commit", 4, guarded<on_socket<commit>>, 0},
     {"end_input", 3, guarded<on_socket<end_input>>, 0},
+    {"stop_input", 2, guarded<on_socket<stop_input>>, 0},
+    {"synced", 2, guarded<on_socket<synced>>, 0},
+    {"kick", 1, guarded<on_socket<kick>>, 0},
     {"close_input", 1, guarded<on_socket<close_input>>, 0},
     {"establish", 1, guarded<on_socket<establish>>, 0},
     {"serve", 1, guarded<on_socket<serve>>, 0},

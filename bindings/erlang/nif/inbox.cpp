@@ -35,7 +35,7 @@ bool Inbox::set_active(Env env, Term value) {
   const std::int64_t count = std::int64_t{std::max(active_, 0)} + change;
   if (count > kMaxActiveCount) return false;
   active_ = static_cast<int>(std::max<std::int64_t>(count, 0));
-  if (active_ == 0) send_in_order(owner_, enif_make_tuple2(env, face_.passive, socket_term(env)));
+  if (active_ == 0) ++passive_messages_;
   return true;
 }
 
@@ -64,15 +64,15 @@ bool Inbox::set_owner(Env env, const ErlNifPid& owner, bool& alive) {
   const std::scoped_lock lock(mutex_);
   if (state_ == State::closed) return false;
   if (monitor_) enif_demonitor_process(env, socket_, &*monitor_);
-  owner_ = owner;
-  alive = enif_monitor_process(env, socket_, &owner_, &monitor_.emplace()) == 0;
+  messenger_.set_owner(owner);
+  alive = enif_monitor_process(env, socket_, &owner, &monitor_.emplace()) == 0;
   if (!alive) monitor_.reset();
   return true;
 }
 
 bool Inbox::is_owner(const ErlNifPid& pid) {
   const std::scoped_lock lock(mutex_);
-  return monitor_ && enif_compare_pids(&owner_, &pid) == 0;
+  return monitor_ && enif_compare_pids(&messenger_.owner(), &pid) == 0;
 }
 
 Inbox::Outcome Inbox::receive(Env env, std::size_t length, Term reference, Budget& budget) {
@@ -120,9 +120,38 @@ void Inbox::stop_waiting(Term reference) {
   if (waiters_.empty()) waiters_env_.reset();
 }
 
-Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, Budget& budget) {
+// If there is none for an active socket, the engine will say when there is.
+bool Inbox::has_message() {
+  if (passive_messages_ > 0) return true;
+  if (active_ == 0 || state_ != State::open) return false;
+  return end_ || reader_.input.size() > 0 || !reader_.input.await_data();
+}
+
+Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, const ErlNifPid& dispatcher, Budget& budget) {
   const std::scoped_lock lock(mutex_);
   wake_waiters(env);
+  if (active_ == 0 && passive_messages_ == 0) return {};
+  Outcome outcome;
+  if (messenger_.may_send(env)) {
+    outcome = send_messages(env, takes_offers, budget);
+  } else if (has_message()) {
+    return {messenger_.sync_request(env, atoms.sync_first)};
+  }
+  const bool is_dispatchers_turn = active_ != 0 && outcome.result == atoms.ok;
+  if (is_dispatchers_turn && !messenger_.is_free_for(dispatcher))
+    outcome.result = messenger_.sync_request(env, atoms.sync);
+  return outcome;
+}
+
+void Inbox::synced(std::uint64_t mark) {
+  const std::scoped_lock lock(mutex_);
+  messenger_.synced(mark);
+}
+
+Inbox::Outcome Inbox::send_messages(Env env, bool takes_offers, Budget& budget) {
+  for (; passive_messages_ > 0; --passive_messages_) {
+    messenger_.send(env, enif_make_tuple2(env, face_.passive, socket_term(env)));
+  }
   Outcome outcome;
   bool stop = state_ == State::closed || state_ == State::before_handshake;
   while (!stop && active_ != 0) {
@@ -146,6 +175,7 @@ Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, Budget& budget) {
 Term Inbox::commit(Env env, std::uint64_t mark, bool as_message, Term verdict) {
   const std::scoped_lock lock(mutex_);
   if (state_ == State::closed || !reader_.is_current(mark) || as_message != (active_ != 0)) return atoms.stale;
+  if (as_message && (passive_messages_ > 0 || !messenger_.may_send(env))) return atoms.stale;
   int arity = 0;
   const Term* fields = nullptr;
   expect(enif_get_tuple(env, verdict, &arity, &fields) != 0 && arity >= 2);
@@ -167,19 +197,19 @@ Term Inbox::commit(Env env, std::uint64_t mark, bool as_message, Term verdict) {
 
 void Inbox::send_packet(Env env, Term packet) {
   const Term socket = socket_term(env);
-  send_in_order(owner_, enif_make_tuple3(env, face_.data, socket, packet));
+  messenger_.send(env, enif_make_tuple3(env, face_.data, socket, packet));
   if (active_ == kOnce) {
     active_ = 0;
   } else if (active_ > 0 && --active_ == 0) {
-    send_in_order(owner_, enif_make_tuple2(env, face_.passive, socket));
+    messenger_.send(env, enif_make_tuple2(env, face_.passive, socket));
   }
 }
 
 void Inbox::send_end(Env env, Term reason) {
   const Term socket = socket_term(env);
   const bool is_error = reason != atoms.closed;
-  if (is_error) send_in_order(owner_, enif_make_tuple3(env, face_.error, socket, face_.shown(env, reason)));
-  if (!is_error || !face_.errs_like_ssl) send_in_order(owner_, enif_make_tuple2(env, face_.closed, socket));
+  if (is_error) messenger_.send(env, enif_make_tuple3(env, face_.error, socket, face_.shown(env, reason)));
+  if (!is_error || !face_.errs_like_ssl) messenger_.send(env, enif_make_tuple2(env, face_.closed, socket));
   active_ = 0;
 }
 
@@ -197,11 +227,21 @@ void Inbox::record_end(Term reason) {
   end_ = end_env_ ? enif_make_copy(end_env_.get(), reason) : reason;
 }
 
-void Inbox::end(std::optional<shm::Position> position, Term reason, bool discard) {
+void Inbox::end_at(shm::Position position, Term reason) {
   const std::scoped_lock lock(mutex_);
-  if (discard) reader_.input.discard();
-  if (position) reader_.input.check_end(*position);
+  reader_.input.check_end(position);
   if (!end_) record_end(reason);
+}
+
+void Inbox::stop(Unread unread) {
+  const std::scoped_lock lock(mutex_);
+  if (!end_) record_end(atoms.closed);
+  unread == Unread::keep ? reader_.input.leave_ring() : reader_.input.discard();
+}
+
+void Inbox::orphan() {
+  const std::scoped_lock lock(mutex_);
+  if (!end_) record_end(atoms.closed);
 }
 
 void Inbox::wake_waiters(Env env) {
@@ -225,6 +265,7 @@ void Inbox::close_locked(Env env) {
   wake_waiters(env);
   if (monitor_) enif_demonitor_process(env, socket_, &*monitor_);
   monitor_.reset();
+  passive_messages_ = 0;
   waiters_env_.reset();
 }
 

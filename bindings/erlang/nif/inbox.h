@@ -4,13 +4,14 @@
 #include <vector>
 
 #include "bindings/erlang/nif/face.h"
+#include "bindings/erlang/nif/messenger.h"
 #include "bindings/erlang/nif/outbox.h"
 #include "bindings/erlang/nif/packet_reader.h"
 
 namespace ssl2::nif {
 
 // A socket's receiving half: who gets its packets, and when. Its mutex makes all of the VM's schedulers one consumer,
-// and messages are sent under it, as from one sender, so they are in order whichever process happens to deliver them.
+// and messages are sent under it.
 class Inbox {
  public:
   struct Outcome {
@@ -36,13 +37,21 @@ class Inbox {
   // message {Reference, more}.
   Outcome receive(Env env, std::size_t length, Term reference, Budget& budget);
   void stop_waiting(Term reference);
-  // Wakes waiting callers, or sends active messages. The result is an offer only if `takes_offers`.
-  Outcome deliver(Env env, bool takes_offers, Budget& budget);
+  // Wakes waiting callers, or sends active messages. The result is an offer only if `takes_offers`. It is a
+  // `sync_first' request if another process sent the last message, and a `sync' request if the dispatcher would have
+  // to get one.
+  Outcome deliver(Env env, bool takes_offers, const ErlNifPid& dispatcher, Budget& budget);
+  void synced(std::uint64_t mark);
   // `verdict` is {ok, Consumed, InHeaders, Packet}, {more, Bytes} or {error, Reason}. Returns `ok' or `stale'.
   Term commit(Env env, std::uint64_t mark, bool as_message, Term verdict);
 
-  // Nothing follows what has come. Without a position, the engine has gone or reading was shut down.
-  void end(std::optional<shm::Position> position, Term reason, bool discard);
+  // The engine says that nothing follows `position`.
+  void end_at(shm::Position position, Term reason);
+  // Ends the stream here, and lets go of the ring. What is in it stays readable only if it is kept.
+  enum class Unread : std::uint8_t { keep, discard };
+  void stop(Unread unread);
+  // The channel has ended. The ring stays readable, since the engine does not free it without a Close.
+  void orphan();
   // Returns false if it was closed already.
   bool close(Env env);
 
@@ -56,7 +65,9 @@ class Inbox {
   };
 
   bool set_active(Env env, Term value);
+  bool has_message();
   PacketReader::Next next(Env env, std::size_t length, Budget& budget);
+  Outcome send_messages(Env env, bool takes_offers, Budget& budget);
   void send_packet(Env env, Term packet);
   void send_end(Env env, Term reason);
   bool report_end(Env env);
@@ -70,13 +81,14 @@ class Inbox {
   void* socket_;
   Outbox& outbox_;  // Its mutex is taken under ours, never the reverse.
   Face face_;
-  ErlNifPid owner_{};
+  Messenger messenger_;
   std::optional<ErlNifMonitor> monitor_;
   std::vector<Waiter> waiters_;
   OwnEnv waiters_env_;
   OwnEnv end_env_;
-  std::optional<Term> end_;  // The reason, once no more bytes will come.
-  int active_ = 0;           // A count, or one of the two constants.
+  std::optional<Term> end_;        // The reason, once no more bytes will come.
+  int active_ = 0;                 // A count, or one of the two constants.
+  unsigned passive_messages_ = 0;  // That setopts has made due.
   State state_ = State::before_handshake;
   bool exit_on_close_ = true;
 };

@@ -124,6 +124,13 @@ void InputBuffer::check_end(shm::Position position) {
   }
 }
 
+void InputBuffer::leave_ring() {
+  Budget one_ring(nullptr);
+  static_assert(Budget::kBytes >= shm::kBlockBytes.back());
+  empty_ring(one_ring);
+  ring_.reset();
+}
+
 void InputBuffer::discard() {
   ring_.reset();
   chunks_.clear();

@@ -35,6 +35,8 @@ class InputBuffer {
   bool await_data() { return !ring_ || ring_->await_data(); }
   // Throws shm::Violation unless the stream has reached exactly this position.
   void check_end(shm::Position position);
+  // Moves what the ring holds to private memory, and reads no more from it.
+  void leave_ring();
   void discard();
 
  private:

@@ -67,12 +67,14 @@ Outbox::Sent Outbox::send(Env env, Term term, std::optional<Term> reference, Bud
   const std::optional<Header> header = header_for(*size);
   if (!header) return {make_error(env, atoms.emsgsize)};
 
-  if (!queue_.empty()) {
+  if (!queue_.empty() || carrier_) {
     if (!reference) return {atoms.busy};
     Message& message = enqueue(*header, data, 0);
     message.sender = self(env);
     message.reference = enif_make_copy(message.env.get(), *reference);
-    return {atoms.wait};
+    if (queue_.size() > 1) return {atoms.wait};
+    accept_first(env);
+    return {atoms.wait, write_queue(env, budget), pool_->claim_sweeps()};
   }
 
   const std::size_t total = header->size + *size;
@@ -124,28 +126,68 @@ Outbox::Message& Outbox::enqueue(const Header& header, const Data& data, std::si
   return queue_.emplace_back(std::move(message));
 }
 
-bool Outbox::withdraw(Term reference) {
+bool Outbox::withdraw(Env env, Term reference) {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find_if(queue_, [&](const Message& message) {
     return message.reference && enif_is_identical(*message.reference, reference) != 0;
   });
   if (found == queue_.end()) return false;
+  if (found == queue_.begin() && first_is_carried()) {
+    answer(env, *found, atoms.ok);  // It has been accepted.
+    return false;
+  }
   queue_.erase(found);
   return true;
 }
 
 bool Outbox::pump(Env env, Budget& budget) {
   const std::scoped_lock lock(mutex_);
-  if (queue_.empty()) return false;
-  while (!queue_.empty() && write_first(budget)) {
+  return !queue_.empty() && write_queue(env, budget);
+}
+
+void Outbox::accept_first(Env env) {
+  Message& message = queue_.front();
+  if (message.bytes > 0) traffic_.count(message.bytes);
+  if (!first_is_carried()) answer(env, message, atoms.ok);
+}
+
+bool Outbox::write_queue(Env env, Budget& budget) {
+  while (!queue_.empty() && write_first(budget) && !first_is_carried()) {
     queue_.pop_front();
     if (queue_.empty()) break;
-    if (queue_.front().bytes > 0) traffic_.count(queue_.front().bytes);
-    answer(env, queue_.front(), atoms.ok);
+    accept_first(env);
     budget.spend(Budget::kStep);
   }
   ring_->flush();
-  return !queue_.empty() && (budget.left() == 0 || !ring_->await_room());
+  if (!first_is_carried() || queue_.front().bytes > 0) {
+    return !queue_.empty() && (budget.left() == 0 || !ring_->await_room());
+  }
+  // The engine keeps its claim on the last bytes until their ciphertext is in the carrier's ring.
+  if (!encrypted_ && !ring_->await_drained()) {
+    encrypted_ = true;
+    nif::send(env, *carrier_, atoms.encrypted);
+  }
+  return false;
+}
+
+void Outbox::set_carrier(const ErlNifPid& carrier) {
+  const std::scoped_lock lock(mutex_);
+  carrier_ = carrier;
+}
+
+Term Outbox::transit() {
+  const std::scoped_lock lock(mutex_);
+  if (!first_is_carried()) return atoms.none;
+  return encrypted_ ? atoms.encrypted : atoms.encrypting;
+}
+
+bool Outbox::passed_on(Env env) {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(encrypted_, false) || queue_.empty()) return false;
+  answer(env, queue_.front(), atoms.ok);
+  queue_.pop_front();
+  if (!queue_.empty()) accept_first(env);
+  return !queue_.empty();
 }
 
 // Returns true if the first message is now written.
@@ -166,7 +208,7 @@ bool Outbox::write_first(Budget& budget) {
 
 void Outbox::answer(Env env, Message& message, Term result) {
   const std::optional<Term> reference = std::exchange(message.reference, std::nullopt);
-  if (env == nullptr || !reference) return;
+  if (!reference) return;
   nif::send(env, message.sender, enif_make_tuple2(env, enif_make_copy(env, *reference), result));
 }
 
@@ -177,13 +219,35 @@ shm::Position Outbox::end(Env env) {
     for (; queue_.size() > 1; queue_.pop_back()) answer(env, queue_.back(), make_error(env, atoms.closed));
   }
   state_ = State::ended;
-  return (ring_ ? ring_->position() : 0) + (queue_.empty() ? 0 : queue_.front().bytes);
+  return mark_end();
+}
+
+shm::Position Outbox::mark_end() {
+  if (!ring_) return 0;
+  const shm::Position end = ring_->position() + (queue_.empty() ? 0 : queue_.front().bytes);
+  ring_->mark_end(end);
+  return end;
+}
+
+void Outbox::end_for_halt() {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(state_, State::ended) == State::open) mark_end();
+}
+
+bool Outbox::write_for_halt() {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.empty()) return false;
+  Budget budget(nullptr);
+  const bool written = write_first(budget);
+  ring_->flush();
+  return !written;
 }
 
 bool Outbox::notify_when_written(Env env, Term reference) {
   const std::scoped_lock lock(mutex_);
   if (queue_.empty()) return false;
   Message& marker = queue_.emplace_back();
+  marker.is_marker = true;
   marker.sender = self(env);
   marker.reference = enif_make_copy(marker.env.get(), reference);
   return true;
@@ -194,8 +258,8 @@ void Outbox::fail(Env env, Term reason) {
   if (state_ != State::ended) refusal_ = reason;
   state_ = State::ended;
   for (Message& message : queue_) answer(env, message, make_error(env, reason));
+  if (first_is_carried()) nif::send(env, *carrier_, atoms.encrypted);
   queue_.clear();
-  failed_ = true;
 }
 
 void Outbox::release(Engine engine) {
@@ -212,11 +276,6 @@ void Outbox::sweep() {
 std::size_t Outbox::queued_bytes() {
   const std::scoped_lock lock(mutex_);
   return queue_.empty() ? 0 : queue_.front().bytes;
-}
-
-bool Outbox::consumed_by_engine() {
-  const std::scoped_lock lock(mutex_);
-  return !ring_ || failed_ || (queue_.empty() && ring_->drained());
 }
 
 Term Outbox::traffic(Env env) {

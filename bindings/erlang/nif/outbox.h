@@ -16,6 +16,9 @@ namespace ssl2::nif {
 //
 // A message that does not fit the ring is queued by reference. The first in the queue is accepted: it is written even
 // if its sender dies. Those behind it wait in order, and can still be withdrawn whole.
+//
+// Where a process of the VM carries the ciphertext, every message is queued, and its sender waits until that process
+// has passed it on. A halt would otherwise lose it, since no process runs then.
 class Outbox {
  public:
   struct Sent {
@@ -34,9 +37,16 @@ class Outbox {
   // `wait', followed later by the message {Reference, Result}.
   Sent send(Env env, Term term, std::optional<Term> reference, Budget& budget);
   // Returns false if the message has been answered already.
-  bool withdraw(Term reference);
-  // Writes queued messages. Returns true if it stopped only for the budget. At the VM's exit `env` is null.
+  bool withdraw(Env env, Term reference);
+  // Writes queued messages. Returns true if it stopped only for the budget.
   bool pump(Env env, Budget& budget);
+
+  // The process that carries the ciphertext. It gets the message `encrypted' when transit() has stopped `encrypting'.
+  void set_carrier(const ErlNifPid& carrier);
+  // The state of the accepted message: `none', `encrypting', or `encrypted' once all its ciphertext can be read.
+  Term transit();
+  // After `encrypted': answers its sender, and accepts the next. Returns true if there is one to pump.
+  bool passed_on(Env env);
 
   // Takes no more messages, and refuses those that wait. Returns the position at which the stream ends.
   shm::Position end(Env env);
@@ -48,9 +58,13 @@ class Outbox {
   enum class Engine : std::uint8_t { may_be_reading, has_let_go };
   void release(Engine engine);
 
+  // While the VM halts, no process can be told anything. This ends the stream after the accepted message.
+  void end_for_halt();
+  // Writes some of that message. Returns true if more of it is left.
+  bool write_for_halt();
+
   void sweep();
   [[nodiscard]] std::size_t queued_bytes();
-  [[nodiscard]] bool consumed_by_engine();
   [[nodiscard]] Term traffic(Env env);
 
  private:
@@ -62,6 +76,7 @@ class Outbox {
     std::size_t bytes = 0;
     ErlNifPid sender{};
     std::optional<Term> reference;  // While the sender waits.
+    bool is_marker = false;         // Of notify_when_written().
   };
   struct Header {
     std::array<std::byte, 4> storage{};
@@ -72,18 +87,23 @@ class Outbox {
   [[nodiscard]] std::optional<Header> header_for(std::size_t size) const;
   std::size_t write_direct(const Header& header, const Data& data, std::size_t total, Budget& budget);
   Message& enqueue(const Header& header, const Data& data, std::size_t skip);
+  void accept_first(Env env);
+  bool write_queue(Env env, Budget& budget);
   bool write_first(Budget& budget);
+  [[nodiscard]] bool first_is_carried() const { return carrier_ && !queue_.empty() && !queue_.front().is_marker; }
+  shm::Position mark_end();
   static void answer(Env env, Message& message, Term result);
 
   std::mutex mutex_;
   std::optional<client::Outgoing> ring_;
   shm::Pool* pool_;  // Valid while there is a ring.
   std::list<Message> queue_;
+  std::optional<ErlNifPid> carrier_;
   Traffic traffic_;
   Term refusal_ = atoms.enotconn;
   unsigned header_bytes_ = 0;
   State state_ = State::before_handshake;
-  bool failed_ = false;
+  bool encrypted_ = false;  // See transit().
 };
 
 }  // namespace ssl2::nif

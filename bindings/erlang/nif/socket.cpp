@@ -34,11 +34,11 @@ Term Socket::set_owner(Env env, const ErlNifPid& owner) {
 
 Term Socket::kick(Env env) {
   Budget budget(env);
-  const Inbox::Outcome outcome = inbox.deliver(env, false, budget);
+  const Inbox::Outcome outcome = inbox.deliver(env, false, dispatcher_, budget);
   follow_up(env, outcome);
-  if (!outcome.needs_service) return atoms.ok;
+  if (!outcome.needs_service) return outcome.result;
   ask_for_service(env);
-  return orphaned_ ? atoms.more : atoms.ok;
+  return orphaned_ ? atoms.more : outcome.result;
 }
 
 // Each direction has its own share of the budget, so that neither starves the other.
@@ -46,10 +46,10 @@ Term Socket::serve(Env env, bool takes_offers, Budget& budget) {
   if (takes_offers) service_asked_ = false;
   Budget sending(nullptr);
   const bool more_to_send = outbox.pump(env, sending);
-  const Inbox::Outcome outcome = inbox.deliver(env, takes_offers, budget);
+  const Inbox::Outcome outcome = inbox.deliver(env, takes_offers, self(env), budget);
   budget.spend(Budget::kBytes - sending.left() + Budget::kStep);
   follow_up(env, outcome);
-  if (outcome.result != atoms.ok) return outcome.result;
+  if (outcome.result != atoms.ok) return takes_offers ? outcome.result : atoms.more;
   return more_to_send || outcome.needs_service ? atoms.more : atoms.ok;
 }
 
@@ -60,20 +60,26 @@ void Socket::ask_for_service(Env env) {
 void Socket::release(Env env) {
   outbox.fail(env, atoms.closed);
   outbox.release(Outbox::Engine::has_let_go);
-  orphan(env, false);
+  orphan(env);
 }
 
-void Socket::orphan(Env env, bool discard) {
+void Socket::orphan(Env env) {
   orphaned_ = true;
   outbox.fail(env, atoms.closed);
   outbox.release(Outbox::Engine::may_be_reading);
-  inbox.end(std::nullopt, atoms.closed, discard);
+  inbox.orphan();
+}
+
+void Socket::abandon(Env env) {
+  orphan(env);
+  inbox.stop(Inbox::Unread::discard);
   Budget budget(nullptr);
-  if (discard) inbox.deliver(env, false, budget);
+  inbox.deliver(env, false, dispatcher_, budget);
 }
 
 void Socket::report_violation(Env env) {
-  orphan(env, true);
+  orphan(env);
+  inbox.stop(Inbox::Unread::discard);
   tell_dispatcher(env, atoms.violation);
 }
 

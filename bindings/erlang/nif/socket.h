@@ -19,16 +19,20 @@ class Socket {
   Term configure(Env env, Term options);
   Term set_owner(Env env, const ErlNifPid& owner);
 
-  // Delivers what it can. Returns `more' if the dispatcher is gone and the caller must go on with serve().
+  // Delivers what it can. Returns `more' if the dispatcher is gone and the caller must go on with serve(), or a sync
+  // request.
   Term kick(Env env);
-  // One turn of sending and delivering, for the dispatcher. The result is `ok', `more' or an offer.
+  // One turn of sending and delivering, for the dispatcher. The result is `ok' or `more', or with `takes_offers` also
+  // an offer or a sync request.
   Term serve(Env env, bool takes_offers, Budget& budget);
   void ask_for_service(Env env);
 
   // The engine has answered Close.
   void release(Env env);
-  // The channel has ended. Unless `discard`, what has been received can still be read.
-  void orphan(Env env, bool discard);
+  // The channel has ended. What has been received can still be read.
+  void orphan(Env env);
+  // The same for a dispatcher that was killed, and so cannot tell an active owner.
+  void abandon(Env env);
   // Its shared memory cannot be trusted.
   void report_violation(Env env);
   void down(Env env, const ErlNifPid& pid);

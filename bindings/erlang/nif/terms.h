@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 #include <span>
+#include <string>
 #include <utility>
 
 namespace ssl2::nif {
@@ -33,6 +34,9 @@ struct Atoms {
   Term active = make("active"), once = make("once"), packet = make("packet"), packet_size = make("packet_size");
   Term mode = make("mode"), list = make("list"), binary = make("binary"), header = make("header");
   Term exit_on_close = make("exit_on_close"), invalid_packet = make("invalid_packet");
+  Term sync = make("sync"), sync_first = make("sync_first"), keep = make("keep");
+  Term none = make("none"), encrypting = make("encrypting"), encrypted = make("encrypted");
+  Term unsent = make("unsent"), unacknowledged = make("unacknowledged"), delivered = make("delivered");
   Term einval = make("einval"), emsgsize = make("emsgsize"), enotconn = make("enotconn"), enomem = make("enomem");
 };
 inline Atoms atoms;
@@ -86,9 +90,11 @@ inline std::span<std::byte> new_binary(Env env, std::size_t size, Term& term) {
 // The message must be a term of `env`, which is the calling process's or a callback's.
 inline void send(Env env, const ErlNifPid& to, Term message) { enif_send(env, &to, nullptr, message); }
 
-// The VM keeps order only among one sender's messages, and a busy mailbox that is `off_heap' does reorder the rest.
-// Without an environment, a message has the same sender whichever process the call runs in.
-inline void send_in_order(const ErlNifPid& to, Term message) { enif_send(nullptr, &to, nullptr, message); }
+// Another build of this library may have been loaded before, with objects of another layout. The VM finds resource
+// types and drivers by name, so each copy in memory has names of its own.
+inline std::string name_in_this_library(const std::string& name) {
+  return name + "_" + std::to_string(reinterpret_cast<std::uintptr_t>(&atoms));
+}
 
 // An environment whose terms outlive the call.
 struct FreeEnv {
@@ -112,7 +118,7 @@ class Resource {
       };
     }
     const auto flags = static_cast<ErlNifResourceFlags>(ERL_NIF_RT_CREATE | ERL_NIF_RT_TAKEOVER);
-    type = enif_open_resource_type_x(env, name, &callbacks, flags, nullptr);
+    type = enif_open_resource_type_x(env, name_in_this_library(name).c_str(), &callbacks, flags, nullptr);
     return type != nullptr;
   }
 

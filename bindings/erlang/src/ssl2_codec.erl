@@ -10,6 +10,8 @@
 -export([client/2, server/1, await_handshake/2, plain/1, carrier/1, controlling_process/2, close/1]).
 -export([push_plaintext/2, pull_ciphertext/2, push_ciphertext/2, end_ciphertext/1, pull_plaintext/2]).
 
+-include("stream/ssl2_row.hrl").
+
 -record(codec, {plain :: ssl2:socket(), carrier :: ssl2:socket(), handshake :: pid()}).
 
 -opaque t() :: #codec{}.
@@ -27,7 +29,7 @@ client(Host, Options) ->
 -spec server([ssl2:option()]) -> {ok, t()} | {error, ssl2:reason()}.
 server(Options) ->
     start(server, Options, fun(Socket, Tls) ->
-        _ = ssl2_socket:update(Socket, #{tls => Tls}),
+        _ = ssl2_socket_table:set_options(element(2, Socket), #{}, Tls),
         ssl2_handshake:server(Socket, ssl2_deadline:new(infinity))
     end).
 
@@ -40,8 +42,8 @@ await_handshake(#codec{handshake = Pid, carrier = Carrier}, Timeout) ->
         {'DOWN', Monitor, process, _, _} -> ok
     after Timeout -> demonitor(Monitor, [flush])
     end,
-    case {is_process_alive(Pid), ssl2_socket:info(Carrier)} of
-        {_, {ok, #{handshake := Result}}} -> Result;
+    case {is_process_alive(Pid), ssl2_socket:row(Carrier)} of
+        {_, {ok, #row{state = #ciphertext{handshake = Result}}}} when Result =/= pending -> Result;
         {true, _} -> {error, timeout};
         {false, _} -> {error, closed}
     end.
@@ -107,8 +109,10 @@ needs_socket(Option) ->
 
 %% The result is kept with the ciphertext half, since a failure closes the other.
 run({ok, Plain, Carrier}, Shake) ->
-    _ = ssl2_socket:update(Plain, #{caller => self()}),
-    Pid = proc_lib:spawn(fun() -> ssl2_socket:update(Carrier, #{handshake => Shake(Plain)}) end),
+    _ = ssl2_socket_table:set_caller(element(2, Plain), self()),
+    Pid = proc_lib:spawn(fun() ->
+        ssl2_socket_table:set_state(element(2, Carrier), #ciphertext{handshake = Shake(Plain)})
+    end),
     {ok, #codec{plain = Plain, carrier = Carrier, handshake = Pid}};
 run({error, _} = Error, _) ->
     Error.

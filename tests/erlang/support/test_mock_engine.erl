@@ -28,7 +28,7 @@ listen() ->
 
 attach(#{listener := Listener} = Mock) ->
     {ok, Link} = socket:accept(Listener, test_wait:bound()),
-    answer(Link, attach, #{attached => #{protocol => 1}}),
+    answer(Link, attach, #{attached => #{protocol => 2}}),
     Mock#{supervisor => Link}.
 
 %% The control socket of a new channel.
@@ -39,7 +39,7 @@ offer(#{supervisor := Supervisor}) ->
     test_link:from_fd(Ours).
 
 ready(Link, {Slots, Budget}, Fds) ->
-    ok = test_link:send(Link, event, #{channel_ready => #{protocol => 1, slots => Slots, budget_bytes => Budget}}, Fds).
+    ok = test_link:send(Link, event, #{channel_ready => #{protocol => 2, slots => Slots, budget_bytes => Budget}}, Fds).
 
 add_channel(Mock) ->
     Link = offer(Mock),

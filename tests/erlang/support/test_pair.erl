@@ -13,7 +13,9 @@
 -module(test_pair).
 
 -export([start/1, stop/0, connect/1, connect/2, attempt/2, listen/2, accept/2, dial/2, port/1, port/2]).
--export([add_bystanders/1, check_bystanders/1]).
+-export([add_bystanders/1, check_bystanders/1, dispatcher/1, handle/1]).
+
+-include("stream/ssl2_row.hrl").
 
 start(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -82,6 +84,9 @@ check_bystanders(Config) ->
     catch
         error:Reason -> {fail, {bystander, Reason}}
     end.
+
+dispatcher(Socket) -> (element(2, ssl2_socket:row(Socket)))#row.channel.
+handle(Socket) -> (element(2, ssl2_socket:row(Socket)))#row.handle.
 
 port(Socket) -> port(ssl2, Socket).
 port(Module, Socket) ->

@@ -1,11 +1,9 @@
 %% @private
-%% Starts the application once an engine answers, and stops it once what was sent has been handed over.
+%% Starts the application once an engine answers.
 -module(ssl2_app).
 -behaviour(application).
 
 -export([start/2, prep_stop/1, stop/1]).
-
--define(FLUSH_TIMEOUT, 5000).
 
 -spec start(application:start_type(), term()) -> {ok, pid()} | {error, term()}.
 start(_Type, _Args) ->
@@ -18,16 +16,13 @@ start(_Type, _Args) ->
 -spec prep_stop(State) -> State.
 prep_stop(State) ->
     ssl2_replace:restore(),
-    Deadline = ssl2_deadline:new(?FLUSH_TIMEOUT),
-    lists:foreach(fun(Channel) -> ssl2_channel:flush(Channel, Deadline) end, ssl2_sup:channels()),
     State.
 
 -spec stop(term()) -> ok.
 stop(_State) ->
     ok.
 
-start_attached(#{engine := Engine} = Settings) ->
-    _ = ssl2_nif:flush_at_exit(Engine =:= embedded),
+start_attached(Settings) ->
     case ssl2_sup:start_link(Settings) of
         {ok, Supervisor} -> await_engine(Supervisor);
         {error, _} = Error -> Error

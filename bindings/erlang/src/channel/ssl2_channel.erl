@@ -2,14 +2,14 @@
 %% How other processes talk to a channel's dispatcher. No late reply is left in a caller's mailbox.
 -module(ssl2_channel).
 
--export([start_link/2, call/3, request/3, await/3, notify/2, flush/2]).
+-export([start_link/2, call/3, request/3, open/4, claim/1, notify/2, exit/2]).
 
-%% `open' makes the reply a socket of that face, owned by the caller, whose row starts as `info'.
--type extra() :: #{fds => [ssl2_nif:fd()], open => ssl2_face:t(), info => map()}.
+-compile({no_auto_import, [exit/2]}).
+
+%% `open' makes the reply a socket of that face, owned by the caller.
+-type extra() :: #{fds => [ssl2_nif:fd()], open => ssl2_face:t(), listener => pid(), claim => atomics:atomics_ref()}.
 -type result() :: {ok, map() | ssl2_face:handle()} | {error, atom()} | {engine_error, map()}.
 -export_type([extra/0, result/0]).
-
--define(FLUSH_POLL_MS, 5).
 
 -spec start_link(pid(), ssl2_nif:fd()) -> {ok, pid()} | ignore | {error, term()}.
 start_link(Parent, Fd) ->
@@ -18,7 +18,7 @@ start_link(Parent, Fd) ->
 %% The request's `config', if it has one, is an encoded TlsConfig.
 -spec call(pid(), map(), ssl2_deadline:t()) -> result().
 call(Channel, Request, Deadline) ->
-    reply(request(Channel, Request, #{}), Deadline).
+    reply(request(Channel, Request, #{}), #{}, Deadline).
 
 %% The answer is `{Ref, result()}', or a 'DOWN' message for Ref.
 -spec request(pid(), map(), extra()) -> reference().
@@ -28,23 +28,33 @@ request(Channel, Request, Extra) ->
     Channel ! {request, {self(), Ref}, Body, maps:merge(Extra, maps:with([config], Request))},
     Ref.
 
-%% For a request that opens a socket. Giving up may cost the dispatcher a search of all its sockets.
--spec await(pid(), reference(), ssl2_deadline:t()) -> result().
-await(Channel, Ref, Deadline) ->
-    Result = reply(Ref, Deadline),
-    _ = [Channel ! {abandon, Ref} || Result =:= {error, timeout}],
-    Result.
+%% A request that opens a socket. If that comes too late, the dispatcher closes it.
+-spec open(pid(), map(), extra(), ssl2_deadline:t()) -> result().
+open(Channel, Request, Extra, Deadline) ->
+    Claimable = Extra#{claim => atomics:new(1, [])},
+    reply(request(Channel, Request, Claimable), Claimable, Deadline).
 
-reply(Ref, Deadline) ->
+%% True for whichever is first: the dispatcher that has a socket for the caller, or the caller that has timed out.
+-spec claim(extra()) -> boolean().
+claim(#{claim := Claim}) -> atomics:exchange(Claim, 1, 1) =:= 0;
+claim(#{}) -> true.
+
+reply(Ref, Extra, Deadline) ->
     receive
         {Ref, Result} -> Result;
         {'DOWN', Ref, process, _, _} -> {error, closed}
     after ssl2_deadline:left(Deadline) ->
-        demonitor(Ref, [flush]),
-        receive
-            {Ref, Result} -> Result
-        after 0 -> {error, timeout}
+        case claim(Extra) of
+            true -> give_up(Ref);
+            false -> reply(Ref, #{}, ssl2_deadline:new(infinity))
         end
+    end.
+
+give_up(Ref) ->
+    demonitor(Ref, [flush]),
+    receive
+        {Ref, Result} -> Result
+    after 0 -> {error, timeout}
     end.
 
 %% Sends a request that needs no reply.
@@ -53,23 +63,10 @@ notify(Channel, Request) ->
     Channel ! {notify, Request},
     ok.
 
-%% Waits until every accepted message has entered its ring.
--spec flush(pid(), ssl2_deadline:t()) -> ok | {error, timeout}.
-flush(Channel, Deadline) ->
-    try gen_server:call(Channel, streams, ssl2_deadline:left(Deadline)) of
-        Streams -> await_written(Streams, Deadline)
-    catch
-        exit:{timeout, _} -> {error, timeout};
-        exit:_ -> ok
-    end.
-
-await_written(Streams, Deadline) ->
-    case {[Stream || Stream <- Streams, element(3, ssl2_nif:traffic(Stream)) > 0], ssl2_deadline:left(Deadline)} of
-        {[], _} ->
-            ok;
-        {_, 0} ->
-            {error, timeout};
-        {Busy, _} ->
-            timer:sleep(?FLUSH_POLL_MS),
-            await_written(Busy, Deadline)
-    end.
+%% Closes every socket of these channels, which then open no more. Call it again to see how delivery goes on.
+%% A channel that has ended, or that does not answer, is left out.
+-spec exit([pid()], ssl2_deadline:t()) -> [ssl2_delivery:t()].
+exit(Channels, Deadline) ->
+    Requests = [gen_server:send_request(Channel, exit) || Channel <- Channels],
+    [Delivery || Request <- Requests,
+                 {reply, Delivery} <- [gen_server:receive_response(Request, ssl2_deadline:left(Deadline))]].

@@ -6,19 +6,18 @@
 
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2, format_status/1]).
 
+-include("stream/ssl2_row.hrl").
+
 -record(state, {
     parent :: pid(),
     requests :: ssl2_requests:t(),
     channel :: ssl2_nif:channel() | undefined,
-    %% Every socket whose rings the engine may still use, with the request that opened it.
-    sockets = #{} :: #{Handle :: non_neg_integer() => {ssl2_nif:stream(), reference()}},
-    %% Requests that will open a socket, and whether their callers still wait.
-    opening = #{} :: #{reference() => wanted | abandoned}
+    %% Every socket whose rings the engine may still use: those that are open, and those whose Close has no answer yet.
+    sockets = #{} :: #{Handle :: non_neg_integer() => ssl2_nif:stream()},
+    phase = serving :: serving | exiting
 }).
 
 -define(SWEEP_MS, 1000).
-%% A handshake gives five. Without a limit a faulty engine could make a socket's row grow for ever.
--define(MAX_KEY_LINES, 32).
 
 -spec init({pid(), ssl2_nif:fd()}) -> {ok, #state{}}.
 init({Parent, Fd}) ->
@@ -27,9 +26,20 @@ init({Parent, Fd}) ->
     {ok, Link} = ssl2_link:open(Fd),
     {ok, #state{parent = Parent, requests = ssl2_requests:new(Link)}}.
 
--spec handle_call(streams, gen_server:from(), #state{}) -> {reply, [ssl2_nif:stream()], #state{}}.
-handle_call(streams, _From, #state{sockets = Sockets} = State) ->
-    {reply, [Stream || {Stream, _} <- maps:values(Sockets)], State}.
+%% A carrier closes its half itself, when it has passed the last bytes on.
+-spec handle_call(exit, gen_server:from(), #state{}) -> {reply, ssl2_delivery:t(), #state{}}.
+handle_call(exit, From, #state{phase = serving, sockets = Sockets} = State) ->
+    Close = fun(_, Stream, Acc) ->
+        case ssl2_socket_table:lookup(Stream) of
+            {ok, #row{state = #ciphertext{}, transport = #carrier{}}} -> Acc;
+            _ -> close(Stream, exit, Acc)
+        end
+    end,
+    handle_call(exit, From, maps:fold(Close, State#state{phase = exiting}, Sockets));
+handle_call(exit, _From, #state{channel = undefined} = State) ->
+    {reply, {delivered, 0}, State};
+handle_call(exit, _From, #state{channel = Channel} = State) ->
+    {reply, ssl2_nif:channel_exit(Channel), State}.
 
 -spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
 handle_cast(_, State) ->
@@ -46,20 +56,13 @@ handle_info({violation, _}, State) ->
 handle_info(Message, State) ->
     {noreply, info(Message, State)}.
 
-%% When the application stops, connections close in good order. Otherwise they end as if they were reset.
+%% No Close is answered any more, so no storage is released. The engine delivers what is in the rings.
 -spec terminate(term(), #state{}) -> ok.
-terminate(Reason, #state{channel = Channel, sockets = Sockets, requests = Requests}) ->
-    End = fun(Handle, {Stream, _}) ->
-        Row = ssl2_socket_table:take(Stream),
-        Close = #{close => #{handle => Handle, position => ssl2_nif:end_output(Stream)}},
-        case Row of
-            {ok, #{established := true}} when Reason =:= shutdown -> ssl2_requests:notify(Close, Requests);
-            _ -> ok
-        end
-    end,
-    maps:foreach(End, Sockets),
-    _ = Channel =:= undefined orelse ssl2_nif:channel_end(Channel),
-    maps:foreach(fun(_, {Stream, _}) -> ssl2_stream:drain(Stream) end, Sockets).
+terminate(_Reason, #state{channel = undefined}) ->
+    ok;
+terminate(_Reason, #state{channel = Channel, sockets = Sockets}) ->
+    ok = ssl2_nif:channel_end(Channel),
+    maps:foreach(fun(_, Stream) -> ssl2_closing:close(Stream, exit) end, Sockets).
 
 -spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
@@ -75,12 +78,12 @@ info({request, From, Body, Extra}, State) ->
 info({notify, Request}, #state{requests = Requests} = State) ->
     ssl2_requests:notify(Request, Requests),
     State;
-info({abandon, Ref}, State) ->
-    abandon(Ref, State);
+info({close, Stream, Cause}, State) ->
+    close(Stream, Cause, State);
 info({finished, Stream}, State) ->
-    close(Stream, finished, State);
+    close(Stream, end_of_stream, State);
 info({owner_down, Stream}, State) ->
-    close(Stream, orphaned, State);
+    close(Stream, owner_exit, State);
 info({sweep, _}, State) ->
     _ = erlang:send_after(?SWEEP_MS, self(), sweep),
     State;
@@ -105,50 +108,23 @@ sweep_again(more) -> self() ! sweep;
 sweep_again(wait) -> erlang:send_after(?SWEEP_MS, self(), sweep);
 sweep_again(ok) -> garbage_collect().
 
-request({_, Ref} = From, Body, Extra, #state{requests = Requests, opening = Opening} = State) ->
-    case ssl2_requests:send(Body, Extra, {call, From, maps:with([open, info], Extra)}, Requests) of
-        {ok, Next} when is_map_key(open, Extra) ->
-            State#state{requests = Next, opening = Opening#{Ref => wanted}};
-        {ok, Next} ->
-            State#state{requests = Next};
-        {Error, Next} ->
-            Ref ! {Ref, Error},
-            State#state{requests = Next}
-    end.
+request({_, Ref}, _, #{open := _}, #state{phase = exiting} = State) ->
+    Ref ! {Ref, {error, ssl2_not_started}},
+    State;
+request({_, Ref} = From, Body, Extra, #state{requests = Requests} = State) ->
+    {Result, Next} = ssl2_requests:send(Body, Extra, {call, From, maps:with([open, listener, claim], Extra)}, Requests),
+    _ = [Ref ! {Ref, Result} || Result =/= ok],
+    State#state{requests = Next}.
 
-%% The caller has timed out. If it was opening a socket, nobody will ever close that.
-abandon(Ref, #state{opening = Opening} = State) when is_map_key(Ref, Opening) ->
-    State#state{opening = Opening#{Ref := abandoned}};
-abandon(Ref, #state{sockets = Sockets} = State) ->
-    Close = fun
-        (_, {Stream, Opener}, Acc) when Opener =:= Ref -> close(Stream, finished, Acc);
-        (_, _, Acc) -> Acc
-    end,
-    maps:fold(Close, State, Sockets).
-
-close(Stream, Why, #state{requests = Requests} = State) ->
-    case ssl2_socket_table:take(Stream) of
-        {ok, #{handle := Handle} = Info} ->
-            _ = ssl2_nif:close_input(Stream),
-            _ = [Watcher ! ssl2_socket_closed || #{watcher := Watcher} <- [Info]],
-            Close = #{handle => Handle, position => ssl2_nif:end_output(Stream), manner => manner(Why, Info)},
+close(Stream, Cause, #state{requests = Requests} = State) ->
+    case ssl2_closing:close(Stream, Cause) of
+        {ok, #{handle := Handle} = Close} ->
             Body = ssl2_protobuf:encode(request, #{close => Close}),
             {_, Next} = ssl2_requests:send(Body, #{}, {close, Handle}, Requests),
             State#state{requests = Next};
         {error, closed} ->
             State
     end.
-
-%% A connection that is dropped unused because its listener has stopped may be served by another VM.
-manner(orphaned, #{listener := Listener} = Info) when not is_map_key(established, Info) ->
-    case is_process_alive(Listener) of
-        true -> flush;
-        false -> give_back
-    end;
-manner(_, #{linger := {true, 0}}) ->
-    reset;
-manner(_, _) ->
-    flush.
 
 %% Whatever an event makes go wrong, terminate/2 must see the sockets that those before it opened.
 handle_events([], open, State) ->
@@ -157,6 +133,7 @@ handle_events([], closed, State) ->
     {stop, {shutdown, worker_gone}, State};
 handle_events([{Event, Fds} | Events], Status, State) ->
     try event(Event, Fds, State) of
+        {error, Reason} -> {stop, {shutdown, {no_channel, Reason}}, State};
         Next -> handle_events(Events, Status, Next)
     catch
         error:Reason:Stack ->
@@ -166,9 +143,15 @@ handle_events([{Event, Fds} | Events], Status, State) ->
 event(#{channel_ready := Ready}, [Segment, Doorbell], #state{channel = undefined, parent = Parent} = State) ->
     #{slots := Slots, budget_bytes := Budget} = Ready,
     Spin = application:get_env(ssl2, spin_microseconds, default),
-    {ok, Channel} = ssl2_nif:channel_map(Slots, Budget, Segment, Doorbell, Spin),
-    Parent ! {ssl2_channel, self(), ready},
-    poll(false, State#state{channel = Channel});
+    case ssl2_nif:channel_map(Slots, Budget, Segment, Doorbell, Spin) of
+        {ok, Channel} ->
+            Parent ! {ssl2_channel, self(), ready},
+            poll(false, State#state{channel = Channel});
+        {error, _} = Error ->
+            Error
+    end;
+event(#{id := 0, error := Error}, _, #state{channel = undefined}) ->
+    {error, ssl2_error:from_engine(Error)};
 event(#{id := 0} = Event, _, #state{channel = Channel} = State) when Channel =/= undefined ->
     news(Event, State),
     State;
@@ -180,7 +163,7 @@ news(#{draining := _}, #state{parent = Parent}) ->
     Parent ! {ssl2_channel, self(), draining},
     ok;
 news(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) ->
-    with_stream(Handle, fun(Stream) -> ssl2_nif:end_input(Stream, Position, reason(Ended)) end, State);
+    with_stream(Handle, fun(Stream) -> ssl2_stream:end_input(Stream, Position, reason(Ended)) end, State);
 news(#{write_failed := #{handle := Handle} = Failed}, State) ->
     with_stream(Handle, fun(Stream) -> ssl2_nif:fail_output(Stream, send_error(reason(Failed))) end, State);
 news(#{notice := #{handle := Handle, notice := Notice}}, State) ->
@@ -189,20 +172,16 @@ news(_FromANewerEngine, _) ->
     ok.
 
 %% ssl2_handshake has said in the row where tickets go, and reads the key log from it.
-keep_notice(Stream, Notice) ->
-    case {Notice, ssl2_socket_table:lookup(Stream)} of
-        {#{ticket := Ticket}, {ok, #{ticket_sink := Sink}}} ->
-            ssl2_tls_resume:keep_ticket(Sink, Ticket);
-        {#{key_line := _}, {ok, #{keylog := Lines}}} when length(Lines) >= ?MAX_KEY_LINES ->
-            ok;
-        {#{key_line := Line}, {ok, Row}} ->
-            ssl2_socket_table:update(Stream, #{keylog => maps:get(keylog, Row, []) ++ [ssl2_secret:hide(Line)]});
-        _ ->
-            ok
-    end.
+keep_notice(Stream, #{ticket := Ticket}) ->
+    [ssl2_tls_resume:keep_ticket(Sink, Ticket)
+     || {ok, #row{ticket_sink = Sink}} <- [ssl2_socket_table:lookup(Stream)], Sink =/= undefined];
+keep_notice(Stream, #{key_line := Line}) ->
+    ssl2_socket_table:add_key_line(Stream, Line);
+keep_notice(_, _) ->
+    ok.
 
 with_stream(Handle, Fun, #state{sockets = Sockets}) ->
-    _ = [Fun(Stream) || #{Handle := {Stream, _}} <- [Sockets]],
+    _ = [Fun(Stream) || #{Handle := Stream} <- [Sockets]],
     ok.
 
 reason(#{error := Error}) -> ssl2_error:from_engine(Error);
@@ -215,34 +194,45 @@ send_error(_) -> closed.
 reply({close, Handle}, _, #state{channel = Channel, sockets = Sockets} = State) ->
     ok = ssl2_nif:channel_release(Channel, Handle),
     State#state{sockets = maps:remove(Handle, Sockets)};
-reply({call, {_, Ref}, _}, #{error := Error}, #state{opening = Opening} = State) ->
+reply({call, {_, Ref}, _}, #{error := Error}, State) ->
     Ref ! {Ref, {engine_error, Error}},
-    State#state{opening = maps:remove(Ref, Opening)};
-reply({call, {_, Ref} = From, #{open := Face} = Extra}, #{opened := Opened}, #state{opening = Opening} = State) ->
-    {Wish, Rest} = maps:take(Ref, Opening),
-    {Socket, Next} = open(From, Face, maps:get(info, Extra, #{}), Opened, State#state{opening = Rest}),
-    Ref ! {Ref, {ok, Socket}},
-    case Wish of
-        wanted -> Next;
-        abandoned -> abandon(Ref, Next)
+    State;
+reply({call, {Owner, Ref}, #{open := _} = Extra}, #{opened := Opened}, #state{phase = Phase} = State) ->
+    {[Socket | _] = Halves, Next} = open(Owner, Extra, Opened, State),
+    case Phase =:= serving andalso ssl2_channel:claim(Extra) of
+        true ->
+            Ref ! {Ref, {ok, Socket}},
+            Next;
+        false ->
+            _ = [Ref ! {Ref, {error, ssl2_not_started}} || Phase =:= exiting],
+            lists:foldl(fun(Half, Acc) -> close(element(2, Half), owner_exit, Acc) end, Next, Halves)
     end;
 reply({call, {_, Ref}, Extra}, Reply, State) when not is_map_key(open, Extra) ->
     Ref ! {Ref, {ok, Reply}},
     State.
 
-open(From, Face, Info, #{carrier_handle := Handle} = Opened, State) when Handle =/= 0 ->
-    {Carrier, Next} = open(From, ssl2, #{}, Opened#{handle := Handle, carrier_handle := 0}, State),
-    ok = ssl2_stream:establish(element(2, Carrier)),
-    open(From, Face, Info#{carrier => Carrier}, Opened#{carrier_handle := 0}, Next);
-open({Owner, Ref}, Face, Info, #{handle := Handle} = Opened, #state{channel = Channel, sockets = Sockets} = State) ->
+%% Returns the socket, and its ciphertext half if it has one.
+open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := 0} = Opened, State) ->
+    Opening = #opened{listener = maps:get(listener, Extra, undefined)},
+    {Socket, Next} = add_socket(Owner, Face, Handle, {Opening, engine}, Opened, State),
+    {[Socket], Next};
+open(Owner, #{open := Face}, #{handle := Handle, carrier_handle := Other} = Opened, State) ->
+    {Ciphertext, Between} = add_socket(Owner, ssl2, Other, {#ciphertext{}, engine}, Opened, State),
+    ok = ssl2_stream:establish(element(2, Ciphertext)),
+    {Socket, Next} = add_socket(Owner, Face, Handle, {#opened{}, {ciphertext, Ciphertext}}, Opened, Between),
+    {[Socket, Ciphertext], Next}.
+
+add_socket(Owner, Face, Handle, {First, Transport}, Opened, #state{channel = Channel, sockets = Sockets} = State) ->
     Stream = ssl2_nif:channel_open(Channel, Handle, ssl2_face:describe(Face)),
-    ssl2_socket_table:insert(Stream, Info#{
-        face => Face,
-        channel => self(),
-        handle => Handle,
-        local => ssl2_inet:decode_address(maps:get(local, Opened, #{})),
-        peer => ssl2_inet:decode_address(maps:get(peer, Opened, #{})),
-        received => <<>>
+    ssl2_socket_table:insert(#row{
+        stream = Stream,
+        state = First,
+        face = Face,
+        channel = self(),
+        handle = Handle,
+        local = ssl2_inet:decode_address(maps:get(local, Opened, #{})),
+        peer = ssl2_inet:decode_address(maps:get(peer, Opened, #{})),
+        transport = Transport
     }),
     ok = ssl2_nif:set_owner(Stream, Owner),
-    {ssl2_face:wrap(Face, Stream), State#state{sockets = Sockets#{Handle => {Stream, Ref}}}}.
+    {ssl2_face:wrap(Face, Stream), State#state{sockets = Sockets#{Handle => Stream}}}.

@@ -39,8 +39,8 @@ accept(Listener, Timeout) ->
             Error
     end.
 
-open(Transport, {ok, #{kept := Kept} = Options, Tls}) ->
-    ssl2_upgrade:open(Transport, Options#{kept := Kept#{tls => Tls}}, ssl2_deadline:control());
+open(Transport, {ok, Options, Tls}) ->
+    ssl2_upgrade:open(Transport, Options#{server_tls => Tls}, ssl2_deadline:control());
 open(Transport, {error, _} = Error) ->
     _ = ssl2_transport:call(Transport, close, []),
     Error.

@@ -17,8 +17,8 @@
 -opaque t() :: #attachment{}.
 -export_type([t/0, news/0]).
 
--define(OLDEST_PROTOCOL, 1).
--define(NEWEST_PROTOCOL, 1).
+-define(OLDEST_PROTOCOL, 2).
+-define(NEWEST_PROTOCOL, 2).
 
 -spec open(string()) -> {ok, t()} | {error, atom()}.
 open(Path) ->
@@ -64,7 +64,7 @@ owner_down(Monitor, #attachment{listeners = Listeners} = Attachment) ->
 
 introduction() ->
     #{oldest_protocol => ?OLDEST_PROTOCOL, newest_protocol => ?NEWEST_PROTOCOL, release => release(),
-      name => atom_to_binary(node())}.
+      name => atom_to_binary(node()), spare_address_space => ssl2_nif:spare_address_space()}.
 
 release() ->
     {ok, Release} = application:get_key(ssl2, vsn),

@@ -1,6 +1,6 @@
 %% @private
 %% A private engine behind a port. It drains and ends when the port closes, and its log goes to `logger'.
-%% The VM starts port programs in a session of their own, so the terminal's signals do not reach it.
+%% It ignores the signals that stop a service, which are the VM's to act on.
 -module(ssl2_embedded).
 
 -export([program/0, start/1, stop/1, handle/1]).
@@ -12,8 +12,9 @@ program() ->
     filename:absname(filename:join(code:priv_dir(ssl2), "ssl2d")).
 
 -spec start(ssl2_settings:t()) -> {ok, port()} | {error, atom()}.
-start(#{workers := Workers, spin_microseconds := Spin}) ->
-    Args = ["--embedded", "--workers=" ++ integer_to_list(Workers)
+start(#{workers := Workers, spin_microseconds := Spin, close_stall_seconds := Stall}) ->
+    Args = ["--embedded", "--workers=" ++ integer_to_list(Workers),
+            "--close-stall-seconds=" ++ integer_to_list(Stall)
             | ["--spin-microseconds=" ++ integer_to_list(Spin) || Spin =/= default]],
     Options = [{args, Args}, {line, ?MAX_LINE}, binary, exit_status, stderr_to_stdout],
     try

@@ -98,7 +98,7 @@ handle_cast(_, State) ->
 handle_info(Message, State) ->
     {noreply, grant_wishes(info(Message, State))}.
 
-%% The channels go first, to close their sockets cleanly: the engine ends them as soon as the VM detaches.
+%% The channels go first, or they would take the detachment for a worker's death.
 -spec terminate(term(), #state{}) -> ok.
 terminate(_Reason, State) ->
     ssl2_group:stop_members(ssl2_channel_sup),
@@ -114,8 +114,8 @@ info({ssl2_channel, Pid, ready}, #state{channels = Channels} = State) when is_ma
     set_channels(Channels#{Pid := ready}, State);
 info({ssl2_channel, Pid, draining}, #state{channels = Channels} = State) ->
     set_channels(maps:remove(Pid, Channels), State);
-info({channel_down, _, process, Pid, _}, #state{channels = Channels} = State) ->
-    set_channels(maps:remove(Pid, Channels), State);
+info({channel_down, _, process, Pid, Reason}, #state{channels = Channels} = State) ->
+    channel_ended(Reason, set_channels(maps:remove(Pid, Channels), State));
 info({'DOWN', Monitor, process, _, _}, #state{attachment = Attachment} = State) when Attachment =/= undefined ->
     State#state{attachment = ssl2_attachment:owner_down(Monitor, Attachment)};
 info({Port, Message}, #state{port = Port} = State) when is_port(Port) ->
@@ -186,6 +186,15 @@ add_channel({ok, Pid}, #state{channels = Channels} = State) ->
     monitor(process, Pid, [{tag, channel_down}]),
     State#state{channels = Channels#{Pid => starting}};
 add_channel(_, State) ->
+    State.
+
+%% The engine offers another channel soon, but waiting for memory at the start would only hide the cause.
+channel_ended({shutdown, {no_channel, enomem}}, #state{waiting = Waiting} = State) ->
+    logger:error("ssl2 has not enough memory to map a worker's rings. Is `ulimit -v' too low?"),
+    Starts = maps:filter(fun(_, {Wish, _, _}) -> Wish =:= start end, Waiting),
+    _ = [gen_server:reply(From, {error, {engine_unavailable, path(State), enomem}}) || {_, From, _} <- maps:values(Starts)],
+    State#state{waiting = maps:without(maps:keys(Starts), Waiting)};
+channel_ended(_, State) ->
     State.
 
 set_channels(Channels, State) ->

@@ -147,7 +147,7 @@ advance(#state{waiters = Waiters, parked = Parked, asked = Asked, pausing = Paus
 ask_a_worker(#state{id = Id, options = #{face := Face}, asked = Asked} = State) ->
     case ssl2_rotation:next() of
         {ok, Channel} ->
-            Extra = #{open => Face, info => #{listener => self()}},
+            Extra = #{open => Face, listener => self()},
             State#state{asked = Asked#{ssl2_channel:request(Channel, #{accept => #{listener => Id}}, Extra) => []}};
         none ->
             pause(State)
@@ -160,10 +160,10 @@ refresh_and_hand_over(#state{renewal = Renewal} = State) ->
     end.
 
 %% A parked socket is closed if its worker has died.
-hand_over(Tls, #state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options} = State) ->
+hand_over(Tls, #state{waiters = Waiters, parked = Parked, options = Options} = State) ->
     {Key, {{Pid, _}, _, _}} = gb_trees:smallest(Waiters),
     {{value, Socket}, Rest} = queue:out(Parked),
-    case is_process_alive(Pid) andalso ssl2_socket:apply_options(Socket, Options#{kept := Kept#{tls => Tls}}) of
+    case is_process_alive(Pid) andalso ssl2_socket:apply_options(Socket, Options#{server_tls => Tls}) of
         false ->
             answer(Key, {error, closed}, State);
         ok ->

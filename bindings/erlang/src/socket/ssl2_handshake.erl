@@ -1,11 +1,10 @@
 %% @private
 %% Drives a handshake from the calling process, which therefore also runs the user's funs while the engine pauses.
-%%
-%% It keeps these in the socket's row: `paused' (a handshake that waits for the user), `session' (see ssl2_session),
-%% `ticket_sink' and `keylog'. A process that shakes hands on another's behalf names it there as `caller'.
 -module(ssl2_handshake).
 
 -export([client/4, server/2, server/3, continue/3, cancel/1]).
+
+-include("stream/ssl2_row.hrl").
 
 -record(handshake, {
     socket :: tuple(),
@@ -33,7 +32,7 @@ client(Socket, Tls, #{host := Host} = Target, Deadline) ->
     end.
 
 settled_client(Socket, Tls, Target, Deadline) ->
-    with_row(Socket, fun(Row) ->
+    with_row(Socket, fun(#row{state = #opened{}} = Row) ->
         Host = host(Target, Row),
         case ssl2_tls_parameters:client(Tls, Host) of
             {ok, Parameters} ->
@@ -53,10 +52,9 @@ server(Socket, Deadline) ->
 -spec server(tuple(), [term()], ssl2_deadline:t()) -> result().
 server(Socket, Options, Deadline) ->
     with_row(Socket, fun
-        (#{session := _}) when Options =:= [] -> ok;
-        (#{session := _}) -> {error, einval};
-        (#{paused := #handshake{}}) -> {error, einval};
-        (Row) -> start_server(Socket, server_tls(Row, Options), Row, Deadline)
+        (#row{state = #opened{}} = Row) -> start_server(Socket, server_tls(Row, Options), Row, Deadline);
+        (#row{state = #established{}}) when Options =:= [] -> ok;
+        (_) -> {error, einval}
     end).
 
 -spec continue(tuple(), [term()], ssl2_deadline:t()) -> result().
@@ -77,31 +75,34 @@ cancel(Socket) ->
     end).
 
 with_row(Socket, Fun) ->
-    case ssl2_socket:info(Socket) of
+    case ssl2_socket:row(Socket) of
         {ok, Row} -> Fun(Row);
         {error, _} = Error -> Error
     end.
 
 with_paused(Socket, Fun) ->
     with_row(Socket, fun
-        (#{paused := #handshake{} = Paused}) ->
-            _ = ssl2_socket:update(Socket, #{paused => undefined}),
+        (#row{stream = Stream, state = #paused{handshake = Paused}}) ->
+            _ = ssl2_socket_table:set_state(Stream, handshaking),
             Fun(Paused);
         (_) ->
             {error, einval}
     end).
 
-host(#{host := undefined}, #{peer := {Ip, _}}) when is_tuple(Ip) -> Ip;
+host(#{host := undefined}, #row{peer = {Ip, _}}) when is_tuple(Ip) -> Ip;
 host(#{host := Host}, _) -> Host.
 
 start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->
     Options = ssl2_tls:options(Tls),
-    Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), maps:get(caller, Row, self()), Tls),
-    lists:foreach(fun(Sink) -> ssl2_socket:update(Socket, #{ticket_sink => Sink}) end, Sinks),
+    Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), caller(Row), Tls),
+    lists:foreach(fun(Sink) -> ssl2_socket_table:set_ticket_sink(element(2, Socket), Sink) end, Sinks),
     start(Parameters#{session => ssl2_tls_resume:offer(Key, Options)}, Row, Handshake).
 
-server_tls(#{tls := Tls}, Options) when Tls =/= undefined -> ssl2_tls:extend(Tls, Options);
-server_tls(#{face := Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
+caller(#row{state = #opened{caller = Caller}}) when is_pid(Caller) -> Caller;
+caller(_) -> self().
+
+server_tls(#row{state = #opened{tls = Tls}}, Options) when Tls =/= undefined -> ssl2_tls:extend(Tls, Options);
+server_tls(#row{face = Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
 
 start_server(Socket, {ok, Tls}, Row, Deadline) ->
     Parameters = ssl2_tls_parameters:server(Tls),
@@ -109,8 +110,8 @@ start_server(Socket, {ok, Tls}, Row, Deadline) ->
 start_server(Socket, {error, _} = Error, _, _) ->
     fail(Socket, Error).
 
-start(Parameters, Row, #handshake{tls = Tls} = Handshake) ->
-    Body = #{parameters => Parameters, received => maps:get(received, Row, <<>>)},
+start(Parameters, #row{state = #opened{received = Received}}, #handshake{tls = Tls} = Handshake) ->
+    Body = #{parameters => Parameters, received => Received},
     step({handshake, Body}, #{config => ssl2_tls:config(Tls)}, Handshake).
 
 answer(Answer, Extra, Handshake) ->
@@ -135,7 +136,8 @@ on_hello(#{server_name := Name} = Hello, #handshake{socket = Socket, tls = Tls} 
         {ok, ForHost} ->
             case ssl2_tls:options(ForHost) of
                 #{handshake := hello} ->
-                    _ = ssl2_socket:update(Socket, #{paused => Handshake#handshake{tls = ForHost}}),
+                    Paused = #paused{handshake = Handshake#handshake{tls = ForHost}},
+                    _ = ssl2_socket_table:set_state(element(2, Socket), Paused),
                     {paused, ssl2_tls_hello:extensions(Hello)};
                 _ ->
                     go_on(ForHost, Handshake)
@@ -186,10 +188,8 @@ give_up(Error, Handshake) ->
 establish(Established, #handshake{socket = Socket, tls = Tls, client = Client} = Handshake) ->
     Options = ssl2_tls:options(Tls),
     [ssl2_tls_resume:keep_session(Key, Established, Options) || {_, Key} <- [Client]],
-    _ = ssl2_socket:update(Socket, #{session => ssl2_session:new(Established), tls => undefined, received => <<>>}),
     log_keys([keylog], Handshake),
-    _ = ssl2_socket:established(Socket),
-    ok.
+    ssl2_socket:established(Socket, ssl2_session:new(Established)).
 
 failed(Error, #handshake{socket = Socket, tls = Tls} = Handshake) ->
     log_keys([keylog, keylog_hs], Handshake),
@@ -203,7 +203,7 @@ log_keys(Modes, #handshake{socket = Socket, tls = Tls}) ->
     _ = [
         run_user_code(fun() -> Fun(#{items => Lines, client_random => client_random(hd(Lines))}) end)
      || #{keep_secrets := {Mode, Fun}} <- [ssl2_tls:options(Tls)], lists:member(Mode, Modes),
-        {ok, Row} <- [ssl2_socket:info(Socket)], [_ | _] = Lines <- [ssl2_session:keylog(Row)]
+        {ok, Row} <- [ssl2_socket:row(Socket)], [_ | _] = Lines <- [ssl2_session:keylog(Row)]
     ],
     ok.
 

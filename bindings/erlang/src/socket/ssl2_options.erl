@@ -15,7 +15,9 @@
     %% Only for listen and connect.
     bind := #{atom() => term()},
     %% All the others, in order, for the TLS layer to accept or refuse.
-    tls := [term()]
+    tls := [term()],
+    %% Those of a listener, prepared.
+    server_tls => ssl2_tls:t()
 }.
 -type error() :: {error, {options, term()}}.
 -export_type([t/0]).

@@ -6,6 +6,8 @@
 -export([export_key_materials/4, export_key_materials/5, update_keys/2]).
 -export([new/1, keylog/1]).
 
+-include("stream/ssl2_row.hrl").
+
 -record(session, {
     version :: pos_integer(),
     cipher :: pos_integer(),
@@ -72,12 +74,12 @@ export_key_materials(Socket, Labels, Contexts, Sizes) ->
     result([binary()]).
 export_key_materials(Socket, Labels, Contexts, Sizes, Consume) ->
     with_session(Socket, fun
-        (_, #{exporter_consumed := true}) ->
+        (_, #row{state = #established{exporter = consumed}}) ->
             {error, exporter_master_secret_already_consumed};
-        (#session{version = Version}, _) ->
+        (#session{version = Version}, #row{stream = Stream, state = State}) ->
             Result = export(Socket, Labels, Contexts, Sizes, []),
             IsLast = Consume andalso Version >= ?TLS13 andalso element(1, Result) =:= ok,
-            _ = IsLast andalso ssl2_socket:update(Socket, #{exporter_consumed => true}),
+            _ = IsLast andalso ssl2_socket_table:set_state(Stream, State#established{exporter = consumed}),
             Result
     end).
 
@@ -103,13 +105,13 @@ new(#{version := Version, cipher := Cipher, group := Group, resumed := Resumed, 
              id = Id, peer_chain = Chain}.
 
 %% The key log lines in a socket's row.
--spec keylog(map()) -> [string()].
-keylog(Row) ->
-    [binary_to_list(ssl2_secret:reveal(Line)) || Line <- maps:get(keylog, Row, [])].
+-spec keylog(ssl2_socket_table:row()) -> [string()].
+keylog(#row{keylog = Lines}) ->
+    [binary_to_list(ssl2_secret:reveal(Line)) || Line <- Lines].
 
 with_session(Socket, Fun) ->
-    case ssl2_socket:info(Socket) of
-        {ok, #{session := Session} = Row} -> Fun(Session, Row);
+    case ssl2_socket:row(Socket) of
+        {ok, #row{state = #established{session = Session}} = Row} -> Fun(Session, Row);
         {ok, _} -> {error, enotconn};
         {error, _} = Error -> Error
     end.

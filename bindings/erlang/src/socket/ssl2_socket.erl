@@ -2,22 +2,26 @@
 %% A connection's life: opening, options, ownership and closing. Its data path is in ssl2_stream.
 -module(ssl2_socket).
 
--export([open/3, apply_options/2, established/1, shutdown/2, close/1, abort/1]).
--export([info/1, update/2, call/4, ask/3, read_plain/2, unread/2]).
+-export([open/3, apply_options/2, established/2, shutdown/2, close/1, abort/1]).
+-export([row/1, call/4, ask/3, read_plain/2, unread/2]).
 -export([setopts/2, change/2, getopts/2, getstat/2, controlling_process/2, address/2]).
+
+-include("stream/ssl2_row.hrl").
 
 -type t() :: ssl2_face:handle().
 -export_type([t/0]).
 
-%% Request is a connect, an adopt or an open_codec. Options may also hold `fds' to send, and `info' for the row.
+%% How long close/1 waits for a transport in the VM to take close_notify.
+-define(CARRIER_PATIENCE_MS, 5000).
+
+%% Request is a connect, an adopt or an open_codec. Options may also hold `fds' to send.
 %% The caller owns the socket.
 -spec open(map(), map(), ssl2_deadline:t()) -> {ok, t()} | {error, term()}.
 open(Request, #{face := Face} = Options, Deadline) ->
     case ssl2_engine:channel(Deadline) of
         {ok, Channel} ->
-            Extra = (maps:with([fds, info], Options))#{open => Face},
-            Ref = ssl2_channel:request(Channel, Request, Extra),
-            opened(ssl2_channel:await(Channel, Ref, Deadline), Request, Options, Deadline);
+            Extra = (maps:with([fds], Options))#{open => Face},
+            opened(ssl2_channel:open(Channel, Request, Extra, Deadline), Request, Options, Deadline);
         {error, _} = Error ->
             Error
     end.
@@ -40,24 +44,25 @@ opened(Failure, Request, Options, Deadline) ->
 worker_left({engine_error, #{kind := draining}}) -> true;
 worker_left(Failure) -> Failure =:= {error, closed}.
 
-%% The options that live in the VM.
+%% The options that live in the VM, and `server_tls' if there is one: the prepared options for a server's handshake.
 -spec apply_options(t(), map()) -> ok | {error, term()}.
-apply_options(Socket, #{stream := Stream, kept := Kept}) ->
-    case update(Socket, Kept) of
+apply_options(Socket, #{stream := Stream, kept := Kept} = Options) ->
+    case ssl2_socket_table:set_options(stream(Socket), Kept, maps:get(server_tls, Options, undefined)) of
         ok -> ssl2_stream:configure(stream(Socket), Stream);
         {error, _} = Error -> Error
     end.
 
--spec established(t()) -> ok.
-established(Socket) ->
+-spec established(t(), ssl2_session:t()) -> ok.
+established(Socket, Session) ->
+    _ = ssl2_socket_table:set_state(stream(Socket), #established{session = Session}),
     ssl2_stream:establish(stream(Socket)).
 
 -spec shutdown(t(), read | write | read_write) -> ok | {error, closed | enotconn}.
 shutdown(Socket, How) ->
-    case info(Socket) of
-        {ok, #{established := true} = Info} ->
-            How =:= read orelse end_output(stream(Socket), Info),
-            How =:= write orelse ssl2_stream:end_input(stream(Socket)),
+    case row(Socket) of
+        {ok, #row{state = State} = Row} when is_record(State, established); is_record(State, ciphertext) ->
+            How =:= read orelse end_output(Row),
+            How =:= write orelse ssl2_stream:stop_input(stream(Socket)),
             ok;
         {ok, _} ->
             {error, enotconn};
@@ -65,34 +70,41 @@ shutdown(Socket, How) ->
             Error
     end.
 
-end_output(Stream, #{channel := Channel, handle := Handle}) ->
+end_output(#row{stream = Stream, channel = Channel, handle = Handle}) ->
     ssl2_channel:notify(Channel, #{shutdown => #{handle => Handle, position => ssl2_nif:end_output(Stream)}}).
 
 -spec close(t()) -> ok.
 close(Socket) ->
-    abort(Socket),
-    ssl2_stream:await_written(stream(Socket)).
+    Closed = ssl2_stream:close(stream(Socket), call),
+    ssl2_stream:await_written(stream(Socket)),
+    await_carrier(Closed).
+
+await_carrier({ok, #row{transport = #carrier{writer = Writer}}}) ->
+    Monitor = monitor(process, Writer),
+    receive
+        {'DOWN', Monitor, process, _, _} -> ok
+    after ?CARRIER_PATIENCE_MS ->
+        demonitor(Monitor, [flush]),
+        ok
+    end;
+await_carrier(_) ->
+    ok.
 
 %% Closes without waiting.
 -spec abort(t()) -> ok.
 abort(Socket) ->
-    ssl2_stream:abort(stream(Socket)).
+    _ = ssl2_stream:close(stream(Socket), call),
+    ok.
 
--spec info(t()) -> {ok, map()} | {error, closed}.
-info(Socket) ->
+-spec row(t()) -> {ok, ssl2_socket_table:row()} | {error, closed}.
+row(Socket) ->
     ssl2_socket_table:lookup(stream(Socket)).
-
--spec update(t(), map()) -> ok | {error, closed}.
-update(_, Changes) when map_size(Changes) =:= 0 ->
-    ok;
-update(Socket, Changes) ->
-    ssl2_socket_table:update(stream(Socket), Changes).
 
 %% A request about this socket. Extra is merged into the request.
 -spec call(t(), {atom(), map()}, map(), ssl2_deadline:t()) -> ssl2_channel:result().
 call(Socket, {Name, Body}, Extra, Deadline) ->
-    case info(Socket) of
-        {ok, #{channel := Channel, handle := Handle}} ->
+    case row(Socket) of
+        {ok, #row{channel = Channel, handle = Handle}} ->
             ssl2_channel:call(Channel, Extra#{Name => Body#{handle => Handle}}, Deadline);
         {error, _} = Error ->
             Error
@@ -106,8 +118,11 @@ ask(Socket, Request, Deadline) ->
 %% Reads before the handshake. A timeout closes the socket, because bytes might be on their way to nobody.
 -spec read_plain(t(), ssl2_deadline:t()) -> {ok, binary()} | {error, term()}.
 read_plain(Socket, Deadline) ->
-    case info(Socket) of
-        {ok, #{received := <<>>}} ->
+    case row(Socket) of
+        {ok, #row{state = #opened{received = <<_, _/binary>> = Bytes}}} ->
+            _ = ssl2_socket_table:set_received(stream(Socket), <<>>),
+            {ok, Bytes};
+        {ok, _} ->
             case ask(Socket, {read_plain, #{}}, Deadline) of
                 {ok, #{plain := Bytes}} ->
                     {ok, Bytes};
@@ -117,9 +132,6 @@ read_plain(Socket, Deadline) ->
                     Reason =:= timeout andalso abort(Socket),
                     {error, Reason}
             end;
-        {ok, #{received := Bytes}} ->
-            _ = update(Socket, #{received => <<>>}),
-            {ok, Bytes};
         {error, _} = Error ->
             Error
     end.
@@ -127,9 +139,11 @@ read_plain(Socket, Deadline) ->
 %% Puts bytes back in front of what the handshake will read.
 -spec unread(t(), binary()) -> ok | {error, closed}.
 unread(Socket, Bytes) ->
-    case info(Socket) of
-        {ok, #{received := Later}} -> update(Socket, #{received => <<Bytes/binary, Later/binary>>});
-        {error, _} = Error -> Error
+    case row(Socket) of
+        {ok, #row{state = #opened{received = Later}}} ->
+            ssl2_socket_table:set_received(stream(Socket), <<Bytes/binary, Later/binary>>);
+        _ ->
+            {error, closed}
     end.
 
 -spec setopts(t(), term()) -> ok | {error, term()}.
@@ -148,24 +162,23 @@ change(Socket, Changes) ->
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Socket, Names) ->
-    case {info(Socket), ssl2_nif:settings(stream(Socket))} of
-        {{ok, Info}, {ok, Settings}} ->
+    case {row(Socket), ssl2_nif:settings(stream(Socket))} of
+        {{ok, #row{options = Options}}, {ok, Settings}} ->
             Ask = fun(Queries) -> ask_kernel(Socket, get_options, Queries) end,
-            ssl2_options:read(Names, maps:merge(Info, Settings), Ask);
+            ssl2_options:read(Names, maps:merge(Options, Settings), Ask);
         _ ->
             {error, closed}
     end.
 
-%% Where the VM carries the ciphertext, the row names who stands in for the engine.
 ask_kernel(Socket, Name, Options) ->
-    case info(Socket) of
-        {ok, #{kernel := {Module, Transport}}} -> Module:ask(Transport, Name, Options);
+    case row(Socket) of
+        {ok, #row{transport = #carrier{ask = Ask}}} -> Ask(Name, Options);
         _ -> ask(Socket, {Name, #{options => Options}}, ssl2_deadline:control())
     end.
 
 -spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
 getstat(Socket, Names) ->
-    case info(Socket) of
+    case row(Socket) of
         {ok, _} -> ssl2_getstat:select(Names, ssl2_nif:traffic(stream(Socket)));
         {error, _} = Error -> Error
     end.
@@ -176,9 +189,10 @@ controlling_process(Socket, Owner) ->
 
 -spec address(t(), local | peer) -> {ok, {inet:ip_address(), inet:port_number()}} | {error, closed | enotconn}.
 address(Socket, End) ->
-    case info(Socket) of
-        {ok, #{End := undefined}} -> {error, enotconn};
-        {ok, #{End := Address}} -> {ok, Address};
+    case row(Socket) of
+        {ok, #row{local = Address}} when End =:= local, Address =/= undefined -> {ok, Address};
+        {ok, #row{peer = Address}} when End =:= peer, Address =/= undefined -> {ok, Address};
+        {ok, _} -> {error, enotconn};
         {error, _} = Error -> Error
     end.
 

@@ -6,11 +6,12 @@
 %% `service' (call serve/1), `sweep' (start sweeping), `finished' and `owner_down' (close it), and `violation'.
 -module(ssl2_nif).
 
--export([posix/1, dup/1, flush_at_exit/1]).
+-export([posix/1, dup/1, halt_driver/0, spare_address_space/0]).
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
--export([channel_map/5, channel_open/3, channel_release/2, channel_end/1, channel_poll/2, channel_sweep/1]).
+-export([channel_map/5, channel_open/3, channel_release/2, channel_end/1, channel_exit/1, channel_poll/2, channel_sweep/1]).
 -export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
--export([recv/3, stop_waiting/2, commit/4, end_input/3, close_input/1]).
+-export([set_carrier/2, transit/1, passed_on/1]).
+-export([recv/3, stop_waiting/2, commit/4, end_input/3, stop_input/2, close_input/1, synced/2, kick/1]).
 -export([establish/1, serve/1, serve_later/1, configure/2, settings/1, set_owner/2, traffic/1]).
 
 -on_load(load/0).
@@ -26,8 +27,11 @@
     {ok, Consumed :: non_neg_integer(), InHeaders :: boolean(), Packet :: term()}
     | {more, AtLeast :: pos_integer()}
     | {error, term()}.
+%% The owner's mailbox must take in what was sent to it before another process may send: this one (`sync_first'), or
+%% the dispatcher (`sync'). Then give the mark to synced/2.
+-type sync() :: {sync_first | sync, Owner :: pid(), Mark :: non_neg_integer()}.
 %% `more': the dispatcher is gone, so the caller must deliver the rest with serve/1.
--type kicked() :: ok | more | error().
+-type kicked() :: ok | more | sync() | error().
 -type traffic() :: {Bytes :: non_neg_integer(), Messages :: non_neg_integer(), Largest :: non_neg_integer()}.
 -export_type([fd/0, link/0, channel/0, stream/0, offer/0, verdict/0, kicked/0]).
 
@@ -46,9 +50,13 @@ posix(_Errno) -> ?NIF.
 -spec dup(non_neg_integer()) -> {ok, fd()} | error().
 dup(_Number) -> ?NIF.
 
-%% Whether the VM's exit waits for sent bytes to reach the kernel, and not only the rings.
--spec flush_at_exit(boolean()) -> ok.
-flush_at_exit(_WaitForEngine) -> ?NIF.
+%% The name of the driver whose port holds a halt: see nif/halt.h.
+-spec halt_driver() -> string().
+halt_driver() -> ?NIF.
+
+%% How many bytes the VM can spend on mapping segments.
+-spec spare_address_space() -> non_neg_integer().
+spare_address_space() -> ?NIF.
 
 -spec link_connect(binary()) -> {ok, link()} | error().
 link_connect(_Path) -> ?NIF.
@@ -85,6 +93,10 @@ channel_release(_Channel, _Handle) -> ?NIF.
 -spec channel_end(channel()) -> ok.
 channel_end(_Channel) -> ?NIF.
 
+%% Tells the engine that the VM is exiting, once every socket has been closed. Call it again for news.
+-spec channel_exit(channel()) -> ssl2_delivery:t().
+channel_exit(_Channel) -> ?NIF.
+
 %% After `wait', a select message comes when the doorbell rings.
 -spec channel_poll(channel(), boolean()) -> more | yield | wait.
 channel_poll(_Channel, _Rung) -> ?NIF.
@@ -103,6 +115,18 @@ send(_Stream, _Data, _Ref) -> ?NIF.
 %% False if the answer to Ref has been sent.
 -spec withdraw(stream(), reference()) -> boolean().
 withdraw(_Stream, _Ref) -> ?NIF.
+
+%% From now on each send waits for passed_on/1. The carrier gets the message `encrypted' when transit/1 has stopped
+%% being `encrypting'.
+-spec set_carrier(stream(), pid()) -> ok | error().
+set_carrier(_Stream, _Carrier) -> ?NIF.
+
+%% The state of the message that has been accepted. After `encrypted', all its ciphertext can be read.
+-spec transit(stream()) -> none | encrypting | encrypted | error().
+transit(_Stream) -> ?NIF.
+
+-spec passed_on(stream()) -> ok | error().
+passed_on(_Stream) -> ?NIF.
 
 %% Refuses further sends, and gives the position at which the stream ends.
 -spec end_output(stream()) -> non_neg_integer().
@@ -125,9 +149,20 @@ stop_waiting(_Stream, _Ref) -> ?NIF.
 -spec commit(stream(), non_neg_integer(), boolean(), verdict()) -> ok | stale | error().
 commit(_Stream, _Mark, _AsMessage, _Verdict) -> ?NIF.
 
-%% Without a position, what has been received is dropped.
--spec end_input(stream(), non_neg_integer() | undefined, term()) -> kicked().
+%% The engine says that nothing follows this position.
+-spec end_input(stream(), non_neg_integer(), term()) -> kicked().
 end_input(_Stream, _Position, _Reason) -> ?NIF.
+
+%% Ends the incoming stream here, and lets go of its ring.
+-spec stop_input(stream(), Unread :: keep | discard) -> kicked().
+stop_input(_Stream, _Unread) -> ?NIF.
+
+-spec synced(stream(), non_neg_integer()) -> ok | error().
+synced(_Stream, _Mark) -> ?NIF.
+
+%% Delivers what it can to an active owner.
+-spec kick(stream()) -> kicked().
+kick(_Stream) -> ?NIF.
 
 -spec close_input(stream()) -> boolean().
 close_input(_Stream) -> ?NIF.
@@ -136,7 +171,7 @@ close_input(_Stream) -> ?NIF.
 establish(_Stream) -> ?NIF.
 
 %% One bounded turn of queued sends and active deliveries.
--spec serve(stream()) -> ok | more | offer() | error().
+-spec serve(stream()) -> ok | more | offer() | sync() | error().
 serve(_Stream) -> ?NIF.
 
 -spec serve_later(stream()) -> ok.

@@ -1,56 +1,125 @@
 %% @private
 %% What is known about each open socket, apart from its data path, readable without asking any process.
+%% Each way in which a row can change is a function here. They return `{error, closed}' once the socket is closing.
 -module(ssl2_socket_table).
 
--export([create/0, insert/2, lookup/1, update/2, hide/1, take/1]).
+-export([create/0, insert/1, lookup/1, carriers/0]).
+-export([set_options/3, set_received/2, set_caller/2, take_over/3, set_carrier/2, set_ticket_sink/2, add_key_line/2]).
+-export([set_state/2, mark_closing/1, take/1]).
+
+-include("stream/ssl2_row.hrl").
+
+-type row() :: #row{}.
+-type result() :: ok | {error, closed}.
+-export_type([row/0]).
+
+%% A handshake gives five. Without a limit a faulty engine could make a row grow for ever.
+-define(MAX_KEY_LINES, 32).
 
 -spec create() -> ok.
 create() ->
-    ?MODULE = ets:new(?MODULE, [named_table, public, {write_concurrency, true}]),
+    ?MODULE = ets:new(?MODULE, [named_table, public, {keypos, #row.stream}, {write_concurrency, true}]),
     ok.
 
-%% A row's second element counts its updates, or is `closing'.
--spec insert(ssl2_nif:stream(), map()) -> ok.
-insert(Stream, Info) ->
-    true = ets:insert(?MODULE, {Stream, 0, Info}),
+-spec insert(row()) -> ok.
+insert(#row{} = Row) ->
+    true = ets:insert(?MODULE, Row),
     ok.
 
--spec lookup(ssl2_nif:stream()) -> {ok, map()} | {error, closed}.
+-spec lookup(ssl2_nif:stream()) -> {ok, row()} | {error, closed}.
 lookup(Stream) ->
-    case row(Stream) of
-        [{_, Version, Info}] when is_integer(Version) -> {ok, Info};
+    case if_running(fun() -> ets:lookup(?MODULE, Stream) end, []) of
+        [#row{state = State} = Row] when State =/= closing -> {ok, Row};
         _ -> {error, closed}
     end.
 
-%% Merges, without losing another process's update.
--spec update(ssl2_nif:stream(), map()) -> ok | {error, closed}.
-update(Stream, Changes) ->
-    case row(Stream) of
-        [{_, Version, Info}] when is_integer(Version) ->
-            Swap = [{{Stream, Version, '_'}, [], [{const, {Stream, Version + 1, maps:merge(Info, Changes)}}]}],
-            case if_running(fun() -> ets:select_replace(?MODULE, Swap) end, 0) of
-                1 -> ok;
-                0 -> update(Stream, Changes)
-            end;
-        _ ->
-            {error, closed}
-    end.
+%% Those that still run, whether their TLS sockets are open or not.
+-spec carriers() -> [#carrier{}].
+carriers() ->
+    Rows = ets:match(?MODULE, pattern([{#row.state, {ciphertext, '_'}}, {#row.transport, '$1'}])),
+    [Carrier || [#carrier{} = Carrier] <- Rows].
 
-%% From now on only take/1 finds it.
--spec hide(ssl2_nif:stream()) -> ok.
-hide(Stream) ->
-    _ = if_running(fun() -> ets:update_element(?MODULE, Stream, {2, closing}) end, false),
+%% Adds to the options. Tls, unless it is `undefined', is for a server's handshake.
+-spec set_options(ssl2_nif:stream(), map(), term()) -> result().
+set_options(_, Options, undefined) when map_size(Options) =:= 0 ->
+    ok;
+set_options(Stream, Options, Tls) ->
+    update(Stream, fun
+        (#row{state = #opened{} = Opened} = Row) when Tls =/= undefined ->
+            Row#row{options = maps:merge(Row#row.options, Options), state = Opened#opened{tls = Tls}};
+        (Row) ->
+            Row#row{options = maps:merge(Row#row.options, Options)}
+    end).
+
+-spec set_received(ssl2_nif:stream(), binary()) -> result().
+set_received(Stream, Bytes) ->
+    update_opened(Stream, fun(Opened) -> Opened#opened{received = Bytes} end).
+
+-spec set_caller(ssl2_nif:stream(), pid()) -> result().
+set_caller(Stream, Pid) ->
+    update_opened(Stream, fun(Opened) -> Opened#opened{caller = Pid} end).
+
+%% For a connection that was open before: the addresses that are known, and what was read from it.
+-spec take_over(ssl2_nif:stream(), #{local | peer => term()}, binary()) -> result().
+take_over(Stream, Addresses, Received) ->
+    update(Stream, fun(#row{state = #opened{} = Opened, local = Local, peer = Peer} = Row) ->
+        Row#row{state = Opened#opened{received = Received}, local = maps:get(local, Addresses, Local),
+                peer = maps:get(peer, Addresses, Peer)}
+    end).
+
+-spec set_carrier(ssl2_nif:stream(), #carrier{}) -> result().
+set_carrier(Stream, Carrier) ->
+    update(Stream, fun(Row) -> Row#row{transport = Carrier} end).
+
+-spec set_ticket_sink(ssl2_nif:stream(), term()) -> result().
+set_ticket_sink(Stream, Sink) ->
+    update(Stream, fun(Row) -> Row#row{ticket_sink = Sink} end).
+
+-spec add_key_line(ssl2_nif:stream(), binary()) -> result().
+add_key_line(Stream, Line) ->
+    update(Stream, fun(#row{keylog = Lines} = Row) ->
+        Row#row{keylog = lists:sublist(Lines ++ [ssl2_secret:hide(Line)], ?MAX_KEY_LINES)}
+    end).
+
+-spec set_state(ssl2_nif:stream(), #paused{} | handshaking | #established{} | #ciphertext{}) -> result().
+set_state(Stream, State) ->
+    update(Stream, fun(Row) -> Row#row{state = State} end).
+
+%% From now on only take/1 finds it. No update expects this version.
+-spec mark_closing(ssl2_nif:stream()) -> ok.
+mark_closing(Stream) ->
+    _ = if_running(fun() -> ets:update_element(?MODULE, Stream, [{#row.state, closing}, {#row.version, -1}]) end, false),
     ok.
 
--spec take(ssl2_nif:stream()) -> {ok, map()} | {error, closed}.
+-spec take(ssl2_nif:stream()) -> {ok, row()} | {error, closed}.
 take(Stream) ->
     case if_running(fun() -> ets:take(?MODULE, Stream) end, []) of
-        [{_, _, Info}] -> {ok, Info};
+        [Row] -> {ok, Row};
         [] -> {error, closed}
     end.
 
-row(Stream) ->
-    if_running(fun() -> ets:lookup(?MODULE, Stream) end, []).
+update_opened(Stream, Fun) ->
+    update(Stream, fun
+        (#row{state = #opened{} = Opened} = Row) -> Row#row{state = Fun(Opened)};
+        (Row) -> Row
+    end).
+
+%% Starts again if another process has changed the row meanwhile.
+update(Stream, Fun) ->
+    case lookup(Stream) of
+        {ok, #row{version = Version} = Row} ->
+            Old = pattern([{#row.stream, Stream}, {#row.version, Version}]),
+            New = (Fun(Row))#row{version = Version + 1},
+            case if_running(fun() -> ets:select_replace(?MODULE, [{Old, [], [{const, New}]}]) end, 0) of
+                1 -> ok;
+                0 -> update(Stream, Fun)
+            end;
+        {error, closed} = Error ->
+            Error
+    end.
+
+pattern(Fields) ->
+    erlang:make_tuple(record_info(size, row), '_', Fields).
 
 %% The table goes with the application, and sockets can outlive that.
 if_running(Fun, Otherwise) ->

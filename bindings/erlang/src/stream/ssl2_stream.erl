@@ -2,8 +2,10 @@
 %% The data path. Sending and receiving are one NIF call in the caller's own process, unless it has to wait.
 -module(ssl2_stream).
 
--export([send/2, recv/3, configure/2, establish/1, end_input/1, abort/1, await_written/1]).
+-export([send/2, recv/3, configure/2, establish/1, end_input/3, stop_input/1, close/2, await_written/1]).
 -export([serve/1, drain/1]).
+
+-include("stream/ssl2_row.hrl").
 
 %% The NIF would have to copy a binary that does not start on a byte, all at once.
 -define(LARGEST_UNCHECKED_BINARY, 65536).
@@ -39,14 +41,17 @@ send_in_turn(Stream, Parts) ->
 
 send_timeout(Stream) ->
     case ssl2_socket_table:lookup(Stream) of
-        {ok, Info} -> {maps:get(send_timeout, Info, infinity), maps:get(send_timeout_close, Info, false)};
-        {error, closed} -> {infinity, false}
+        {ok, #row{options = Options}} ->
+            {maps:get(send_timeout, Options, infinity), maps:get(send_timeout_close, Options, false)};
+        {error, closed} ->
+            {infinity, false}
     end.
 
 give_up_sending(Stream, Ref, ThenClose) ->
     case ssl2_nif:withdraw(Stream, Ref) of
         true when ThenClose ->
-            reset(Stream),
+            stop_input(Stream),
+            _ = close(Stream, send_timeout),
             {error, timeout};
         true ->
             {error, timeout};
@@ -100,33 +105,51 @@ configure(Stream, Options) ->
 %% Lets data flow.
 -spec establish(ssl2_nif:stream()) -> ok.
 establish(Stream) ->
-    _ = ssl2_socket_table:update(Stream, #{established => true}),
     _ = finish_kick(Stream, ssl2_nif:establish(Stream)),
     ok.
 
-%% Drops what has been received. An active owner is told.
--spec end_input(ssl2_nif:stream()) -> ok.
-end_input(Stream) ->
-    _ = finish_kick(Stream, ssl2_nif:end_input(Stream, undefined, closed)),
+%% The engine says that nothing follows this position.
+-spec end_input(ssl2_nif:stream(), non_neg_integer(), term()) -> ok.
+end_input(Stream, Position, Reason) ->
+    _ = finish_kick(Stream, ssl2_nif:end_input(Stream, Position, Reason)),
     ok.
 
-finish_kick(Stream, more) -> drain(Stream);
-finish_kick(_, Result) -> Result.
+%% Drops what has been received. An active owner is told.
+-spec stop_input(ssl2_nif:stream()) -> ok.
+stop_input(Stream) ->
+    _ = finish_kick(Stream, ssl2_nif:stop_input(Stream, discard)),
+    ok.
 
-%% Closes without waiting. The dispatcher is told first, with the message that the NIF sends it at a stream's end, so
-%% that the close is completed even if the caller dies.
--spec abort(ssl2_nif:stream()) -> ok.
-abort(Stream) ->
-    _ = [Dispatcher ! {finished, Stream} || {ok, #{channel := Dispatcher}} <- [ssl2_socket_table:lookup(Stream)]],
-    ssl2_socket_table:hide(Stream),
+finish_kick(Stream, more) ->
+    drain(Stream);
+finish_kick(Stream, {sync, Owner, Mark}) ->
+    sync_mailbox(Stream, Owner, Mark);
+finish_kick(Stream, {sync_first, Owner, Mark}) ->
+    sync_mailbox(Stream, Owner, Mark),
+    case ssl2_nif:kick(Stream) of
+        %% Another process has delivered meanwhile, and so has seen this caller's change.
+        {sync_first, _, _} -> ok;
+        Result -> finish_kick(Stream, Result)
+    end;
+finish_kick(_, Result) ->
+    Result.
+
+%% To count its messages, a process moves those on their way from every sender to its queue. None can overtake them then.
+sync_mailbox(Stream, Owner, Mark) ->
+    _ = process_info(Owner, message_queue_len),
+    _ = ssl2_nif:synced(Stream, Mark),
+    ok.
+
+%% Starts to close, and returns the row that the socket had. The dispatcher is told first, so that ssl2_closing does its
+%% part even if the caller dies. The rest only makes the socket look closed at once.
+-spec close(ssl2_nif:stream(), call | send_timeout) -> {ok, ssl2_socket_table:row()} | {error, closed}.
+close(Stream, Cause) ->
+    Found = ssl2_socket_table:lookup(Stream),
+    _ = [Dispatcher ! {close, Stream, Cause} || {ok, #row{channel = Dispatcher}} <- [Found]],
+    ssl2_socket_table:mark_closing(Stream),
     _ = ssl2_nif:close_input(Stream),
     _ = ssl2_nif:end_output(Stream),
-    ok.
-
-reset(Stream) ->
-    _ = ssl2_socket_table:update(Stream, #{linger => {true, 0}}),
-    end_input(Stream),
-    abort(Stream).
+    Found.
 
 %% Waits, while there is progress, until nothing is queued in the VM.
 -spec await_written(ssl2_nif:stream()) -> ok.
@@ -173,6 +196,9 @@ turn(Stream, Packets) ->
     case ssl2_nif:serve(Stream) of
         {decode, Mark, _, _, _} = Offer ->
             _ = ssl2_nif:commit(Stream, Mark, true, ssl2_packet:decode(Offer)),
+            turn(Stream, Packets - 1);
+        {_, Owner, Mark} ->
+            sync_mailbox(Stream, Owner, Mark),
             turn(Stream, Packets - 1);
         more ->
             more;

@@ -1,23 +1,28 @@
 %% @private
 %% Carries ciphertext between a TLS session in the engine and a transport in the VM. Either direction can block, so
-%% each has a process: the reader, which owns the transport and the session's ciphertext half, and its writer.
-%% They end once the TLS socket is closed and its last bytes have been passed on.
+%% each has a process: the reader, which owns the transport and the session's ciphertext half, and
+%% ssl2_carrier_writer. They end once the TLS socket is closed and the peer has its last bytes.
 -module(ssl2_carrier).
 
 -export([open/4, open_halves/2]).
 -export([init/3]).
 
+-include("stream/ssl2_row.hrl").
+
+%% Once the TLS socket is closed: what was last seen of its delivery, and since when.
+-record(closing, {delivery :: ssl2_delivery:t() | unknown, since :: integer()}).
+
 -record(state, {
     transport :: ssl2_transport:t(),
     carrier :: ssl2_socket:t(),
     writer :: pid() | done,
-    reading = true :: boolean(),
-    %% Once the TLS socket is closed: how many bytes the writer had taken when that was last looked at.
-    progress = open :: open | non_neg_integer()
+    gauge :: ssl2_delivery:gauge(),
+    input = open :: open | ended,
+    socket = open :: open | #closing{}
 }).
 
-%% The engine's bound on a close that makes no progress.
--define(STALL_MS, 30000).
+%% No event tells of an acknowledgement.
+-define(LOOK_MS, 100).
 %% Closing with unread input resets a connection, which can destroy the last bytes sent. So the peer closes first.
 -define(LINGER_MS, 5000).
 
@@ -47,11 +52,11 @@ open_own(Transport, Received, #{socket := ForKernel} = Options, Deadline) ->
     {ok, ssl2_socket:t(), ssl2_socket:t()} | {error, term()}.
 open_halves(Options, Deadline) ->
     case ssl2_socket:open(#{open_codec => #{}}, Options, Deadline) of
-        {ok, Plain} -> with_carrier(Plain, ssl2_socket:info(Plain));
+        {ok, Plain} -> with_carrier(Plain, ssl2_socket:row(Plain));
         {error, _} = Error -> Error
     end.
 
-with_carrier(Plain, {ok, #{carrier := Carrier}}) ->
+with_carrier(Plain, {ok, #row{transport = {ciphertext, Carrier}}}) ->
     _ = ssl2_socket:setopts(Carrier, [binary, {active, false}, {exit_on_close, false}]),
     {ok, Plain, Carrier};
 with_carrier(_, {error, _} = Error) ->
@@ -69,10 +74,13 @@ start({ok, Socket, Carrier}, Transport, Received) ->
         ok ->
             _ = ssl2_socket:controlling_process(Carrier, Reader),
             Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
-            Addresses = ssl2_transport:addresses(Transport),
-            Row = Addresses#{kernel => {ssl2_transport, Transport}, received => Early, watcher => Reader},
-            _ = ssl2_socket:update(Socket, Row),
-            Reader ! {?MODULE, start, Socket},
+            [Plain, Ciphertext] = [element(2, Half) || Half <- [Socket, Carrier]],
+            Processes = #carrier{reader = Reader, writer = ssl2_carrier_writer:start(Plain, Ciphertext, Transport),
+                                 delivery = ssl2_delivery:new(),
+                                 ask = fun(Name, Options) -> ssl2_transport:ask(Transport, Name, Options) end},
+            _ = ssl2_socket_table:take_over(Plain, ssl2_transport:addresses(Transport), Early),
+            _ = [ssl2_socket_table:set_carrier(Half, Processes) || Half <- [Plain, Ciphertext]],
+            Reader ! {?MODULE, start, Socket, Processes},
             {ok, Socket};
         {error, _} = Error ->
             exit(Reader, kill),
@@ -86,37 +94,32 @@ start({error, _} = Error, _, _) ->
 init(Opener, Transport, Carrier) ->
     Monitor = monitor(process, Opener),
     receive
-        {?MODULE, start, Socket} ->
+        {?MODULE, start, Socket, #carrier{writer = Writer, delivery = Gauge}} ->
             demonitor(Monitor, [flush]),
-            watch(ssl2_socket:info(Socket)),
-            Reader = self(),
-            Writer = spawn_link(fun() -> write(Carrier, Transport, Socket), Reader ! {?MODULE, written} end),
-            loop(read_more(#state{transport = Transport, carrier = Carrier, writer = Writer}));
+            watch(ssl2_socket:row(Socket)),
+            monitor(process, Writer, [{tag, written}]),
+            loop(read_more(#state{transport = Transport, carrier = Carrier, writer = Writer, gauge = Gauge}));
         {'DOWN', Monitor, process, _, _} ->
             ok
     end.
 
-%% The channel tells the row's `watcher' when the socket closes, unless it ends itself.
-watch({ok, #{channel := Channel}}) -> monitor(process, Channel, [{tag, channel_down}]), ok;
+%% The dispatcher says when the socket closes, unless it is killed.
+watch({ok, #row{channel = Channel}}) -> monitor(process, Channel, [{tag, channel_down}]), ok;
 watch({error, closed}) -> self() ! ssl2_socket_closed, ok.
 
-%% An outer TLS connection is not half-closed along with the inner one, since its peer might close it altogether.
-loop(#state{writer = done, progress = Progress} = State) when Progress =/= open ->
-    finish(State);
 loop(#state{transport = Transport, carrier = Carrier} = State) ->
     receive
-        {?MODULE, written} ->
-            _ = ssl2_transport:is_tls(Transport) orelse ssl2_transport:call(Transport, shutdown, [write]),
-            loop(State#state{writer = done});
-        {?MODULE, look} -> look(State);
-        ssl2_socket_closed -> look(State#state{progress = open});
-        {channel_down, _, process, _, _} -> look(State#state{progress = open});
+        {written, _, process, _, normal} -> look(end_output(State#state{writer = done}));
+        {written, _, process, _, _} -> close(State);
+        ssl2_socket_closed -> start_closing(State);
+        {channel_down, _, process, _, _} -> start_closing(State);
+        {?MODULE, look} -> look(look_later(State));
         Message ->
             case ssl2_transport:event(Message, Transport) of
                 {data, Bytes} ->
                     _ = ssl2_stream:send(element(2, Carrier), Bytes),
                     loop(read_more(State));
-                ended -> loop(end_input(State));
+                ended -> look(end_input(State));
                 other -> loop(State)
             end
     end.
@@ -129,48 +132,55 @@ read_more(#state{transport = Transport} = State) ->
 
 end_input(#state{carrier = Carrier} = State) ->
     _ = ssl2_socket:shutdown(Carrier, write),
-    State#state{reading = false}.
+    State#state{input = ended}.
 
-look(#state{carrier = Carrier, progress = Before, transport = Transport} = State) ->
-    case ssl2_nif:traffic(element(2, Carrier)) of
-        {{Before, _, _}, _, _} ->
-            _ = ssl2_transport:call(Transport, setopts, [[{linger, {true, 0}}]]),
-            close(State);
-        {{Now, _, _}, _, _} ->
-            _ = erlang:send_after(?STALL_MS, self(), {?MODULE, look}),
-            loop(State#state{progress = Now})
+%% An outer TLS connection is not half-closed along with the inner one, since its peer might close it altogether.
+end_output(#state{writer = done, transport = Transport, socket = Socket} = State) ->
+    _ = (Socket =/= open orelse not ssl2_transport:is_tls(Transport)) andalso
+        ssl2_transport:call(Transport, shutdown, [write]),
+    State;
+end_output(State) ->
+    State.
+
+start_closing(#state{socket = open, transport = Transport} = State) ->
+    Closing = look_later(State#state{socket = #closing{delivery = unknown, since = now_ms()}}),
+    look(case ssl2_transport:is_tls(Transport) of true -> end_output(Closing); false -> Closing end);
+start_closing(State) ->
+    loop(State).
+
+look_later(State) ->
+    _ = erlang:send_after(?LOOK_MS, self(), {?MODULE, look}),
+    State.
+
+look(#state{socket = open} = State) ->
+    loop(State);
+look(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, input = Input} = State) ->
+    {Stage, _} = Delivery = delivery(State),
+    ssl2_delivery:set(Gauge, Delivery),
+    Quiet = if Delivery =:= Before -> now_ms() - Since; true -> 0 end,
+    case Quiet >= 1000 * ssl2_settings:close_stall_seconds() of
+        _ when Stage =:= delivered, Input =:= ended orelse Quiet >= ?LINGER_MS -> close(State);
+        true when Stage =/= delivered -> reset(State);
+        _ when Delivery =:= Before -> loop(State);
+        _ -> loop(State#state{socket = #closing{delivery = Delivery, since = now_ms()}})
     end.
 
-finish(#state{transport = Transport, reading = Reading} = State) ->
-    _ = ssl2_transport:is_tls(Transport) andalso ssl2_transport:call(Transport, shutdown, [write]),
-    _ = Reading andalso await_end(Transport, ssl2_deadline:new(?LINGER_MS)),
+delivery(#state{transport = Transport, carrier = Carrier, writer = Writer}) ->
+    {{Taken, _, _}, _, _} = ssl2_nif:traffic(element(2, Carrier)),
+    case ssl2_transport:backlog(Transport) of
+        {0, 0} when Writer =:= done -> {delivered, 0};
+        {0, InKernel} when Writer =:= done -> {unacknowledged, InKernel};
+        Backlog -> {unsent, erlang:phash2({Taken, Backlog})}
+    end.
+
+reset(#state{transport = Transport} = State) ->
+    _ = ssl2_transport:call(Transport, setopts, [[{linger, {true, 0}}]]),
     close(State).
 
-await_end(Transport, Deadline) ->
-    receive
-        Message ->
-            ssl2_transport:event(Message, Transport) =/= ended andalso ssl2_deadline:left(Deadline) =/= 0 andalso
-                ssl2_transport:call(Transport, setopts, [[{active, once}]]) =:= ok andalso
-                await_end(Transport, Deadline)
-    after ssl2_deadline:left(Deadline) -> false
-    end.
-
 close(#state{transport = Transport, writer = Writer}) ->
-    _ = is_pid(Writer) andalso unlink(Writer) andalso exit(Writer, kill),
+    _ = is_pid(Writer) andalso exit(Writer, kill),
     _ = ssl2_transport:call(Transport, close, []),
     ok.
 
-%% When the transport fails, so do the user's sends; but what the peer sent before can still be read.
-write(Carrier, Transport, Socket) ->
-    case ssl2_stream:recv(element(2, Carrier), 0, infinity) of
-        {ok, Bytes} when Transport =/= failed ->
-            case ssl2_transport:call(Transport, send, [Bytes]) of
-                ok ->
-                    write(Carrier, Transport, Socket);
-                {error, _} ->
-                    ok = ssl2_nif:fail_output(element(2, Socket), closed),
-                    write(Carrier, failed, Socket)
-            end;
-        {ok, _} -> write(Carrier, failed, Socket);
-        {error, _} -> ok
-    end.
+now_ms() ->
+    erlang:monotonic_time(millisecond).

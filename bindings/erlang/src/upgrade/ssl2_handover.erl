@@ -68,7 +68,7 @@ await_written(Port, Pause, Deadline) ->
 hand_over({ok, Fd, Received}, Transport, Options, Deadline) ->
     case {adopt(ssl2_nif:dup(Fd), Options, Deadline), is_port(ssl2_transport:socket(Transport))} of
         {{ok, Socket}, _} ->
-            _ = ssl2_socket:update(Socket, (ssl2_transport:addresses(Transport))#{received => Received}),
+            _ = ssl2_socket_table:take_over(element(2, Socket), ssl2_transport:addresses(Transport), Received),
             close(Transport, {ok, Socket});
         %% One side is out of descriptors, or that worker is leaving.
         {{error, Reason}, true} when Reason =:= emfile; Reason =:= enfile; Reason =:= closed ->

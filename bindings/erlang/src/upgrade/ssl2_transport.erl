@@ -4,12 +4,18 @@
 -module(ssl2_transport).
 
 -export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, is_tls/1, call/3, event/2, take_messages/1]).
--export([stream_options/0, inherited/1, addresses/1, ask/3]).
+-export([stream_options/0, inherited/1, addresses/1, ask/3, backlog/1]).
 
 %% Tells our `sslsocket' tuples from OTP's, in which the third or the last field is always set.
 -define(is_our_sslsocket(S),
     (element(1, S) =:= sslsocket andalso element(3, S) =:= undefined andalso element(tuple_size(S), S) =:= undefined)
 ).
+
+%% Linux's TCP_INFO, up to the last field that is needed.
+-define(IPPROTO_TCP, 6).
+-define(TCP_INFO, 11).
+-define(TCP_INFO_BYTES, 148).
+-define(TCP_CLOSE, 7).
 
 -record(transport, {module :: module(), socket :: term(), tags :: tags()}).
 
@@ -117,6 +123,16 @@ inherited(Transport) ->
 addresses(Transport) ->
     maps:from_list([{End, Address} || {End, Function} <- [{local, sockname}, {peer, peername}],
                                       {ok, Address} <- [call(Transport, Function, [])]]).
+
+%% What it has taken and the peer has not, as far as it tells: bytes in the VM, and bytes and segments in the kernel.
+-spec backlog(t()) -> {Queued :: non_neg_integer(), InKernel :: non_neg_integer()}.
+backlog(Transport) ->
+    Queued = [Bytes || {ok, [{send_pend, Bytes}]} <- [call(Transport, getstat, [[send_pend]])]],
+    InKernel = [Unacked + Unsent
+                || {ok, [{raw, _, _, <<State, _:23/binary, Unacked:32/native, _:116/binary, Unsent:32/native>>}]}
+                       <- [call(Transport, getopts, [[{raw, ?IPPROTO_TCP, ?TCP_INFO, ?TCP_INFO_BYTES}]])],
+                   State =/= ?TCP_CLOSE],
+    {lists:sum(Queued), lists:sum(InKernel)}.
 
 %% Sets or reads kernel options in the engine's place, and answers as it would.
 -spec ask(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.

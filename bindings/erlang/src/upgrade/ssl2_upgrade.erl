@@ -5,6 +5,8 @@
 
 -export([connect/4, handshake/4, is_upgrade/2, prepare/3, open/3]).
 
+-include("stream/ssl2_row.hrl").
+
 -type result() :: {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
 
 -spec connect(ssl2_face:t(), term(), term(), timeout()) -> result().
@@ -30,8 +32,8 @@ is_upgrade(Socket, Options) ->
     end.
 
 is_established(Socket) ->
-    case ssl2_socket:info(Socket) of
-        {ok, Row} -> is_map_key(established, Row);
+    case ssl2_socket:row(Socket) of
+        {ok, #row{state = State}} -> is_record(State, established) orelse is_record(State, ciphertext);
         {error, closed} -> false
     end.
 
@@ -98,7 +100,7 @@ shake(client, {ok, Socket}, Tls, Deadline) ->
     Port = case ssl2_socket:address(Socket, peer) of {ok, {_, Number}} -> Number; _ -> 0 end,
     ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, #{host => undefined, port => Port}, Deadline));
 shake(server, {ok, Socket}, Tls, Deadline) ->
-    _ = ssl2_socket:update(Socket, #{tls => Tls}),
+    _ = ssl2_socket_table:set_options(element(2, Socket), #{}, Tls),
     ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, Deadline));
 shake(_, {error, _} = Error, _, _) ->
     Error.

@@ -1,0 +1,51 @@
+%% A socket's row in ssl2_socket_table, which is the only module that writes one.
+%%
+%%   opened -> established
+%%   opened -> paused -> handshaking -> established
+%%
+%% Any state can become `closing', and the dispatcher then removes the row.
+
+%% From its opening until its handshake ends or pauses.
+-record(opened, {
+    %% Ciphertext that was read from the peer before the handshake.
+    received = <<>> :: binary(),
+    %% A server's TLS options.
+    tls :: term(),
+    listener :: pid() | undefined,
+    %% The process on whose behalf another shakes hands.
+    caller :: pid() | undefined
+}).
+
+-record(paused, {handshake :: term()}).
+
+-record(established, {session :: term(), exporter = available :: available | consumed}).
+
+%% The second half of a socket whose ciphertext comes back to the VM. A codec keeps its handshake's result here.
+-record(ciphertext, {handshake = pending :: pending | ok | {paused, map()} | {error, term()}}).
+
+%% The processes that carry a socket's ciphertext over a transport in the VM. Both halves of the socket have it.
+-record(carrier, {
+    reader :: pid(),
+    writer :: pid(),
+    delivery :: ssl2_delivery:gauge(),
+    %% Sets and reads kernel options in the engine's place.
+    ask :: fun((set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()})
+}).
+
+-record(row, {
+    stream :: ssl2_nif:stream(),
+    %% Counts the changes, so that none is lost.
+    version = 0 :: integer(),
+    state :: #opened{} | #paused{} | handshaking | #established{} | #ciphertext{} | closing,
+    face :: ssl2_face:t(),
+    channel :: pid(),
+    handle :: non_neg_integer(),
+    local :: term(),
+    peer :: term(),
+    %% What carries the ciphertext: the engine, the caller through this socket, or a carrier.
+    transport = engine :: engine | {ciphertext, ssl2_face:handle()} | #carrier{},
+    %% Those that neither the NIF nor the kernel holds.
+    options = #{} :: #{atom() => term()},
+    ticket_sink :: term(),
+    keylog = [] :: [ssl2_secret:t(binary())]
+}).

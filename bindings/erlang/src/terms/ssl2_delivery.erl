@@ -1,0 +1,28 @@
+%% @private
+%% How far closed connections are from having delivered everything, and a gauge through which a process shows that to
+%% others without being asked.
+-module(ssl2_delivery).
+
+-export([new/0, set/2, get/1]).
+
+%% `unacknowledged' means that the kernel has all that is left. The number changes whenever bytes have moved.
+-type t() :: {unsent | unacknowledged | delivered, Progress :: non_neg_integer()}.
+-opaque gauge() :: atomics:atomics_ref().
+-export_type([t/0, gauge/0]).
+
+-define(STAGES, {unsent, unacknowledged, delivered}).
+
+%% It starts at `unsent'.
+-spec new() -> gauge().
+new() ->
+    atomics:new(1, []).
+
+-spec set(gauge(), t()) -> ok.
+set(Gauge, {Stage, Progress}) ->
+    Index = map_get(Stage, #{unsent => 0, unacknowledged => 1, delivered => 2}),
+    atomics:put(Gauge, 1, Progress * tuple_size(?STAGES) + Index).
+
+-spec get(gauge()) -> t().
+get(Gauge) ->
+    Number = atomics:get(Gauge, 1),
+    {element(1 + Number rem tuple_size(?STAGES), ?STAGES), Number div tuple_size(?STAGES)}.

@@ -1,0 +1,148 @@
+// How a Connection ends: each direction by itself, and then the whole. Every cause leads to start_closing().
+
+#include <algorithm>
+
+#include "service/failure.h"
+#include "service/worker/connection.h"
+
+namespace ssl2::worker {
+namespace {
+
+// No event tells of an acknowledgement. A peer that has been silent for long is looked at less often.
+constexpr std::chrono::seconds kShortestLook{1};
+constexpr int kLooksPerStall = 8;
+
+}  // namespace
+
+void Connection::end_input(const std::optional<proto::Error>& error) {
+  input_ = Input::ended;
+  host_.send(read_ended(handle_, receiver_.position(), error));
+}
+
+// Returns true if there may be more.
+bool Connection::discard_input() {
+  wire_.discard_waiting();
+  const bool more = wire_.fill(kBatchBytes) && wire_.carrier().may_have_input();
+  wire_.discard_waiting();
+  if (more) weight_ = Weight::heavy;
+  return more;
+}
+
+void Connection::shutdown(shm::Position position) {
+  require(is<Established>());
+  if (output_ != Output::open) return;
+  sender_.end_at(position);
+  output_ = Output::ending;
+  host_.schedule(handle_);
+}
+
+// A client that is exiting may never send its Close.
+void Connection::follow_marked_end() {
+  if (const std::optional<shm::Position> end = sender_.marked_end(); end && is<Established>()) shutdown(*end);
+}
+
+// The sender has finished.
+void Connection::end_output() {
+  if (const std::optional<proto::Error>& failure = sender_.failure()) {
+    host_.send(write_failed(handle_, *failure));
+  } else {
+    data_end_ = wire_.bytes_written();
+    if (output_ == Output::ending) session_->send_close_notify();
+  }
+  output_ = Output::flushing;
+}
+
+void Connection::flush_output() {
+  if (!wire_.flush()) return;
+  wire_.carrier().shutdown_write();
+  output_ = Output::ended;
+}
+
+void Connection::close(const CloseRequest& request) {
+  if (is<Closing, Closed>()) throw Failure(proto::Error::CLOSED, "the connection is closed");
+  receiver_.reclaim();
+  if (is<Established>()) shutdown(request.position);
+  start_closing(request.id, request.reset);
+}
+
+// The client has not said that it reads no more, so the storage of what it has received stays as it is.
+void Connection::abandon(bool reset) {
+  if (!reset) follow_marked_end();
+  if (!reset && output_ < Output::flushing && !sender_.cut_short()) output_ = Output::cut;
+  if (!is<Closing>()) return start_closing(0, reset);
+  if (reset) return finish(true);
+  look_for_progress(kShortestLook);  // The stall limit may be another now.
+  host_.schedule(handle_);
+}
+
+void Connection::prepare_for_exit() {
+  if (!is<Established>()) return;
+  follow_marked_end();
+  if (input_ == Input::open) end_input(make_error(proto::Error::CLOSED, "the client is exiting"));
+  input_ = Input::discarded;
+  host_.schedule(handle_);
+}
+
+// Ciphertext that the client carries is the client's to wait for.
+Backlog Connection::backlog() {
+  if (!is<Established, Closing>() || wire_.carrier().socket() < 0) return {};
+  const std::uint64_t in_ring = output_ < Output::flushing ? sender_.unsent() : 0;
+  const bool owes_an_end = output_ != Output::open && output_ != Output::ended;
+  return {.unsent = in_ring + (owes_an_end ? 1 : 0), .unacknowledged = unacknowledged()};
+}
+
+void Connection::start_closing(RequestId id, bool reset) {
+  const bool established = is<Established>();
+  if (!established) {
+    fail(make_error(proto::Error::CLOSED, "the connection was closed"));
+    output_ = Output::flushing;  // There may be an alert.
+  }
+  input_ = Input::discarded;
+  enter(Closing{.request = id, .next_look = nullptr, .delivered = 0, .progressed = Clock::now()});
+  if (reset || (!established && wire_.bytes_written() == 0 && wire_.flushed())) return finish(reset);
+  std::get<Closing>(state_).next_look = std::make_unique<io::Timer>(host_.loop());
+  look_for_progress(kShortestLook);
+  host_.schedule(handle_);
+}
+
+// A peer that has closed too can cause no reset, so nothing is gained by waiting once it has everything.
+void Connection::closing_turn() {
+  if (output_ != Output::ended) return;
+  host_.reply(std::exchange(std::get<Closing>(state_).request, 0));
+  if (wire_.output_error() != 0 || (wire_.input_end() && unacknowledged() == 0)) finish(false);
+}
+
+void Connection::look_for_progress(std::chrono::seconds delay) {
+  std::get<Closing>(state_).next_look->start(delay, [this] {
+    if (output_ == Output::ended && unacknowledged() == 0) return finish(false);
+    auto& closing = std::get<Closing>(state_);
+    if (const std::uint64_t now = delivered(); now > closing.delivered) {
+      closing.delivered = now;
+      closing.progressed = Clock::now();
+    }
+    const auto stalled = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - closing.progressed);
+    const StallLimit limit = host_.stall_limit();
+    if (stalled >= limit.time) return finish(limit.resets);
+    look_for_progress(std::clamp(stalled / kLooksPerStall, kShortestLook, limit.time - stalled));
+  });
+}
+
+std::uint64_t Connection::delivered() const {
+  return wire_.bytes_written() - std::min<std::uint64_t>(wire_.bytes_written(), wire_.carrier().undelivered());
+}
+
+// close_notify does not count, or every idle peer that has vanished would be waited for.
+std::uint64_t Connection::unacknowledged() const {
+  const std::uint64_t end = output_ < Output::flushing ? wire_.bytes_written() : data_end_;
+  return end - std::min(end, delivered());
+}
+
+void Connection::finish(bool reset) {
+  wire_.carrier().release(reset);
+  output_ = Output::ended;
+  input_ = Input::ended;
+  host_.reply(enter(Closed{}));
+  host_.remove(handle_);
+}
+
+}  // namespace ssl2::worker
