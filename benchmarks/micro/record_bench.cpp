@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdio>
-#include <cstring>
 #include <vector>
 
 #include "benchmarks/micro/ring_pair.h"
@@ -40,8 +39,14 @@ std::shared_ptr<const tls::Context> make_context(bool server) {
 
 // One direction's ciphertext, where the worker has its batch buffers and the kernel.
 struct Wire {
-  std::vector<std::byte> bytes;
-  std::size_t taken = 0;
+  std::span<std::byte> append(std::size_t size) {
+    const std::size_t start = waiting.empty() ? 0 : waiting.data() - bytes.data();
+    waiting = std::span(bytes).subspan(start, waiting.size() + size);
+    return waiting.last(size);
+  }
+
+  std::vector<std::byte> bytes = std::vector<std::byte>(std::size_t{256} * 1024);
+  std::span<std::byte> waiting;
 };
 
 class End final : public tls::SessionHost {
@@ -49,19 +54,8 @@ class End final : public tls::SessionHost {
   End(std::shared_ptr<const tls::Context> context, Wire& in, Wire& out)
       : session(std::move(context), {}, *this), in_(in), out_(out) {}
 
-  std::size_t pull_ciphertext(std::span<std::byte> into) override {
-    const std::size_t count = std::min(into.size(), in_.bytes.size() - in_.taken);
-    if (count > 0) std::memcpy(into.data(), &in_.bytes[in_.taken], count);
-    in_.taken += count;
-    if (in_.taken == in_.bytes.size()) {
-      in_.bytes.clear();
-      in_.taken = 0;
-    }
-    return count;
-  }
-  void push_ciphertext(std::span<const std::byte> bytes) override {
-    out_.bytes.insert(out_.bytes.end(), bytes.begin(), bytes.end());
-  }
+  std::span<std::byte>& waiting_ciphertext() override { return in_.waiting; }
+  std::span<std::byte> append_ciphertext(std::size_t size) override { return out_.append(size); }
   void notify(proto::TlsNotice /*notice*/) override {}
 
   bool advance_handshake() {
@@ -116,7 +110,7 @@ void seal(tls::Session& session, RingPair& ring, std::size_t size) {
 void open(tls::Session& session, RingPair& ring, std::size_t size) {
   while (size > 0) {
     const tls::Session::Read read = session.read(ring.writer.reserve(size));
-    if (read.status != tls::Session::ReadStatus::ok) throw std::runtime_error("a record was lost");
+    if (read.bytes == 0) throw std::runtime_error("a record was lost");
     ring.writer.commit(read.bytes);
     size -= read.bytes;
   }
@@ -132,7 +126,7 @@ void record_path(benchmark::State& state, bool opening_too) {
   for ([[maybe_unused]] auto turn : state) {
     seal(sessions.client.session, from, size);
     if (opening_too) open(sessions.server.session, into, size);
-    sessions.up.bytes.clear();
+    sessions.up.waiting = {};
   }
   state.SetBytesProcessed(state.iterations() * state.range(0));
 }

@@ -205,7 +205,7 @@ void Handshake::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<con
 }
 
 ssl_select_cert_result_t Handshake::on_client_hello(const SSL_CLIENT_HELLO& hello) {
-  hosted_.note_hello_version(hello.version);
+  hosted_.note_client_hello(hello);
   if (parameters_.pause_at_hello() && !hello_answered_) {
     proto::Hello& asked = *question_.emplace().mutable_hello();
     asked.set_extensions(std::string(view_of(hello.extensions, hello.extensions_len)));

@@ -1,7 +1,6 @@
 #include "service/tls/hosted_ssl.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 #include "service/failure.h"
@@ -9,8 +8,7 @@
 namespace ssl2::tls {
 namespace {
 
-// For each connection. A server can send a ticket in 18 bytes, and each is passed on with a copy of the whole chain.
-constexpr std::uint8_t kMaxTickets = 32;
+constexpr std::uint16_t kMaxFragmentLengthExtension = 1;
 
 // "NO_SHARED_CIPHER" becomes "no shared cipher".
 std::string describe_library_error(std::uint32_t code) {
@@ -28,16 +26,11 @@ void HostedSsl::install_callbacks(SSL_CTX* context, bool log_keys) {
     of(ssl).alert_ = static_cast<std::uint8_t>(value);
     of(ssl).alert_received_ = event == SSL_CB_READ_ALERT;
   });
-  SSL_CTX_sess_set_new_cb(context, [](SSL* ssl, SSL_SESSION* session) {
-    if (SSL_is_server(ssl) || SSL_version(ssl) < TLS1_3_VERSION || of(ssl).tickets_ == kMaxTickets) return 0;
-    ++of(ssl).tickets_;
-    proto::TlsNotice notice;
-    notice.set_ticket(encode_session(session));
-    of(ssl).host_.notify(std::move(notice));
-    return 0;
-  });
-  if (!log_keys) return;
+  if (!log_keys) {
+    return SSL_CTX_set_keylog_callback(context, [](const SSL* ssl, const char* line) { of(ssl).note_key_line(line); });
+  }
   SSL_CTX_set_keylog_callback(context, [](const SSL* ssl, const char* line) {
+    of(ssl).note_key_line(line);
     proto::TlsNotice notice;
     notice.set_key_line(line);
     of(ssl).host_.notify(std::move(notice));
@@ -58,8 +51,8 @@ const BIO_METHOD* HostedSsl::bio_method() {
     BIO_METHOD* made = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "ssl2");
     must(made != nullptr);
     BIO_meth_set_read(made, [](BIO* bio, char* into, int size) {
-      SessionHost& host = static_cast<HostedSsl*>(BIO_get_data(bio))->host_;
-      const std::size_t pulled = host.pull_ciphertext(std::as_writable_bytes(std::span(into, size)));
+      auto* self = static_cast<HostedSsl*>(BIO_get_data(bio));
+      const std::size_t pulled = self->pull(std::as_writable_bytes(std::span(into, size)));
       BIO_clear_retry_flags(bio);
       if (pulled > 0) return static_cast<int>(pulled);
       BIO_set_retry_read(bio);
@@ -75,17 +68,53 @@ const BIO_METHOD* HostedSsl::bio_method() {
   return method;
 }
 
+std::size_t HostedSsl::pull(std::span<std::byte> into) {
+  std::span<std::byte>& waiting = host_.waiting_ciphertext();
+  const std::size_t size = std::min(into.size(), waiting.size());
+  std::ranges::copy(waiting.first(size), into.begin());
+  waiting = waiting.subspan(size);
+  return size;
+}
+
 // Until a version is settled BoringSSL labels an alert's record as TLS 1.0. A client of OTP's ssl that speaks only
 // TLS 1.3 then reports a bad record in place of the alert.
 void HostedSsl::push(std::span<const std::byte> records) {
   constexpr std::size_t kPlainAlertBytes = SSL3_RT_HEADER_LENGTH + 2;
-  if (!peer_knows_tls12_ || records.size() != kPlainAlertBytes || records[0] != std::byte{SSL3_RT_ALERT}) {
-    return host_.push_ciphertext(records);
+  const std::span<std::byte> copy = host_.append_ciphertext(records.size());
+  std::ranges::copy(records, copy.begin());
+  if (peer_knows_tls12_ && copy.size() == kPlainAlertBytes && copy[0] == std::byte{SSL3_RT_ALERT}) {
+    copy[2] = std::byte{TLS1_2_VERSION & 0xff};
   }
-  std::array<std::byte, kPlainAlertBytes> alert{};
-  std::ranges::copy(records, alert.begin());
-  alert[2] = std::byte{TLS1_2_VERSION & 0xff};
-  host_.push_ciphertext(alert);
+}
+
+// The key log is the only way to the exporter secret. A line holds a label, the client's random and a secret.
+void HostedSsl::note_key_line(std::string_view line) {
+  if (!line.starts_with("EXPORTER_SECRET ")) return;
+  const std::string_view hex = line.substr(line.rfind(' ') + 1);
+  for (std::size_t index = 0; index < std::min(hex.size() / 2, exporter_secret_.size()); ++index) {
+    std::uint8_t high = 0;
+    std::uint8_t low = 0;
+    OPENSSL_fromxdigit(&high, hex[2 * index]);
+    OPENSSL_fromxdigit(&low, hex[2 * index + 1]);
+    exporter_secret_[index] = static_cast<std::byte>(high << 4U | low);
+  }
+}
+
+// BoringSSL cannot confirm max_fragment_length (RFC 6066). A device that asks has no room for more all the same.
+void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello) {
+  peer_knows_tls12_ = hello.version >= TLS1_2_VERSION;
+  const std::uint8_t* code = nullptr;
+  std::size_t size = 0;
+  if (!SSL_early_callback_ctx_extension_get(&hello, kMaxFragmentLengthExtension, &code, &size)) return;
+  if (size != 1 || *code < 1 || *code > 4) return;
+  fragment_bytes_ = 256U << *code;
+  must(SSL_set_max_send_fragment(ssl(), fragment_bytes_));
+}
+
+bssl::UniquePtr<SSL> HostedSsl::disconnect() {
+  SSL_set_info_callback(ssl(), [](const SSL*, int, int) {});
+  SSL_set_bio(ssl(), nullptr, nullptr);
+  return std::move(ssl_);
 }
 
 void HostedSsl::explain(std::string reason) {
@@ -106,13 +135,18 @@ void HostedSsl::record_failure() {
 }
 
 proto::Error HostedSsl::error() const {
-  if (!failed_ || (!alert_ && reason_.empty())) return make_error(proto::Error::CLOSED, "the TLS session is closed");
+  if (!failed_ || (!alert_ && reason_.empty())) return closed_error();
   // Some input, such as plain HTTP, is refused without an alert.
-  const std::uint8_t alert = alert_.value_or(SSL_AD_UNEXPECTED_MESSAGE);
-  std::string text = SSL_is_server(ssl()) ? "TLS server: " : "TLS client: ";
-  text += alert_received_ ? "received" : "raised";
+  return alert_error(SSL_is_server(ssl()) != 0, alert_.value_or(SSL_AD_UNEXPECTED_MESSAGE), alert_received_, reason_);
+}
+
+proto::Error closed_error() { return make_error(proto::Error::CLOSED, "the TLS session is closed"); }
+
+proto::Error alert_error(bool is_server, std::uint8_t alert, bool received, std::string_view reason) {
+  std::string text = is_server ? "TLS server: " : "TLS client: ";
+  text += received ? "received" : "raised";
   text += std::string(" the fatal alert \"") + SSL_alert_desc_string_long(alert) + "\"";
-  if (!reason_.empty() && !alert_received_) text += ": " + reason_;
+  if (!reason.empty() && !received) text.append(": ").append(reason);
   proto::Error error = make_error(proto::Error::TLS_ALERT, text);
   error.set_alert(alert);
   return error;

@@ -12,7 +12,7 @@
 
 namespace ssl2::tls {
 
-// An SSL tied to its host: ciphertext and notices go there, and alerts become errors.
+// An SSL tied to its host for the handshake: ciphertext and notices go there, and alerts become errors.
 class HostedSsl {
  public:
   static void install_callbacks(SSL_CTX* context, bool log_keys);
@@ -22,8 +22,15 @@ class HostedSsl {
   HostedSsl& operator=(const HostedSsl&) = delete;
 
   [[nodiscard]] SSL* ssl() const { return ssl_.get(); }
+  [[nodiscard]] SessionHost& host() const { return host_; }
+  // Gives the SSL away, unable to read or write.
+  bssl::UniquePtr<SSL> disconnect();
 
-  void note_hello_version(std::uint16_t version) { peer_knows_tls12_ = version >= TLS1_2_VERSION; }
+  void note_client_hello(const SSL_CLIENT_HELLO& hello);
+  // The most plaintext that the peer wants in one record.
+  [[nodiscard]] std::uint16_t fragment_bytes() const { return fragment_bytes_; }
+  // TLS 1.3's, once the handshake has finished.
+  [[nodiscard]] const record::Secret<record::kMaxHashBytes>& exporter_secret() const { return exporter_secret_; }
 
   // Gives the reason for a failure that we are about to cause. The first one given stands.
   void explain(std::string reason);
@@ -38,17 +45,24 @@ class HostedSsl {
  private:
   static HostedSsl& of(const SSL* ssl);
   static const BIO_METHOD* bio_method();
+  std::size_t pull(std::span<std::byte> into);
   void push(std::span<const std::byte> records);
+  void note_key_line(std::string_view line);
 
   SessionHost& host_;
   bssl::UniquePtr<SSL> ssl_;
   std::string reason_;
   std::optional<std::uint8_t> alert_;
-  std::uint8_t tickets_ = 0;
+  record::Secret<record::kMaxHashBytes> exporter_secret_;
+  std::uint16_t fragment_bytes_ = record::kMaxPlaintextBytes;
   bool alert_received_ = false;
   bool failed_ = false;
   bool peer_knows_tls12_ = false;
 };
+
+proto::Error closed_error();
+// `reason` explains an alert that we have raised, and may be empty.
+proto::Error alert_error(bool is_server, std::uint8_t alert, bool received, std::string_view reason);
 
 // Empty if it cannot be resumed.
 std::string encode_session(const SSL_SESSION* session);

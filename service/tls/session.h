@@ -6,32 +6,31 @@
 
 #include "schemas/error.pb.h"
 #include "schemas/tls.pb.h"
+#include "service/record/reader.h"
+#include "service/record/writer.h"
 #include "service/tls/context.h"
 
 namespace ssl2::tls {
 
-// Everything outside a session. It does not know what carries its ciphertext.
-class SessionHost {
+class Established;
+
+// Everything outside a session, which does not know what carries its ciphertext. Any call, reads too, may append some.
+class SessionHost : public record::Output {
  public:
-  // Copies waiting ciphertext into `into`. Returns 0 if none is waiting.
-  virtual std::size_t pull_ciphertext(std::span<std::byte> into) = 0;
-  // Takes all of it. Any call on the session, reads too, may produce some.
-  virtual void push_ciphertext(std::span<const std::byte> bytes) = 0;
+  // The session advances it past what it takes, and may overwrite that. No other process may be able to write it.
+  virtual std::span<std::byte>& waiting_ciphertext() = 0;
   virtual void notify(proto::TlsNotice notice) = 0;
 
  protected:
   ~SessionHost() = default;
 };
 
-// One TLS connection's state.
+// One TLS connection's state: BoringSSL's during the handshake, and our own record layer's after it.
 class Session {
  public:
   enum class Step { established, paused, needs_input, failed };
-  enum class ReadStatus { ok, needs_input, close_notify, failed };
-  struct Read {
-    ReadStatus status;
-    std::size_t bytes;  // Above 0 exactly when the status is ok.
-  };
+  using Read = record::Reader::Read;
+  using ReadStatus = record::Reader::Status;
 
   // Throws Failure if the parameters are bad. The host must outlive the session.
   Session(std::shared_ptr<const Context> context, const proto::HandshakeParameters& parameters, SessionHost& host);
@@ -42,7 +41,7 @@ class Session {
   // Answers a pause; call handshake() next. `context` may be null. Throws Failure if the answer does not fit.
   void answer(const proto::HandshakeAnswer& answer, std::shared_ptr<const Context> context);
 
-  // Decrypts at most one record. `into` must not be empty.
+  // Decrypts waiting records until `into`, which another process may be changing, is full.
   Read read(std::span<std::byte> into);
   // Encrypts all of `plaintext`, which another process may be changing. Returns false on failure.
   bool write(std::span<const std::byte> plaintext);
@@ -54,10 +53,14 @@ class Session {
 
   // Why the last call failed.
   [[nodiscard]] proto::Error error() const;
+  // Input that it has taken and not yet delivered.
+  [[nodiscard]] std::size_t held_bytes() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Handshaking;
+  // Exactly one of them is set.
+  std::unique_ptr<Handshaking> handshaking_;
+  std::unique_ptr<Established> established_;
 };
 
 }  // namespace ssl2::tls

@@ -92,8 +92,8 @@ class Connection final : public Stream, private tls::SessionHost {
     return (std::holds_alternative<States>(state_) || ...);
   }
 
-  std::size_t pull_ciphertext(std::span<std::byte> into) override { return wire_.pull(into); }
-  void push_ciphertext(std::span<const std::byte> bytes) override { wire_.push(bytes); }
+  std::span<std::byte>& waiting_ciphertext() override { return wire_.waiting(); }
+  std::span<std::byte> append_ciphertext(std::size_t size) override { return wire_.append(size); }
   void notify(proto::TlsNotice notice) override;
 
   // connection.cpp

@@ -84,9 +84,9 @@ Turn Receiver::run(tls::Session& session, Wire& wire) {
 std::size_t Receiver::read_limit() { return std::max(ring_.room(), 2 * kRecordBytes) - kRecordBytes; }
 
 // Returns false if it stopped for lack of room.
-bool Receiver::decrypt_waiting(tls::Session& session, const Wire& wire) {
+bool Receiver::decrypt_waiting(tls::Session& session, Wire& wire) {
   while (!needs_input_ && !end_) {
-    const std::span<std::byte> room = ring_.reserve(wire.waiting().size());
+    const std::span<std::byte> room = ring_.reserve(session.held_bytes() + wire.waiting().size());
     if (room.empty()) return false;
     const tls::Session::Read read = session.read(room);
     ring_.commit(read.bytes);

@@ -62,7 +62,7 @@ class Receiver {
 
  private:
   std::size_t read_limit();
-  bool decrypt_waiting(tls::Session& session, const Wire& wire);
+  bool decrypt_waiting(tls::Session& session, Wire& wire);
 
   shm::RingWriter ring_;
   bool needs_input_ = true;  // The session holds no plaintext and no whole record.

@@ -1,7 +1,7 @@
 #include "service/worker/wire.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 namespace ssl2::worker {
 namespace {
@@ -30,15 +30,10 @@ void Wire::unread(std::string_view bytes) {
   input_ = kept_input_;
 }
 
-std::size_t Wire::pull(std::span<std::byte> into) {
-  const std::size_t count = std::min(into.size(), input_.size());
-  if (count > 0) std::memcpy(into.data(), input_.data(), count);
-  input_ = input_.subspan(count);
-  return count;
-}
-
-void Wire::push(std::span<const std::byte> bytes) {
-  buffers_.output.insert(buffers_.output.end(), bytes.begin(), bytes.end());
+std::span<std::byte> Wire::append(std::size_t size) {
+  const std::size_t end = buffers_.output_bytes + size;
+  if (buffers_.output.size() < end) buffers_.output.resize(end);
+  return std::span(buffers_.output).subspan(std::exchange(buffers_.output_bytes, end), size);
 }
 
 bool Wire::flush() {
@@ -46,10 +41,10 @@ bool Wire::flush() {
     backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<std::ptrdiff_t>(write(backlog_)));
     if (backlog_.empty()) backlog_.shrink_to_fit();
   }
-  std::span<const std::byte> fresh = buffers_.output;
+  std::span<const std::byte> fresh = std::span(buffers_.output).first(buffers_.output_bytes);
   if (backlog_.empty() && !fresh.empty()) fresh = fresh.subspan(write(fresh));
   backlog_.insert(backlog_.end(), fresh.begin(), fresh.end());
-  buffers_.output.clear();
+  buffers_.output_bytes = 0;
   if (backlog_.size() > kMaxBacklogBytes) {
     output_error_ = ENOBUFS;
     backlog_ = std::vector<std::byte>();
@@ -74,12 +69,11 @@ void Wire::end_turn() {
     kept_input_.assign(input_.begin(), input_.end());
     input_ = kept_input_;
   }
-  if (!buffers_.output.empty()) flush();
+  if (buffers_.output_bytes > 0) flush();
 }
 
 void Wire::abandon_turn() noexcept {
-  if (!buffers_.output.empty()) output_error_ = ECONNABORTED;
-  buffers_.output.clear();
+  if (std::exchange(buffers_.output_bytes, 0) > 0) output_error_ = ECONNABORTED;
   if (input_.empty() || !kept_input_.empty()) return;
   input_ = {};
   input_end_ = ECONNABORTED;

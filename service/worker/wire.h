@@ -19,11 +19,12 @@ inline constexpr std::size_t kReadBytes = std::size_t{256} * 1024;
 // The buffers through which all of a worker's connections batch their system calls, one turn at a time.
 struct BatchBuffers {
   std::vector<std::byte> input = std::vector<std::byte>(kReadBytes);
-  std::vector<std::byte> output;
+  std::vector<std::byte> output;  // It only grows, so that no byte is cleared before it is written.
+  std::size_t output_bytes = 0;
 };
 
 // A connection's ciphertext between its session and its carrier. It owns memory only for what a turn leaves over.
-// Every use that fills or pushes must be followed by end_turn(), before another wire uses the buffers.
+// Every use that fills or appends must be followed by end_turn(), before another wire uses the buffers.
 class Wire {
  public:
   Wire(BatchBuffers& buffers, std::shared_ptr<Carrier> carrier) : buffers_(buffers), carrier_(std::move(carrier)) {}
@@ -34,14 +35,15 @@ class Wire {
   bool fill(std::size_t limit);
   // Puts bytes in front of those that are waiting.
   void unread(std::string_view bytes);
-  [[nodiscard]] std::span<const std::byte> waiting() const { return input_; }
-  std::size_t pull(std::span<std::byte> into);
+  // Whoever takes bytes advances it.
+  [[nodiscard]] std::span<std::byte>& waiting() { return input_; }
   void discard_waiting() { input_ = {}; }
   // Why no more input will come: 0 for the end of the stream, or an errno.
   [[nodiscard]] std::optional<int> input_end() const { return input_end_; }
 
-  void push(std::span<const std::byte> bytes);
-  // Writes what was pushed, and keeps what the carrier does not take. Returns true if nothing is kept.
+  // Adds bytes to the output, for the caller to fill.
+  std::span<std::byte> append(std::size_t size);
+  // Writes what was appended, and keeps what the carrier does not take. Returns true if nothing is kept.
   bool flush();
   [[nodiscard]] bool flushed() const { return backlog_.empty(); }
   [[nodiscard]] int output_error() const { return output_error_; }
@@ -56,7 +58,7 @@ class Wire {
 
   BatchBuffers& buffers_;
   std::shared_ptr<Carrier> carrier_;
-  std::span<const std::byte> input_;  // In the shared buffer during a turn, or else in `kept_input_`.
+  std::span<std::byte> input_;  // In the shared buffer during a turn, or else in `kept_input_`.
   std::vector<std::byte> kept_input_;
   std::vector<std::byte> backlog_;
   std::uint64_t bytes_written_ = 0;

@@ -8,7 +8,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() -> [{group, tls1_2}, {group, tls1_3}].
 
-groups() -> [{Version, [], [s_client, s_server, download, half_close]} || Version <- [tls1_2, tls1_3]].
+groups() -> [{Version, [], [s_client, s_server, download, half_close, short_records]}
+             || Version <- [tls1_2, tls1_3]].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -52,6 +53,18 @@ half_close(Config) ->
     ?assert(Banner >= 0 andalso Banner < 100, Banner),
     test_stream:same(Data, binary:part(Output, Banner, byte_size(Data))),
     ?assertEqual({error, closed}, recv(ssl2, Socket, 0)).
+
+%% A client that asks for max_fragment_length gets no longer record, in the handshake or after it.
+short_records(Config) ->
+    {Socket, Program} = accept_s_client(Config, ["-maxfraglen", "512", "-msg", "-ign_eof"]),
+    ok = ssl2:send(Socket, binary:copy(<<"a\n">>, 10000)),
+    ok = ssl2:close(Socket),
+    {0, Output} = test_os:wait(Program),
+    Header = "<<< [^\n]*RecordHeader[^\n]*\n +1. 03 03 (..) (..)",
+    {match, Lengths} = re:run(Output, Header, [global, {capture, all_but_first, list}]),
+    ?assert(length(Lengths) > 20000 div 512, Lengths),
+    %% A nonce and a tag take 24 bytes.
+    ?assertEqual([], [Length || Length <- Lengths, list_to_integer(lists:append(Length), 16) > 512 + 24]).
 
 accept_s_client(Config, Args) ->
     {Listener, Port} = test_pair:listen(Config, #{server_options => test_certs:trust(?config(root, Config))}),

@@ -3,10 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <cstring>
 #include <ctime>
 
 #include "service/tls/compiled_context.h"
+
+#include "tests/service/record/pipe.h"
 #include "tests/service/tls/certificates.h"
 
 namespace ssl2::tls::test {
@@ -18,16 +19,16 @@ constexpr std::uint32_t kUser = 1000;
 
 // One end of a connection in memory.
 struct End final : SessionHost {
-  std::size_t pull_ciphertext(std::span<std::byte> into) override {
-    const std::size_t size = std::min(into.size(), inbox.size());
-    std::memcpy(into.data(), inbox.data(), size);
-    inbox.erase(0, size);
-    return size;
-  }
-  void push_ciphertext(std::span<const std::byte> bytes) override {
-    peer->inbox.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  }
+  std::span<std::byte>& waiting_ciphertext() override { return inbox.waiting(); }
+  std::span<std::byte> append_ciphertext(std::size_t size) override { return peer->inbox.append_ciphertext(size); }
   void notify(proto::TlsNotice notice) override { ticket = notice.ticket(); }
+
+  void reset() {
+    inbox.take();
+    ticket.clear();
+    step = Step::needs_input;
+    progress.Clear();
+  }
 
   void shake() {
     if (step == Step::needs_input) step = session->handshake(progress);
@@ -45,7 +46,7 @@ struct End final : SessionHost {
   }
 
   End* peer = nullptr;
-  std::string inbox;
+  record::test::Pipe inbox;
   std::string ticket;
   std::unique_ptr<Session> session;
   Step step = Step::needs_input;
@@ -83,8 +84,8 @@ class Sessions : public testing::Test {
   }
 
   void connect(const std::shared_ptr<const Context>& server_context) {
-    client = End();
-    server = End();
+    client.reset();
+    server.reset();
     client.peer = &server;
     server.peer = &client;
     client.session = std::make_unique<Session>(with_test_clock<false>(compile(client_config, kUser, keyring)),
@@ -230,20 +231,21 @@ TEST_F(Sessions, ChangeKeysAtTheLimit) {
   connect();
   const std::string kilobyte(1000, 'x');
   for (int count = 0; count < 6; ++count) ASSERT_TRUE(client.write(kilobyte));
-  EXPECT_EQ(server.inbox.size(), 6 * 1022 + 2 * 27);
+  EXPECT_EQ(server.inbox.waiting().size(), 6 * 1022 + 2 * 27);
   EXPECT_EQ(server.read().size(), 6000);
 }
 
-TEST_F(Sessions, ChangeKeysAfterEightMillionRecords) {
-  constexpr std::size_t kRecords = std::size_t{1} << 23U;
+TEST_F(Sessions, TellThePeerOfADamagedRecordAndNameTheCause) {
   connect();
-  const std::string byte = "x";
-  for (std::size_t count = 0; count < kRecords; ++count) {
-    server.inbox.clear();
-    if (!client.write(byte) || server.inbox.size() != 23) FAIL() << "at record " << count;
-  }
-  ASSERT_TRUE(client.write(byte));
-  EXPECT_EQ(server.inbox.size(), 23 + 27 + 23);
+  EXPECT_EQ(client.read(), "");
+  ASSERT_TRUE(server.write("damaged"));
+  client.inbox.waiting().back() ^= std::byte{1};
+  EXPECT_EQ(client.read(), "");
+  EXPECT_EQ(client.session->error().text(),
+            "TLS client: raised the fatal alert \"bad record mac\": a record is damaged or forged");
+  EXPECT_EQ(server.read(), "");
+  EXPECT_EQ(server.session->error().text(), "TLS server: received the fatal alert \"bad record mac\"");
+  EXPECT_TRUE(server.inbox.waiting().empty());
 }
 
 TEST_F(Sessions, ReadOnAfterSendingCloseNotify) {

@@ -1,0 +1,2 @@
+ssl2_library(ssl2_record)
+target_link_libraries(ssl2_record PRIVATE boringssl)

@@ -1,0 +1,1 @@
+ssl2_test(record_test ssl2_record boringssl)
