@@ -10,6 +10,7 @@
 #include <list>
 
 #include "service/io/interrupter.h"
+#include "service/io/poller.h"
 
 namespace ssl2::io {
 
@@ -19,6 +20,11 @@ using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
 using ErrorCode = boost::system::error_code;
 
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// How late a busy loop may notice a timer or a signal. Looking costs a system call.
+constexpr std::chrono::microseconds kTimerSlack{500};
 
 void call(const Callback& callback) {
   interrupter::loop_wakes();
@@ -44,9 +50,38 @@ struct Loop::State {
     }
   };
 
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { watches_ready.release(); }
+
+  // Asio's own poll() goes on while callbacks keep coming, so one busy peer could keep it from returning.
+  bool poll_asio() {
+    has_posts = false;
+    if (context.poll_one() == 0) return false;
+    reached_marker = false;
+    asio::post(context, [this] { reached_marker = true; });
+    while (!reached_marker && context.poll_one() > 0) {
+    }
+    return true;
+  }
+
+  void await_watches() {
+    if (std::exchange(awaits_watches, true)) return;
+    watches_ready.async_wait(Descriptor::wait_read, [this](const ErrorCode&) {
+      awaits_watches = false;
+      poller.dispatch();
+    });
+  }
+
+  Poller poller;
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   asio::executor_work_guard<Executor> keep_running{context.get_executor()};
   std::list<Signal> signals;
+  Descriptor watches_ready{context.get_executor(), poller.fd()};
+  Clock::time_point asio_due;
+  bool has_posts = false;
+  bool awaits_watches = false;
   bool reached_marker = false;
 };
 
@@ -57,17 +92,18 @@ void Loop::run() {
   while (!stopped()) wait_one();
 }
 
-// Asio's own poll() goes on while callbacks keep coming, so one busy peer could keep it from returning.
 bool Loop::poll() {
-  if (state_->context.poll_one() == 0) return false;
-  state_->reached_marker = false;
-  post([state = state_.get()] { state->reached_marker = true; });
-  while (!state_->reached_marker && state_->context.poll_one() > 0) {
+  State& state = *state_;
+  const bool ran = state.poller.dispatch() || state.has_posts;
+  if (const Clock::time_point now = Clock::now(); state.has_posts || now >= state.asio_due) {
+    state.asio_due = now + kTimerSlack;
+    return state.poll_asio() || ran;
   }
-  return true;
+  return ran;
 }
 
 void Loop::wait_one() {
+  state_->await_watches();
   interrupter::loop_sleeps();
   state_->context.run_one();
   interrupter::loop_wakes();
@@ -76,6 +112,7 @@ void Loop::wait_one() {
 void Loop::stop() { state_->context.stop(); }
 bool Loop::stopped() const { return state_->context.stopped(); }
 void Loop::post(Callback callback) {
+  state_->has_posts = true;
   asio::post(state_->context, [callback = std::move(callback)] { call(callback); });
 }
 
@@ -83,37 +120,27 @@ void Loop::on_signal(int signal, Callback callback) {
   state_->signals.emplace_back(state_->context, signal, std::move(callback)).await();
 }
 
-struct Watch::State {
-  struct Direction {
-    Callback callback;
-    bool awaited = false;
-  };
-
-  State(const Executor& executor, int fd) : descriptor(executor, fd) {}
-
-  static void await(const std::shared_ptr<State>& self, Direction& direction, Descriptor::wait_type type) {
-    if (std::exchange(direction.awaited, true)) return;
-    self->descriptor.async_wait(type, [self, &direction](const ErrorCode&) {
-      direction.awaited = false;
-      if (self->descriptor.is_open()) call(direction.callback);
-    });
-  }
-
-  Descriptor descriptor;
-  Direction read;
-  Direction write;
-};
-
 Watch::Watch(Loop& loop, int fd, Callback on_readable, Callback on_writable)
-    : state_(std::make_shared<State>(loop.state_->context.get_executor(), fd)) {
-  state_->read.callback = std::move(on_readable);
-  state_->write.callback = std::move(on_writable);
+    : poller_(loop.state_->poller),
+      on_readable_(std::move(on_readable)),
+      on_writable_(std::move(on_writable)),
+      fd_(fd) {
+  poller_.add(*this);
 }
 
-Watch::~Watch() { state_->descriptor.release(); }
+Watch::~Watch() { poller_.remove(*this); }
 
-void Watch::await_readable() { State::await(state_, state_->read, Descriptor::wait_read); }
-void Watch::await_writable() { State::await(state_, state_->write, Descriptor::wait_write); }
+void Watch::await_readable() {
+  if (!std::exchange(awaits_readable_, true)) poller_.rearm(*this);
+}
+
+void Watch::await_writable() {
+  if (!std::exchange(awaits_writable_, true)) poller_.rearm(*this);
+}
+
+void Watch::await_more_input() {
+  if (!std::exchange(awaits_readable_, true) && !short_read_empties_) poller_.rearm(*this);
+}
 
 struct Timer::State {
   explicit State(asio::io_context& context) : timer(context) {}

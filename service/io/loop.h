@@ -1,4 +1,4 @@
-// The event loop. These classes wrap Boost.Asio, so that its headers are compiled once.
+// The event loop. Boost.Asio runs its timers and signals, behind these classes so that its headers are compiled once.
 // A callback never runs after its object is destroyed, and may itself destroy that object.
 #pragma once
 
@@ -10,6 +10,8 @@ namespace ssl2::io {
 
 using Callback = std::function<void()>;
 
+class Poller;
+
 class Loop {
  public:
   Loop();
@@ -17,7 +19,7 @@ class Loop {
 
   void run();       // Until stop().
   bool poll();      // Runs what is ready. Returns false if nothing was.
-  void wait_one();  // Sleeps until one callback has run.
+  void wait_one();  // Sleeps until something is ready, and runs it.
   void stop();
   [[nodiscard]] bool stopped() const;
 
@@ -43,10 +45,19 @@ class Watch {
 
   void await_readable();
   void await_writable();
+  // As await_readable(), but usually without a system call. A read of the stream socket must just have come up short.
+  void await_more_input();
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  friend class Poller;
+
+  Poller& poller_;
+  Callback on_readable_;
+  Callback on_writable_;
+  int fd_;
+  bool awaits_readable_ = false;
+  bool awaits_writable_ = false;
+  bool short_read_empties_ = true;
 };
 
 class Timer {

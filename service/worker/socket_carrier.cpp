@@ -30,7 +30,7 @@ Carrier::Transfer SocketCarrier::read(std::span<std::byte> into) {
   // A short read has emptied the socket: another would only say so.
   if (result.must_wait() || (result.bytes > 0 && result.bytes < into.size())) {
     readable_ = false;
-    watch_.await_readable();
+    watch_.await_more_input();
   }
   return result;
 }
