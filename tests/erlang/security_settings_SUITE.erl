@@ -51,11 +51,11 @@ protocol_version_leaves_nothing(Config) ->
 empty_alpn(Config) ->
     Offer = [{alpn_advertised_protocols, [<<"h2">>]}],
     [begin
-         Spec = #{server => Server, version => Version, server_options => [{alpn_preferred_protocols, Protocols}]},
+         Spec = #{server => Server, version => Version, server_options => Options},
          {Client, _} = test_pair:attempt(Config, Spec#{client_options => Offer}),
          ?assertEqual(Verdict, verdict(Client), {Server, Version})
      end || Server <- [ssl, ssl2_compat, ssl2], Version <- ['tlsv1.2', 'tlsv1.3'],
-            {Protocols, Verdict} <- [{[], no_application_protocol}, {undefined, ok}]].
+            {Options, Verdict} <- [{[{alpn_preferred_protocols, []}], no_application_protocol}, {[], ok}]].
 
 %% Ranch and Cowboy leave a repeated option to ssl, where the last wins. So do our adapters for them.
 repeated_options(Config) ->
