@@ -80,8 +80,8 @@ Algorithms::Algorithms(const proto::TlsConfig& config)
   offered_groups_ = max_version_ < TLS1_3_VERSION ? curves_ : groups_;
   // A client's hello has one list for both versions. A server that takes TLS 1.2 should find an allowed curve first.
   if (!config.server() && min_version_ < TLS1_3_VERSION) {
-    std::ranges::stable_partition(offered_groups_,
-                                  [&](std::uint16_t id) { return contains(curves_, id) || !contains(kCurves, id); });
+    std::stable_partition(offered_groups_.begin(), offered_groups_.end(),
+                          [&](std::uint16_t id) { return contains(curves_, id) || !contains(kCurves, id); });
   }
 }
 
