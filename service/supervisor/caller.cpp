@@ -45,6 +45,7 @@ void Caller::mark_attached(const proto::Attach& attach) {
   attach_.set_newest_protocol(attach.newest_protocol());
   attach_.set_release(attach.release().substr(0, kMaxNameBytes));
   attach_.set_name(attach.name().substr(0, kMaxNameBytes));
+  if (attach.has_spare_address_space()) attach_.set_spare_address_space(attach.spare_address_space());
   attach_deadline_.cancel();
 }
 

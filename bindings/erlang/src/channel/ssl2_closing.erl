@@ -35,7 +35,9 @@ let_go_of_input(Stream, _) ->
     ok.
 
 %% A connection that is dropped unused because its listener has stopped may be served by another VM.
-manner(Cause, #row{state = #opened{listener = Listener}}) when is_pid(Listener), Cause =:= owner_exit orelse Cause =:= exit ->
+manner(Cause, #row{state = #opened{listener = Listener}}) when
+    is_pid(Listener), Cause =:= owner_exit orelse Cause =:= exit
+->
     case is_process_alive(Listener) of
         true -> flush;
         false -> give_back

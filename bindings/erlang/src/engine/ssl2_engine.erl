@@ -192,7 +192,8 @@ add_channel(_, State) ->
 channel_ended({shutdown, {no_channel, enomem}}, #state{waiting = Waiting} = State) ->
     logger:error("ssl2 has not enough memory to map a worker's rings. Is `ulimit -v' too low?"),
     Starts = maps:filter(fun(_, {Wish, _, _}) -> Wish =:= start end, Waiting),
-    _ = [gen_server:reply(From, {error, {engine_unavailable, path(State), enomem}}) || {_, From, _} <- maps:values(Starts)],
+    Error = {error, {engine_unavailable, path(State), enomem}},
+    _ = [gen_server:reply(From, Error) || {_, From, _} <- maps:values(Starts)],
     State#state{waiting = maps:without(maps:keys(Starts), Waiting)};
 channel_ended(_, State) ->
     State.

@@ -8,7 +8,8 @@
 
 -export([posix/1, dup/1, halt_driver/0, spare_address_space/0]).
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
--export([channel_map/5, channel_open/3, channel_release/2, channel_end/1, channel_exit/1, channel_poll/2, channel_sweep/1]).
+-export([channel_map/5, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
+-export([channel_exit/1, channel_end/1]).
 -export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
 -export([set_carrier/2, transit/1, passed_on/1]).
 -export([recv/3, stop_waiting/2, commit/4, end_input/3, stop_input/2, close_input/1, synced/2, kick/1]).

@@ -88,7 +88,8 @@ set_state(Stream, State) ->
 %% From now on only take/1 finds it. No update expects this version.
 -spec mark_closing(ssl2_nif:stream()) -> ok.
 mark_closing(Stream) ->
-    _ = if_running(fun() -> ets:update_element(?MODULE, Stream, [{#row.state, closing}, {#row.version, -1}]) end, false),
+    Changes = [{#row.state, closing}, {#row.version, -1}],
+    _ = if_running(fun() -> ets:update_element(?MODULE, Stream, Changes) end, false),
     ok.
 
 -spec take(ssl2_nif:stream()) -> {ok, row()} | {error, closed}.

@@ -134,7 +134,8 @@ finish_kick(Stream, {sync_first, Owner, Mark}) ->
 finish_kick(_, Result) ->
     Result.
 
-%% To count its messages, a process moves those on their way from every sender to its queue. None can overtake them then.
+%% To count a process's messages, the VM moves those on their way from every sender to its queue, where no later one
+%% can overtake them.
 sync_mailbox(Stream, Owner, Mark) ->
     _ = process_info(Owner, message_queue_len),
     _ = ssl2_nif:synced(Stream, Mark),
