@@ -1,4 +1,5 @@
-%% Workers, VMs, owners and the supervisor are killed and stopped at random, under the traffic of chaos_traffic.
+%% Workers, VMs, owners and the supervisor are killed and stopped at random, under the traffic of chaos_traffic and
+%% chaos_endings. Three VMs share an engine, and a fourth has an embedded one.
 %% scripts/chaos sets the length and the seed. The seed fixes the faults and their order, not the timing.
 -module(chaos_SUITE).
 
@@ -7,9 +8,11 @@
 -define(TOML, "drain_seconds = 1\n").
 -define(HURRIED_MS, 500).
 -define(FAULTS,
-        [kill_worker, stop_worker, stop_supervisor, stop_engine, kill_vm, stop_vm, kill_owners, upgrade, reload]).
-%% These wipe the engine's or a VM's leaks away, so they come only in the first half.
--define(EARLY_FAULTS, [kill_supervisor, drain_supervisor, restart_application]).
+        [kill_worker, stop_worker, stop_supervisor, stop_engine, kill_vm, stop_vm, kill_owners, upgrade, reload,
+         restart_application, kill_embedded_worker, stop_embedded_engine, signal_embedded_engine,
+         restart_embedded_application, end_embedded_vm]).
+%% These wipe the engine's leaks away, so they come only in the first half.
+-define(EARLY_FAULTS, [kill_supervisor, drain_supervisor]).
 
 suite() -> [{timetrap, {seconds, seconds() + 300}}].
 
@@ -22,7 +25,7 @@ init_per_suite(Config) ->
     end.
 end_per_suite(_) -> ok.
 
-%% A changed, repeated or foreign message, a late call, a crash and a leak are each noticed.
+%% A changed, repeated or foreign message, a late call, a crash, a leak and a lost message are each noticed.
 checks_can_fail(_) ->
     Message = iolist_to_binary(chaos_traffic:message(7, 2, <<"data">>)),
     ?assert(chaos_traffic:check(7, 2, Message)),
@@ -35,28 +38,36 @@ checks_can_fail(_) ->
         spawn(erlang, error, [planted])
     end),
     test_wait:until(fun() -> {ok, Text} = file:read_file(File), re:run(Text, "(?s)planted.*outlived") /= nomatch end),
-    ?assertError(_, assert_returned(#{{vm, descriptors} => 9}, #{{vm, descriptors} => 10})).
+    ?assertError(_, assert_returned(#{{vm, descriptors} => 9}, #{{vm, descriptors} => 10})),
+    Sent = [#{id => 7, vm => 1, opened => 10, accepted => 3}],
+    Judge = fun(Excuses) -> chaos_endings:judge(Sent, #{7 => {2, 20}}, Excuses) end,
+    ?assertEqual(#{whole => 0, excused => 1}, Judge([{1, 15, 16}])),
+    ?assertError({lost, _, _, 2}, Judge([{2, 15, 16}, {1, 5, 9}, {1, 21, 22}])).
 
-%% No message is damaged, no call is late and nothing crashes. Afterwards all works, and all is given back.
+%% No message is damaged or lost, no call is late and nothing crashes. Afterwards all works, and all is given back.
 chaos(Config) ->
     Seed = list_to_integer(os:getenv("SSL2_CHAOS_SEED", "1")),
+    Identity = test_certs:identity(?config(server, Config)),
     Empty = #{engine => test_host:start(?TOML), retired => [], address => private_address(), resumers => [],
-              identity => test_certs:identity(?config(server, Config)), done => #{},
+              identity => Identity, done => #{},
+              endings => chaos_endings:start_readers(Identity, ?config(priv_dir, Config)),
               faults => filename:join(?config(priv_dir, Config), "faults")},
     Start = Empty#{vms => [start_vm(Empty) || _ <- [1, 2, 3]]},
     assert_calm(Start),
     Before = test_wait:until(fun() -> holdings(Start) end),
     [start_traffic(Vm, ?HURRIED_MS, Start) || Vm <- maps:get(vms, Start)],
-    Middle = half(?EARLY_FAULTS ++ ?FAULTS, 2 * Seed, Start),
-    #{vms := Vms, resumers := Resumers, done := Done} = End = half(?FAULTS, 2 * Seed + 1, Middle),
+    Middle = half(?EARLY_FAULTS ++ ?FAULTS, 2 * Seed, Start#{embedded => start_embedded_vm(Start)}),
+    #{vms := Vms, embedded := Embedded, resumers := Resumers, done := Done} = End = half(?FAULTS, 2 * Seed + 1, Middle),
     lists:foreach(fun test_wait:down/1, Resumers),
-    stop_traffic(Vms),
+    stop_traffic([Embedded | Vms]),
     assert_calm(End),
     After = test_wait:until(fun() -> assert_returned(Before, holdings(End)) end),
+    #{whole := Whole} = Endings = chaos_endings:verdict(map_get(endings, End)),
+    ?assert(Whole > 0),
     assert_no_fault(End),
-    io:format(user, "seed ~b~nfaults ~p~nin the VM that was never killed ~p~nbefore ~p~nafter ~p~n",
-              [Seed, Done, call(hd(Vms), chaos_watch, counts, []), Before, After]),
-    [test_vm:stop(Vm) || {Vm, _} <- Vms].
+    io:format(user, "seed ~b~nfaults ~p~nclosed in order ~p~nin the VM that was never killed ~p~nbefore ~p~nafter ~p~n",
+              [Seed, Done, Endings, call(hd(Vms), chaos_watch, counts, []), Before, After]),
+    [test_vm:stop(Vm) || {Vm, _} <- [Embedded | Vms]].
 
 half(Kinds, Seed, State) ->
     rand:seed(exsss, Seed),
@@ -75,10 +86,18 @@ strike({_, Kind, Pause}, #{done := Done} = State) ->
     timer:sleep(Pause),
     assert_no_fault(State),
     ct:log("~s", [Kind]),
-    fault(Kind, State#{done := maps:update_with(Kind, fun(N) -> N + 1 end, 1, Done)}).
+    Counted = State#{done := maps:update_with(Kind, fun(N) -> N + 1 end, 1, Done)},
+    chaos_endings:excusing(map_get(endings, State), [OsPid || {_, OsPid} <- victims(Kind, State)],
+                           fun() -> fault(Kind, Counted) end).
+
+%% The VMs whose connections may lose bytes. The operator gives a draining engine one second.
+victims(Kind, #{vms := Vms}) when Kind == kill_worker; Kind == kill_supervisor; Kind == drain_supervisor -> Vms;
+victims(kill_vm, #{vms := [_, Victim, _]}) -> [Victim];
+victims(kill_embedded_worker, #{embedded := Embedded}) -> [Embedded];
+victims(_, _) -> [].
 
 fault(kill_worker, #{engine := Engine} = State) ->
-    [test_os:signal(Pid, "KILL") || Pid <- pick(test_engine:workers(Engine))],
+    kill(pick(test_engine:workers(Engine))),
     State;
 fault(stop_worker, #{engine := Engine} = State) ->
     pause(pick(test_engine:workers(Engine)), State);
@@ -103,9 +122,33 @@ fault(stop_vm, #{vms := Vms} = State) ->
 fault(kill_owners, #{vms := Vms} = State) ->
     [call(Vm, chaos_traffic, kill_owners, [rand:uniform(1 bsl 56)]) || Vm <- pick(Vms)],
     State;
-fault(restart_application, #{vms := Vms} = State) ->
-    [ok = call(Vm, application, Step, [ssl2]) || Vm <- pick(Vms), Step <- [stop, start]],
-    State.
+%% The first VM is spared, since that would wipe its leaks away.
+fault(restart_application, #{vms := [_ | Others]} = State) ->
+    lists:foreach(fun restart_application/1, pick(Others)),
+    State;
+fault(kill_embedded_worker, #{embedded := {_, OsPid}} = State) ->
+    kill(pick(test_engine:workers({embedded, OsPid}))),
+    State;
+fault(stop_embedded_engine, #{embedded := {_, OsPid}} = State) ->
+    pause(test_engine:pids({embedded, OsPid}), State);
+fault(signal_embedded_engine, #{embedded := {_, OsPid}} = State) ->
+    [test_os:signal(Pid, Signal) || Signal <- pick(["TERM", "INT", "HUP"]), Pid <- test_engine:pids({embedded, OsPid})],
+    State;
+fault(restart_embedded_application, #{embedded := Embedded} = State) ->
+    restart_application(Embedded),
+    State;
+fault(end_embedded_vm, #{embedded := {Vm, OsPid}} = State) ->
+    Engine = test_engine:pids({embedded, OsPid}),
+    unlink(Vm),
+    [peer:cast(Vm, Module, Function, []) || {Module, Function} <- pick([{erlang, halt}, {init, stop}])],
+    test_wait:equal([], fun() -> lists:filter(fun test_proc:alive/1, [OsPid | Engine]) end),
+    State#{embedded := start_embedded_vm(State)}.
+
+restart_application(Vm) -> [ok = call(Vm, application, Step, [ssl2]) || Step <- [stop, start]].
+
+kill(Pids) ->
+    [test_os:signal(Pid, "KILL") || Pid <- Pids],
+    test_wait:equal([], fun() -> lists:filter(fun test_proc:alive/1, Pids) end).
 
 pick(List) ->
     Number = rand:uniform(),
@@ -182,17 +225,28 @@ resident_bytes(Pid) ->
     {match, Sizes} = re:run(Status, "Rss(?:Anon|Shmem):\\s+(\\d+)", [global, {capture, all_but_first, list}]),
     1024 * lists:sum([list_to_integer(Size) || [Size] <- Sizes]).
 
-start_vm(#{engine := #{socket := Path}, faults := File}) ->
-    Vm = test_vm:start(#{env => [{engine, Path}, {attach_timeout, test_wait:bound()}]}),
+start_vm(#{engine := #{socket := Path}} = State) ->
+    start_vm([{engine, Path}, {attach_timeout, test_wait:bound()}], State).
+
+start_vm(Env, #{faults := File}) ->
+    Vm = test_vm:start(#{env => Env}),
     ok = test_vm:call(Vm, chaos_watch, start, [File]),
     {Vm, test_vm:os_pid(Vm)}.
 
-start_traffic(Vm, Patience, State) ->
+%% It serves a port of its own.
+start_embedded_vm(#{address := {{_, A, B, C}, Port}} = State) ->
+    Vm = start_vm([{workers, 2}], State),
+    start_traffic(Vm, ?HURRIED_MS, State#{address := {{127, A + 100, B, C}, Port}}),
+    Vm.
+
+start_traffic(Vm, Patience, #{endings := Endings} = State) ->
     Plan = maps:with([address, identity], State),
-    ok = call(Vm, chaos_traffic, start, [Plan#{patience => Patience}, rand:uniform(1 bsl 56)]).
+    ok = call(Vm, chaos_traffic, start, [Plan#{patience => Patience}, rand:uniform(1 bsl 56)]),
+    ok = call(Vm, chaos_endings, start, [maps:with([port, file], Endings), rand:uniform(1 bsl 56)]).
 
 stop_traffic(Vms) ->
-    Stopping = [test_wait:async(fun() -> call(Vm, chaos_traffic, stop, []) end) || Vm <- Vms],
+    Stopping = [test_wait:async(fun() -> call(Vm, Module, stop, []) end)
+                || Vm <- Vms, Module <- [chaos_traffic, chaos_endings]],
     [ok = test_wait:await(Each) || Each <- Stopping].
 
 call({Vm, _}, Module, Function, Args) -> test_vm:call(Vm, Module, Function, Args).

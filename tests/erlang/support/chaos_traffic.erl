@@ -1,5 +1,6 @@
 %% One VM's part in a chaos run: it serves a shared port and is its client. Each message carries its connection, its
 %% number and a checksum, and both ends check them. A fault may end a connection, and nothing else.
+%% chaos_endings adds connections that must not end early.
 -module(chaos_traffic).
 
 -export([start/2, stop/0, kill_owners/1, message/3, check/3]).
