@@ -151,8 +151,8 @@ void read_settings(const Value& root, const fs::path& folder, Config& config) {
 
 Config parse(std::string_view text, const fs::path& source) {
   const Value root = Value::parse(text, source);
-  root.allow_only({"socket", "workers", "worker_user", "spin_microseconds", "drain_seconds", "close_stall_seconds", "watchdog_seconds",
-                   "log_level", "metrics", "tickets", "allow", "identities"});
+  root.allow_only({"socket", "workers", "worker_user", "spin_microseconds", "drain_seconds", "close_stall_seconds",
+                   "watchdog_seconds", "log_level", "metrics", "tickets", "allow", "identities"});
   const fs::path folder = source.parent_path();
   Config config;
   read_settings(root, folder, config);

@@ -49,7 +49,8 @@ proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
 
 Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, const ipc::Fd& ledger,
                  shm::Geometry wanted)
-    : Channel(shared, client, std::move(control), Account(client, ledger, affordable(wanted, client)), ipc::socket_pair(SOCK_STREAM)) {}
+    : Channel(shared, client, std::move(control), Account(client, ledger, affordable(wanted, client)),
+              ipc::socket_pair(SOCK_STREAM)) {}
 
 Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
                  std::pair<ipc::Fd, ipc::Fd> doorbell)

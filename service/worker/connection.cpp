@@ -61,7 +61,8 @@ void Connection::read_plain(RequestId id) {
 void Connection::start_handshake(RequestId id, std::shared_ptr<const tls::Context> context,
                                  const proto::Handshake& request) {
   // A client that gave up waiting for plaintext may go on to the handshake.
-  if (is<ReadingPlain>()) host_.refuse(enter(AfterPlain{}), make_error(proto::Error::TIMEOUT, "the handshake has started"));
+  if (is<ReadingPlain>())
+    host_.refuse(enter(AfterPlain{}), make_error(proto::Error::TIMEOUT, "the handshake has started"));
   require(is<Untouched, AfterPlain>());
   session_.emplace(std::move(context), request.parameters(), static_cast<tls::SessionHost&>(*this));
   wire_.unread(request.received());

@@ -27,21 +27,23 @@ slow_once_reader(Config) ->
          ?assertEqual([], messages())
      end || Module <- [ssl, ssl2]].
 
-%% A contended `off_heap' mailbox gets a buffer for each sender. Packets, which the owner's own setopts and the
-%% dispatcher both deliver, still come in order and before the closed message. Which buffer is read first varies.
+%% A contended `off_heap' mailbox gets a buffer for each sender. Packets, which the dispatcher and the callers of
+%% setopts all deliver, still come in order and before the closed message. Which buffer is read first varies.
 busy_mailbox(Config) ->
     Numbers = lists:seq(1, 20000),
     _ = erts_debug:set_internal_state(available_internal_state, true),
-    Read = fun() ->
+    Read = fun(Rearm) ->
         process_flag(message_queue_data, off_heap),
         _ = erts_debug:set_internal_state(proc_sig_buffers, true),
         {Ours, Peer} = test_pair:connect(Config, #{client_options => [{packet, 1}]}),
         ok = ssl2:send(Peer, <<<<4, N:32>> || N <- Numbers>>),
         ok = ssl2:close(Peer),
         self() ! {ssl2_passive, Ours},
-        read_in_batches(Ours)
+        read_in_batches(Ours, Rearm)
     end,
-    [?assert(Numbers == await(async(Read))) || _ <- lists:seq(1, 12)],
+    Own = fun(Socket) -> ssl2:setopts(Socket, [{active, 1000}]) end,
+    Another = fun(Socket) -> spawn(fun() -> Own(Socket) end) end,
+    [?assert(Numbers == await(async(fun() -> Read(Rearm) end))) || Rearm <- [Own, Another], _ <- lists:seq(1, 12)],
     _ = erts_debug:set_internal_state(available_internal_state, false).
 
 %% 4 MiB sent to a slow reader all arrive after close.
@@ -153,10 +155,10 @@ read_once_by_once(Socket) ->
         {ssl2_closed, Socket} -> []
     end.
 
-read_in_batches(Socket) ->
+read_in_batches(Socket, Rearm) ->
     receive
-        {ssl2, Socket, <<N:32>>} -> [N | read_in_batches(Socket)];
-        {ssl2_passive, Socket} -> _ = ssl2:setopts(Socket, [{active, 1000}]), erlang:yield(), read_in_batches(Socket);
+        {ssl2, Socket, <<N:32>>} -> [N | read_in_batches(Socket, Rearm)];
+        {ssl2_passive, Socket} -> _ = Rearm(Socket), erlang:yield(), read_in_batches(Socket, Rearm);
         {ssl2_closed, Socket} -> []
     end.
 

@@ -1,4 +1,5 @@
-%% What happens to accepted bytes when the application stops or the VM ends.
+%% The end of the application and of the VM, and the limits on peers that take nothing. slow_ending_SUITE has the
+%% endings that take a minute.
 -module(exit_SUITE).
 
 -include("test.hrl").
@@ -6,7 +7,13 @@
 
 suite() -> [{timetrap, {minutes, 3}}].
 
-all() -> [stop_leaks_nothing].
+all() -> [stop_leaks_nothing, {group, all}].
+
+groups() ->
+    [{all, [parallel],
+      [unread_bytes_after_stop, unread_bytes_after_detachment, close_stall_limit, carried_close_stall_limit,
+       stalled_peer_holds_an_exit_briefly, halt_without_flush, halt_with_both_ends, halt_before_close_is_sent,
+       service_signals, engine_ends_with_its_vm]}].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -34,6 +41,127 @@ stop_leaks_nothing(Config) ->
     ?assertEqual([], [byte_size(Bytes) || Bytes <- Received, Bytes /= binary:copy(<<"x">>, byte_size(Bytes))]),
     ?assert(lists:min(lists:map(fun byte_size/1, Received)) > 0),
     test_vm:stop(Vm).
+
+unread_bytes_after_stop(Config) ->
+    assert_unread_bytes_stay(Config, fun() -> ok = application:stop(ssl2) end).
+
+%% The engine detaches the VM, whose dispatcher does not hear of it.
+unread_bytes_after_detachment(Config) ->
+    assert_unread_bytes_stay(Config, fun() ->
+        [ok = sys:suspend(Process) || Process <- [ssl2_sup | ssl2_group:members(ssl2_channel_sup)]],
+        exit(whereis(ssl2_engine), kill)
+    end).
+
+%% A closed connection counts against the quota until the operator's limit resets it.
+close_stall_limit(Config) ->
+    Rule = test_host:own_rule("connections = 1"),
+    Engine = test_host:start(["workers = 1\n", Rule]),
+    Vm = test_sender:vm(#{env => [{engine, map_get(socket, Engine)}]}),
+    {Sink, Port} = stalled(Vm, Config, #{then => []}),
+    test_wait:equal([<<"closing">>], fun() -> test_host:query(Engine, "connections", ".[].state") end),
+    ?assertMatch({error, {quota, {connections, _}}}, test_vm:call(Vm, test_pair, dial, [Port, #{}])),
+    {0, _} = test_host:reload(Engine, ["workers = 1\nclose_stall_seconds = 1\n", Rule]),
+    test_host:await_metric(Engine, "ssl2_connections", 0),
+    test_sink:resume(Sink),
+    ?assertMatch({_, reset}, test_sink:result(Sink)).
+
+%% The VM's setting does the same for an embedded engine, and for a transport in the VM.
+carried_close_stall_limit(Config) ->
+    Vm = test_sender:vm(#{env => [{close_stall_seconds, 1}]}),
+    Sinks = [element(1, stalled(Vm, Config, #{over => Over, then => []})) || Over <- [engine, cb_info]],
+    Open = fun() -> {map_get(connections, ssl2:stats()), [Port || Port <- erlang:ports(), is_tcp(Port)]} end,
+    test_wait:equal({0, []}, fun() -> test_vm:call(Vm, Open) end),
+    lists:foreach(fun test_sink:resume/1, Sinks),
+    ?assertMatch([{_, reset}, {_, reset}], lists:map(fun test_sink:result/1, Sinks)).
+
+stalled_peer_holds_an_exit_briefly(Config) ->
+    [begin
+         Vm = test_sender:vm(#{env => [{exit_stall_seconds, 1}]}),
+         stalled(Vm, Config, #{then => Steps}),
+         test_sender:await_exit(Vm)
+     end || Steps <- [[halt], [init_stop], [stop, halt]]].
+
+%% Neither a peer that is stalled nor one that would take minutes is waited for.
+halt_without_flush(Config) ->
+    [begin
+         {_, Port} = test_sink:start(Config, Pace),
+         Vm = test_sender:vm(#{env => [{exit_stall_seconds, 900}]}),
+         test_sender:send(Vm, #{port => Port, size => 20 * ?MiB, then => [halt_now], options => [{sndbuf, 16384}]}),
+         test_sender:await_exit(Vm)
+     end || Pace <- [#{pause => infinity}, #{rate => 100000}]].
+
+%% A VM that halts reads no more, so it must not wait for itself.
+halt_with_both_ends(Config) ->
+    Vm = test_sender:vm(#{env => [{exit_stall_seconds, 900}]}),
+    test_vm:spawn(Vm, fun() ->
+        [ok = ssl2:send(Socket, test_stream:data(20 * ?MiB)) || Socket <- tuple_to_list(test_pair:connect(Config))],
+        halt()
+    end),
+    test_sender:await_exit(Vm).
+
+%% The peer gets close_notify even though the dispatcher never told the engine of the close.
+halt_before_close_is_sent(Config) ->
+    {Sink, Port} = test_sink:start(Config, #{}),
+    test_vm:spawn(test_sender:vm(#{}), fun() ->
+        {ok, Socket} = test_pair:dial(Port, #{}),
+        ok = ssl2:send(Socket, test_sender:data(1000)),
+        [ok = sys:suspend(Dispatcher) || Dispatcher <- ssl2_group:members(ssl2_channel_sup)],
+        ok = ssl2:close(Socket),
+        halt(0, [{flush, false}])
+    end),
+    ?assertEqual({1000, close_notify}, test_sink:result(Sink)).
+
+%% A service manager signals every process, and the VM, which handles it, goes on serving.
+service_signals(Config) ->
+    Vm = test_vm:start(),
+    test_vm:call(Vm, fun() ->
+        ok = os:set_signal(sigterm, ignore),
+        {Listener, Port} = test_pair:listen(Config, #{}),
+        {Client, Server} = test_pair:connect(Config),
+        Engine = test_engine:pids(embedded),
+        [test_os:signal(Pid, "TERM") || Pid <- [test_proc:self() | test_proc:descendants(test_proc:self())]],
+        [test_os:signal(Pid, Signal) || Signal <- ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"], Pid <- Engine],
+        Acceptor = async(fun() -> test_pair:accept(ssl2, Listener) end),
+        ?assertMatch({{ok, _}, {ok, _}}, {test_pair:dial(Port, #{}), await(Acceptor)}),
+        test_stream:ping({ssl2, Client}, {ssl2, Server}),
+        ?assertEqual(Engine, test_engine:pids(embedded))
+    end),
+    test_vm:stop(Vm).
+
+%% A stalled peer does not keep the engine of a killed VM alive, and still gets what the kernel held.
+engine_ends_with_its_vm(Config) ->
+    Vm = test_sender:vm(#{}),
+    {Sink, _} = stalled(Vm, Config, #{then => [wait], options => [{sndbuf, 200000}]}),
+    Engine = test_engine:pids({embedded, test_vm:os_pid(Vm)}),
+    test_wait:until(fun() -> map_get(bytes_sent, test_vm:call(Vm, ssl2, stats, [])) > 400000 end),
+    test_vm:kill(Vm),
+    test_wait:equal([], fun() -> lists:filter(fun test_proc:alive/1, Engine) end),
+    test_sink:resume(Sink),
+    ?assertMatch({Size, eof} when Size > 200000, test_sink:result(Sink)).
+
+stalled(Vm, Config, Plan) ->
+    {Sink, Port} = test_sink:start(Config, #{pause => infinity}),
+    test_sender:send(Vm, Plan#{port => Port, size => 8 * ?MiB}),
+    test_sink:await_data(Sink),
+    {Sink, Port}.
+
+is_tcp(Port) -> erlang:port_info(Port, name) == {name, "tcp_inet"}.
+
+%% A stalled connection keeps the channel alive in the engine, which frees idle storage within three seconds.
+assert_unread_bytes_stay(Config, End) ->
+    #{socket := Path} = test_engine:start(#{args => ["--workers", "1"]}),
+    Vm = test_sender:vm(#{env => [{engine, Path}, {exit_stall_seconds, 0}]}),
+    stalled(Vm, Config, #{then => [wait]}),
+    test_vm:call(Vm, fun() ->
+        {ok, _} = application:ensure_all_started(ssl),
+        {Ours, Peer} = test_pair:connect(Config, #{server => ssl}),
+        Data = test_stream:data(4000),
+        ok = ssl:send(Peer, Data),
+        test_wait:equal(4000, fun() -> map_get(bytes_received, ssl2:stats()) end),
+        End(),
+        timer:sleep(4000),
+        ?assertEqual({ok, Data}, ssl2:recv(Ours, 4000, 0))
+    end).
 
 await_any_closed(Sockets) ->
     lists:any(fun(Socket) -> ssl2:sockname(Socket) == {error, closed} end, Sockets) orelse await_any_closed(Sockets).

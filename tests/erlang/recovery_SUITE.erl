@@ -11,7 +11,8 @@ all() ->
     [worker_dies, accepts_outlive_every_worker, replacement_backs_off, draining_worker_dies,
      stopped_worker_is_replaced, paused_engine_loses_nothing, engine_dies, embedded_engine_dies, path_is_taken,
      vm_starts_first, client_is_too_new, engine_is_too_new, refused_on_return, application_restarts,
-     modules_are_reloaded, modules_are_unloaded].
+     modules_are_reloaded, modules_are_unloaded,
+     another_library_is_refused].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -224,6 +225,23 @@ modules_are_unloaded(Config) ->
         {Client, Server} = test_pair:connect(Config),
         ok = test_stream:ping({ssl2, Client}, {ssl2, Server}),
         ?assertError(badarg, ssl2:send(Old, "late"))
+    end).
+
+%% Another copy of the NIF's library, which might be another build, cannot replace the one that made the open sockets.
+another_library_is_refused(Config) ->
+    Copy = test_user:public(code:lib_dir(ssl2)),
+    test_vm:call(test_vm:start(), fun() ->
+        {Client, Server} = test_pair:connect(Config),
+        ok = logger:set_primary_config(level, none),
+        true = code:replace_path(ssl2, filename:join(Copy, "ebin")),
+        ?assertEqual({error, on_load_failure}, code:load_file(ssl2_nif)),
+        test_stream:ping({ssl2, Client}, {ssl2, Server}),
+        ok = application:stop(ssl2),
+        [code:Step(ssl2_nif) || Step <- [purge, delete, purge]],
+        ok = application:start(ssl2),
+        {NewClient, NewServer} = test_pair:connect(Config),
+        test_stream:ping({ssl2, NewClient}, {ssl2, NewServer}),
+        ?assertError(badarg, ssl2:send(Client, "late"))
     end).
 
 assert_closed_by(End, Config) ->

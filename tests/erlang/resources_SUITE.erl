@@ -9,7 +9,8 @@ suite() -> [{timetrap, {minutes, 4}}].
 
 all() ->
     [failed_handshakes, abandoned_sockets, idle_after_a_burst, spinning_ends, accepts_read_no_files, stall_is_seen,
-     huge_binary, huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets, huge_string, beside_crypto].
+     huge_binary, huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets, huge_string, beside_crypto,
+     late_connects_cost_the_same, little_address_space].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -113,6 +114,36 @@ huge_string(Config) ->
         iolist_to_binary(Got)
     end).
 
+%% What a connect that times out costs its dispatcher does not depend on how many sockets are open.
+late_connects_cost_the_same(Config) ->
+    test_vm:call(test_vm:start(#{env => [{workers, 1}]}), fun() ->
+        Few = cost_of_late_connects(),
+        Pairs = connect_many(Config, 400),
+        ?assertMatch({_, Many} when Many < 2 * Few, {Few, cost_of_late_connects()}),
+        length(Pairs)
+    end).
+
+%% Under `ulimit -v' the segments are smaller. Where not even those fit, the start fails and says why.
+little_address_space(Config) ->
+    Limited = {os:find_executable("prlimit"), ["--as=3072000000", "env", "MALLOC_ARENA_MAX=2", test_vm:erl()]},
+    test_vm:call(test_vm:start(#{exec => Limited, args => ["+S", "2"], env => [{workers, 2}]}), fun() ->
+        ?assertEqual(2, map_get(workers, ssl2:stats())),
+        {Client, Server} = test_pair:connect(Config),
+        Data = data(8 * ?MiB),
+        ok = ssl2:send(Client, Data),
+        test_stream:same(Data, element(2, recv(ssl2, Server, byte_size(Data))))
+    end),
+    #{socket := Path} = Engine = test_engine:start(#{args => ["--workers", "1"]}),
+    [Worker] = test_wait:until(fun() -> [_] = test_engine:workers(Engine) end),
+    test_host:expect(Engine, "is ready on"),
+    {ok, Pages} = file:read_file(io_lib:format("/proc/~b/statm", [Worker])),
+    Limit = integer_to_list(4096 * element(1, string:to_integer(Pages)) + 4 * ?MiB),
+    {0, _} = test_os:run("prlimit", ["--pid", integer_to_list(Worker), "--as=" ++ Limit]),
+    Vm = test_vm:start(#{env => [{engine, Path}], start => false}),
+    {error, {Reason, _}} = test_vm:call(Vm, application, start, [ssl2]),
+    ?assertEqual({engine_unavailable, Path, enomem}, Reason),
+    ?assertNotEqual(nomatch, string:find(ssl2:format_error(Reason), "memory")).
+
 %% crypto, ssl and ssl2 work in one VM, because the NIF neither brings nor exports any TLS symbol.
 beside_crypto(Config) ->
     {Client, Server} = test_pair:connect(Config, #{client => ssl}),
@@ -132,6 +163,23 @@ assert_smooth(Config, Options, Data, Receive) ->
     end),
     [_ | _] = Received = [Got || {Key, Got} <- get(), is_reference(Key)],
     [test_stream:same(iolist_to_binary(Data), Got) || Got <- Received].
+
+%% In reductions. The engine has refused each connect by the time that the dispatcher hears of its timeout.
+cost_of_late_connects() ->
+    [Dispatcher] = ssl2_group:members(ssl2_channel_sup),
+    Port = test_os:free_port(),
+    Callers = test_engine:frozen(embedded, fun() ->
+        Waiting = [async(fun() -> ssl2:connect(?LOOPBACK, Port, [{verify, verify_none}], 2000) end)
+                   || _ <- lists:seq(1, 50)],
+        lists:foreach(fun test_wait:blocked/1, Waiting),
+        ok = sys:suspend(Dispatcher),
+        Waiting
+    end),
+    ?assertEqual([{error, timeout}], lists:usort(lists:map(fun test_wait:await/1, Callers))),
+    {reductions, Before} = process_info(Dispatcher, reductions),
+    ok = sys:resume(Dispatcher),
+    _ = sys:statistics(Dispatcher, get),
+    element(2, process_info(Dispatcher, reductions)) - Before.
 
 connect_many(Config, Count) ->
     {Listener, Port} = test_pair:listen(Config, #{}),

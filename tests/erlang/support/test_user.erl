@@ -33,7 +33,7 @@ vm(User, Env) ->
 
 public(Path) ->
     Dir = test_os:temp_dir(),
-    {0, _} = test_os:run("sh", ["-c", "cp -r \"$0\" \"$1\" && chmod -R a+rX \"$1\"", Path, Dir]),
+    {0, _} = test_os:run("sh", ["-c", "cp -rL \"$0\" \"$1\" && chmod -R a+rX \"$1\"", Path, Dir]),
     filename:join(Dir, filename:basename(Path)).
 
 is_root() -> os:cmd("id -u") == "0\n".

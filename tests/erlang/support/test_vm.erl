@@ -22,7 +22,10 @@ start(Options) ->
     [ok = call(Vm, application, start, [ssl2]) || maps:get(start, Options, true)],
     Vm.
 
-call(Vm, Fun) -> call(Vm, erlang, apply, [Fun, []]).
+%% peer:call/5 returns the reason if a link kills the call's process, which would pass for a result.
+call(Vm, Fun) ->
+    {returned, Result} = call(Vm, erlang, apply, [fun() -> {returned, Fun()} end, []]),
+    Result.
 call(Vm, Module, Function, Args) -> peer:call(Vm, Module, Function, Args, 4 * test_wait:bound()).
 
 spawn(Vm, Fun) -> call(Vm, erlang, spawn, [Fun]).

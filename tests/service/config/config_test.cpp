@@ -12,6 +12,7 @@ constexpr std::string_view kEverySetting = R"(socket = "engine.sock"
 workers = 4
 worker_user = "root"
 drain_seconds = 7
+close_stall_seconds = 8
 spin_microseconds = 0
 log_level = "warning"
 [metrics]
@@ -60,6 +61,7 @@ TEST(Config, ReadsEverySetting) {
   EXPECT_EQ(config.workers, 4U);
   EXPECT_EQ(config.worker_user, (User{0, 0}));
   EXPECT_EQ(config.drain.count(), 7);
+  EXPECT_EQ(config.close_stall.count(), 8);
   EXPECT_EQ(config.spin_microseconds, 0U);
   EXPECT_EQ(config.log_level, log::Level::kWarning);
   EXPECT_EQ(config.metrics_address.value_or(proto::Address()).ip(), std::string(15, '\0') + '\1');
