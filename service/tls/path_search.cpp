@@ -29,7 +29,9 @@ TrustStore::TrustStore(std::span<const Certificate> certificates) {
 }
 
 std::span<X509* const> TrustStore::named(const X509_NAME* subject) const {
-  return std::ranges::equal_range(by_subject_, subject, sorts_before, X509_get_subject_name);
+  // Clang 14 cannot compile the subrange that equal_range returns.
+  return {std::ranges::lower_bound(by_subject_, subject, sorts_before, X509_get_subject_name),
+          std::ranges::upper_bound(by_subject_, subject, sorts_before, X509_get_subject_name)};
 }
 
 X509* TrustStore::find(const X509* certificate) const {
