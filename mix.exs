@@ -30,7 +30,8 @@ defmodule Ssl2.MixProject do
       description: to_string(@resource[:description]),
       language: :erlang,
       compilers: [:ssl2_native, :erlang, :app],
-      erlc_paths: ["bindings/erlang/src", "build-native/generated"]
+      erlc_paths: ["bindings/erlang/src", "build-native/generated"],
+      erlc_include_path: "bindings/erlang/src"
     ]
   end
 
