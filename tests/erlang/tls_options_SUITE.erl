@@ -55,7 +55,7 @@ incompatible(Config) ->
     [?assertMatch({error, {options, {Name, _}}}, open(Role, Config, [{verify, verify_none}, Option]))
      || Role <- [client, server],
         {Name, _} = Option <- [{fail_if_no_peer_cert, true}, {crls, [Crl]}, {rfc2818_verification_hostname, "a.test"}]],
-    assert_refused(Config, [server], {fail_if_no_peer_cert, true}),
+    assert_refused(Config, [client, server], {fail_if_no_peer_cert, true}),
     ?assertMatch({error, {options, {identity, _}}}, open(server, Config, [{identity, web}])).
 
 %% A server never falls back on the system's roots, which would let in anyone who can buy a certificate.

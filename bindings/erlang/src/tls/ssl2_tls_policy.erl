@@ -11,8 +11,8 @@
 -export_type([place/0]).
 
 -define(VERIFICATION, [
-    verify, cacerts, cacertfile, crls, crl_check, depth, signature_algs_cert, fail_if_no_peer_cert,
-    rfc2818_verification_hostname, verify_fun, partial_chain, customize_hostname_check
+    verify, cacerts, cacertfile, crls, crl_check, depth, signature_algs_cert, rfc2818_verification_hostname,
+    verify_fun, partial_chain, customize_hostname_check
 ]).
 -define(NO_RESUMPTION, #{reuse_sessions => false, session_tickets => disabled}).
 
