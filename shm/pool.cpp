@@ -12,6 +12,10 @@ namespace {
 constexpr std::size_t kPunchBytes = 512 * kKiB;
 constexpr std::size_t kPunchBlocks = 16;
 
+// How much of the budget may be in use when a block of each class is leased. In a burst on many connections, most then
+// get room for a whole record, where the first few would otherwise take everything.
+constexpr std::array<std::size_t, kBlockBytes.size()> kQuartersOpenTo{4, 4, 3, 2};
+
 std::uint32_t pop(std::vector<std::uint32_t>& blocks) {
   const std::uint32_t index = blocks.back();
   blocks.pop_back();
@@ -50,9 +54,10 @@ std::uint32_t Pool::take(std::uint32_t size_class) {
 }
 
 std::uint32_t Pool::largest_affordable_class() const {
-  const std::size_t left = lane_.geometry().budget_bytes - budget_used_.load(std::memory_order_relaxed);
+  const std::size_t budget = lane_.geometry().budget_bytes;
+  const std::size_t used = budget_used_.load(std::memory_order_relaxed);
   std::uint32_t size_class = kLargestClass;
-  while (budget_cost(size_class) > left) --size_class;
+  while (budget_cost(size_class) > budget - used || used * 4 > budget * kQuartersOpenTo.at(size_class)) --size_class;
   return size_class;
 }
 
