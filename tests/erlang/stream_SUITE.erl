@@ -12,6 +12,7 @@ all() -> [{group, Name} || {Name, _} <- settings()].
 
 groups() ->
     Cases = [defaults, iodata, not_iodata, large_both_ways, concurrent_senders, exact_length, recv_timeout,
+             recv_timeouts_race_data, recv_killed,
              recv_while_active, list_mode, packet_sizes, packet_in_pieces, packet_too_large_to_send, packet_size,
              packet_changed_midway, partial_packet_at_close, active_true, active_once, active_n, active_n_adds_up,
              active_from_the_start, active_to_passive, options_read_back, bad_options, socket_options, addresses,
@@ -98,6 +99,29 @@ recv_timeout(Config) ->
     ok = ssl:send(Peer, "def"),
     ?assertEqual({ok, <<"abcdef">>}, recv(ssl2, Ours, 6)),
     ?assertEqual([], messages()).
+
+%% No byte is lost when it arrives just as a recv gives up.
+recv_timeouts_race_data(Config) ->
+    {Ours, Peer} = pair(Config, []),
+    Poll = fun Poll() ->
+        case ssl2:recv(Ours, 0, 0) of
+            {error, timeout} -> Poll();
+            Result -> Result
+        end
+    end,
+    Reader = async(fun() -> [begin {ok, Byte} = Poll(), ok = ssl2:send(Ours, Byte) end || _ <- lists:seq(0, 255)] end),
+    [?assertEqual({ok, {ok, <<N>>}}, {ssl:send(Peer, <<N>>), recv(ssl, Peer, 1)}) || N <- lists:seq(0, 255)],
+    await(Reader).
+
+%% A process that is killed while it waits takes no bytes with it.
+recv_killed(Config) ->
+    {Ours, Peer} = pair(Config, []),
+    Reader = spawn(fun() -> ssl2:recv(Ours, 0) end),
+    test_wait:blocked(Reader),
+    test_wait:kill(Reader),
+    ok = ssl:send(Peer, "abc"),
+    timer:sleep(100),
+    ?assertEqual({ok, <<"abc">>}, recv(ssl2, Ours, 0)).
 
 %% recv on an active socket is an error, as with ssl.
 recv_while_active(Config) ->

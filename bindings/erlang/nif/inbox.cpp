@@ -6,6 +6,8 @@ namespace {
 using Kind = PacketReader::Next::Kind;
 
 constexpr int kMaxActiveCount = 32767;
+// More is copied by its receiver, so that bulk does not pass through the one dispatcher.
+constexpr std::size_t kMaxHandOverBytes = 4096;
 
 }  // namespace
 
@@ -79,7 +81,7 @@ Inbox::Outcome Inbox::receive(Env env, std::size_t length, Term reference, Budge
   const std::scoped_lock lock(mutex_);
   if (state_ == State::closed) return {make_error(env, atoms.closed)};
   if (state_ == State::before_handshake) return {make_error(env, end_ ? atoms.closed : atoms.enotconn)};
-  if (active_ != 0 || (length > 0 && !reader_.is_raw())) return {make_error(env, atoms.einval)};
+  if (!can_receive(length)) return {make_error(env, atoms.einval)};
   const PacketReader::Next found = next(env, length, budget);
   reader_.input.release();
   switch (found.kind) {
@@ -94,10 +96,11 @@ Inbox::Outcome Inbox::receive(Env env, std::size_t length, Term reference, Budge
     case Kind::incomplete:
       break;
   }
-  if (!waiters_env_) waiters_env_ = new_env();
-  waiters_.push_back({self(env), enif_make_copy(waiters_env_.get(), reference)});
+  waiters_.push_back({self(env), KeptReference(reference), length});
   return {atoms.wait};
 }
+
+bool Inbox::can_receive(std::size_t length) const { return active_ == 0 && (length == 0 || reader_.is_raw()); }
 
 // `incomplete' means that the engine will say when more has come. The stream's end comes as `error'.
 PacketReader::Next Inbox::next(Env env, std::size_t length, Budget& budget) {
@@ -116,8 +119,7 @@ PacketReader::Next Inbox::next(Env env, std::size_t length, Budget& budget) {
 
 void Inbox::stop_waiting(Term reference) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(waiters_, [&](const Waiter& waiter) { return enif_is_identical(waiter.reference, reference) != 0; });
-  if (waiters_.empty()) waiters_env_.reset();
+  std::erase_if(waiters_, [&](const Waiter& waiter) { return waiter.reference.is(reference); });
 }
 
 // If there is none for an active socket, the engine will say when there is.
@@ -129,6 +131,7 @@ bool Inbox::has_message() {
 
 Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, const ErlNifPid& dispatcher, Budget& budget) {
   const std::scoped_lock lock(mutex_);
+  hand_over(env, budget);
   wake_waiters(env);
   if (active_ == 0 && passive_messages_ == 0) return {};
   Outcome outcome;
@@ -244,11 +247,24 @@ void Inbox::orphan() {
   if (!end_) record_end(atoms.closed);
 }
 
+// Spares a lone waiter its second call. The packet is consumed only if that process is alive to get it.
+void Inbox::hand_over(Env env, Budget& budget) {
+  if (waiters_.size() != 1 || state_ != State::open || reader_.input.size() > kMaxHandOverBytes) return;
+  const Waiter& waiter = waiters_.front();
+  if (!can_receive(waiter.length)) return;
+  const PacketReader::Next found = reader_.peek(env, waiter.length, budget);
+  if (found.kind == Kind::packet) {
+    const Term message = enif_make_tuple2(env, waiter.reference.copy_to(env), make_ok(env, found.term));
+    if (enif_send(env, &waiter.pid, nullptr, message) != 0) reader_.commit(found.bytes, false);
+    waiters_.clear();
+  }
+  reader_.input.release();
+}
+
 void Inbox::wake_waiters(Env env) {
   for (const Waiter& waiter : waiters_) {
-    send(env, waiter.pid, enif_make_tuple2(env, enif_make_copy(env, waiter.reference), atoms.more));
+    send(env, waiter.pid, enif_make_tuple2(env, waiter.reference.copy_to(env), atoms.more));
   }
-  if (!waiters_.empty()) enif_clear_env(waiters_env_.get());
   waiters_.clear();
 }
 
@@ -266,7 +282,6 @@ void Inbox::close_locked(Env env) {
   if (monitor_) enif_demonitor_process(env, socket_, &*monitor_);
   monitor_.reset();
   passive_messages_ = 0;
-  waiters_env_.reset();
 }
 
 }  // namespace ssl2::nif

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bindings/erlang/nif/face.h"
+#include "bindings/erlang/nif/kept_reference.h"
 #include "bindings/erlang/nif/messenger.h"
 #include "bindings/erlang/nif/outbox.h"
 #include "bindings/erlang/nif/packet_reader.h"
@@ -33,8 +34,8 @@ class Inbox {
   bool set_owner(Env env, const ErlNifPid& owner, bool& alive);
   bool is_owner(const ErlNifPid& pid);
 
-  // The result is {ok, Packet}, {error, Reason}, an offer, `more' (call again), or `wait': call again after the
-  // message {Reference, more}.
+  // The result is {ok, Packet}, {error, Reason}, an offer, `more' (call again), or `wait' for the message
+  // {Reference, more} or {Reference, {ok, Packet}}.
   Outcome receive(Env env, std::size_t length, Term reference, Budget& budget);
   void stop_waiting(Term reference);
   // Wakes waiting callers, or sends active messages. The result is an offer only if `takes_offers`. It is a
@@ -61,7 +62,8 @@ class Inbox {
   static constexpr int kOnce = -2;
   struct Waiter {
     ErlNifPid pid;
-    Term reference;
+    KeptReference reference;
+    std::size_t length;
   };
 
   bool set_active(Env env, Term value);
@@ -72,6 +74,8 @@ class Inbox {
   void send_end(Env env, Term reason);
   bool report_end(Env env);
   void record_end(Term reason);
+  [[nodiscard]] bool can_receive(std::size_t length) const;
+  void hand_over(Env env, Budget& budget);
   void wake_waiters(Env env);
   void close_locked(Env env);
   Term socket_term(Env env) const { return face_.wrap(env, enif_make_resource(env, socket_)); }
@@ -84,7 +88,6 @@ class Inbox {
   Messenger messenger_;
   std::optional<ErlNifMonitor> monitor_;
   std::vector<Waiter> waiters_;
-  OwnEnv waiters_env_;
   OwnEnv end_env_;
   std::optional<Term> end_;        // The reason, once no more bytes will come.
   int active_ = 0;                 // A count, or one of the two constants.

@@ -49,6 +49,12 @@ Term PacketReader::settings(Env env) const {
 }
 
 PacketReader::Next PacketReader::next(Env env, std::size_t length, Budget& budget) {
+  const Next found = peek(env, length, budget);
+  if (found.kind == Kind::packet) commit(found.bytes, false);
+  return found;
+}
+
+PacketReader::Next PacketReader::peek(Env env, std::size_t length, Budget& budget) {
   try {
     if (decoder_) return next_for_decoder(env, budget);
     if (header_bytes_ > 0) return next_framed(env, budget);
@@ -85,9 +91,7 @@ PacketReader::Next PacketReader::take(Env env, std::size_t length, Budget& budge
   if (as_list_ && length > kLongestList) return offer(env, total, budget);
   const InputBuffer::Gathered gathered = input.gather(total, budget);
   if (gathered != InputBuffer::Gathered::done) return unfinished(gathered);
-  const Term packet = shape(env, input.binary(env, header_bytes_, length, budget), budget);
-  commit(total, false);
-  return {Kind::packet, packet};
+  return {Kind::packet, shape(env, input.binary(env, header_bytes_, length, budget), budget), total};
 }
 
 PacketReader::Next PacketReader::offer(Env env, std::size_t total, Budget& budget) {

@@ -12,7 +12,8 @@ class PacketReader {
  public:
   struct Next {
     enum class Kind { packet, offer, out_of_budget, incomplete, error } kind;
-    Term term = 0;  // The packet, the offer, or the reason.
+    Term term = 0;          // The packet, the offer, or the reason.
+    std::size_t bytes = 0;  // That a packet takes in the stream.
   };
 
   PacketReader(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot) : input(channel, slot) {}
@@ -25,6 +26,8 @@ class PacketReader {
 
   // `length` is for raw data: 0 means what there is.
   Next next(Env env, std::size_t length, Budget& budget);
+  // The same, but a packet stays until its bytes are committed.
+  Next peek(Env env, std::size_t length, Budget& budget);
 
   // An offer is {decode, Mark, InHeaders, Settings, Bytes}. It lapses if anything is consumed or set.
   [[nodiscard]] bool is_current(std::uint64_t mark) const { return mark == mark_; }

@@ -140,7 +140,7 @@ await_written(_Stream, _Ref) -> ?NIF.
 -spec fail_output(stream(), atom()) -> ok.
 fail_output(_Stream, _Reason) -> ?NIF.
 
-%% After `wait', `{Ref, more}' comes.
+%% After `wait', `{Ref, more}' comes, or `{Ref, {ok, Packet}}' with a small packet.
 -spec recv(stream(), non_neg_integer(), reference()) -> {ok, term()} | {error, term()} | more | wait | offer().
 recv(_Stream, _Length, _Ref) -> ?NIF.
 

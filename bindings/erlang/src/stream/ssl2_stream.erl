@@ -74,11 +74,13 @@ recv_again(Stream, Length, Ref, Deadline) ->
 
 recv_step(wait, Stream, Length, Ref, Deadline) ->
     receive
-        {Ref, more} -> recv_again(Stream, Length, Ref, Deadline)
+        {Ref, more} -> recv_again(Stream, Length, Ref, Deadline);
+        {Ref, {ok, _} = Packet} -> Packet
     after ssl2_deadline:left(Deadline) ->
         ok = ssl2_nif:stop_waiting(Stream, Ref),
         receive
-            {Ref, more} -> {error, timeout}
+            {Ref, more} -> {error, timeout};
+            {Ref, {ok, _} = Packet} -> Packet
         after 0 -> {error, timeout}
         end
     end;

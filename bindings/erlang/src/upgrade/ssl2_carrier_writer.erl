@@ -31,28 +31,29 @@ gather(#writer{plain = Plain, ciphertext = Ciphertext} = Writer, Parts) ->
     end.
 
 caught_up(encrypting, Ref, Writer, Parts) ->
-    await(Ref, Writer),
-    gather(Writer, Parts);
+    gather(Writer, await(Ref, Writer) ++ Parts);
 caught_up(none, Ref, Writer, []) ->
-    await(Ref, Writer),
-    gather(Writer, []);
+    gather(Writer, await(Ref, Writer));
 caught_up(Transit, Ref, #writer{plain = Plain} = Writer, Parts) ->
-    stop_waiting(Ref, Writer),
+    Later = stop_waiting(Ref, Writer),
     Next = send(Parts, Writer),
     _ = Transit =:= encrypted andalso ssl2_nif:passed_on(Plain),
-    gather(Next, []).
+    gather(Next, Later).
 
+%% These two return the bytes that came with a wake-up, if any did.
 await(Ref, Writer) ->
     receive
-        {Ref, more} -> ok;
+        {Ref, more} -> [];
+        {Ref, {ok, Bytes}} -> [Bytes];
         encrypted -> stop_waiting(Ref, Writer)
     end.
 
 stop_waiting(Ref, #writer{ciphertext = Ciphertext}) ->
     _ = ssl2_nif:stop_waiting(Ciphertext, Ref),
     receive
-        {Ref, more} -> ok
-    after 0 -> ok
+        {Ref, more} -> [];
+        {Ref, {ok, Bytes}} -> [Bytes]
+    after 0 -> []
     end.
 
 %% When the transport fails, so do the user's sends; but what the peer sent before can still be read.
