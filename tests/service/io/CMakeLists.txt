@@ -1,0 +1,1 @@
+ssl2_test(io_test ssl2_io)
