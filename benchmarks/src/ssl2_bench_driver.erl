@@ -27,7 +27,7 @@
 start(Peer, Scratch, Ssl2Environment) ->
     ok = logger:set_primary_config(level, error),
     ok = application:set_env([{ssl2, Ssl2Environment}], [{persistent, true}]),
-    Peer =:= gen_tcp orelse ({ok, _} = application:ensure_all_started(Peer)),
+    ssl2_bench_peers:library(Peer) =:= gen_tcp orelse ({ok, _} = application:ensure_all_started(Peer)),
     {ok, _} = gen_server:start({local, ?MODULE}, ?MODULE, #state{peer = Peer, scratch = Scratch}, []),
     ok.
 
@@ -73,15 +73,22 @@ handle_call(close, _, #state{clients = Clients, stoppers = Stoppers} = State) ->
     {reply, ok, State#state{clients = [], stoppers = []}}.
 
 profile(#{tuning := Tuning}, #state{peer = Peer, scratch = Scratch}) ->
-    ssl2_bench_socket:profile(Peer, Tuning, Scratch).
+    ssl2_bench_socket:profile(ssl2_bench_peers:library(Peer), Tuning, Scratch).
 
 serve(#{kind := http}, Ip, Port, #state{peer = Peer, scratch = Scratch}) ->
     ssl2_bench_http:start(Peer, Scratch, Ip, Port);
+serve(Workload, Ip, Port, #state{peer = haproxy, scratch = Scratch} = State) ->
+    {ok, StopServer, Backend} = serve(Workload, Ip, Port, State#state{peer = gen_tcp}),
+    {ok, StopProxy, Bound} = ssl2_bench_haproxy:start(Scratch, Ip, Backend),
+    {ok, fun() -> ok = StopProxy(), StopServer() end, Bound};
 serve(Workload, Ip, Port, State) ->
-    case ssl2_bench_server:start(profile(Workload, State), Ip, Port) of
+    case ssl2_bench_server:start(profile(Workload, State), service(Workload), Ip, Port) of
         {ok, Server, Bound} -> {ok, fun() -> ssl2_bench_server:stop(Server) end, Bound};
         Error -> Error
     end.
+
+service(#{kind := alone, size := Size, mode := Mode}) -> ssl2_bench_server:http(Size, Mode);
+service(#{}) -> as_greeted.
 
 tasks(#{kind := http}) ->
     [];

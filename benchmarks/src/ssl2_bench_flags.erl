@@ -13,7 +13,7 @@
 flags() ->
     [
         {workloads, "LIST", workloads, "names from the list below, or table, scale or all (default: reference)"},
-        {peers, "LIST", peers, "any of ssl2, ssl, fast_tls, gen_tcp, cpp (default: all that suit the workload)"},
+        {peers, "LIST", peers, "any of ssl2, ssl, fast_tls, gen_tcp, cpp, haproxy (default: all that suit)"},
         {mode, "LIST", modes, "receive modes: passive (default), once, true, or N for {active, N}"},
         {connections, "N", count, "concurrent connections, in each VM"},
         {size, "BYTES", size, "of one message, such as 1400, 64KB, 100MB or 1MiB"},

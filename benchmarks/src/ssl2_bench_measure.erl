@@ -14,6 +14,13 @@
 -define(AFTER_TRAFFIC_MS, 3000).
 
 -spec run(ssl2_bench_rig:t(), ssl2_bench_workloads:t(), local | {inet:ip_address(), inet:port_number()}) -> sample().
+run(Rig, #{kind := alone, connections := Connections} = Workload, local) ->
+    [{Ip, [Port]}] = targets(Rig, Workload, local),
+    %% One second loads the code that a connection takes.
+    _ = ssl2_bench_rig:load(Rig, Workload#{limit := {seconds, 1}}, {Ip, Port}),
+    Traffic = with_cpu(Rig, fun() -> ssl2_bench_rig:load(Rig, Workload, {Ip, Port}) end),
+    _ = ssl2_bench_rig:step(Rig, close),
+    Traffic#{connections => Connections};
 run(Rig, #{connections := PerVm} = Workload, Server) ->
     Targets = targets(Rig, Workload, Server),
     Step = fun(Name) -> step(Rig, Name, Workload, Targets) end,
@@ -62,7 +69,7 @@ ends(local) -> 2;
 ends(_) -> 1.
 
 targets(Rig, #{kind := Kind, connections := Connections} = Workload, local) ->
-    Listeners = if Kind =:= http -> 1; true -> ceil(Connections / ?CONNECTIONS_PER_LISTENER) end,
+    Listeners = if Kind =:= http; Kind =:= alone -> 1; true -> ceil(Connections / ?CONNECTIONS_PER_LISTENER) end,
     Rounds = [ssl2_bench_rig:step(Rig, {serve, Workload, ?LOOPBACK, 0}) || _ <- lists:seq(1, Listeners)],
     [{?LOOPBACK, [bound(lists:nth(Vm, Round)) || Round <- Rounds]} || Vm <- lists:seq(1, length(hd(Rounds)))];
 targets(Rig, _, {Ip, Port}) ->

@@ -15,6 +15,7 @@ unit(median_latency) -> <<"median, microseconds">>;
 unit(p99_latency) -> <<"p99, microseconds">>;
 unit(vm_cpu) -> <<"VM CPU, s/GB">>;
 unit(engine_cpu) -> <<"engine CPU, s/GB">>;
+unit(reply_cpu) -> <<"CPU per reply, microseconds">>;
 unit(idle_memory) -> <<"KiB/idle endpoint">>;
 unit(later_memory) -> <<"KiB/idle endpoint afterwards">>.
 
@@ -37,6 +38,8 @@ value(median_latency, #{latencies_ns := Latencies}) -> percentile(50, Latencies)
 value(p99_latency, #{latencies_ns := Latencies}) -> percentile(99, Latencies) / 1000;
 value(vm_cpu, #{vm_cpu_seconds := Seconds, bytes := Bytes}) -> Seconds / Bytes * 1.0e9;
 value(engine_cpu, #{engine_cpu_seconds := Seconds, bytes := Bytes}) -> Seconds / Bytes * 1.0e9;
+value(reply_cpu, #{vm_cpu_seconds := Vm, engine_cpu_seconds := Engine, messages := Replies}) ->
+    (Vm + Engine) / Replies * 1.0e6;
 value(idle_memory, #{idle_kib := #{vm := Vm, engine := Engine}, endpoints := Ends}) -> (Vm + Engine) / Ends;
 value(later_memory, #{later_kib := #{vm := Vm, engine := Engine}, endpoints := Ends}) -> (Vm + Engine) / Ends.
 

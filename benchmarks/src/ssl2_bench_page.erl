@@ -1,5 +1,5 @@
 %% @private
-%% Joins the results of several builds into one Markdown table and one chart, for the manual.
+%% Joins results into one Markdown table and one chart, for the manual.
 -module(ssl2_bench_page).
 
 -export([publish/2]).
@@ -12,7 +12,7 @@ publish(AllResults, #{page := Page}) ->
     {Before, After} = surroundings(Page),
     Chart = filename:rootname(Page) ++ ".svg",
     write_chart(Chart, AllResults),
-    Image = ["![How many times better than ssl each build of ssl2 is](", filename:basename(Chart), ")\n\n"],
+    Image = ["![ssl2 beside ssl, as times better or worse](", filename:basename(Chart), ")\n\n"],
     ssl2_bench_results:write_file(Page, [Before, ?BEGIN, Image, markdown(AllResults), ?END, After], []);
 publish(AllResults, Flags) ->
     [write_chart(Chart, AllResults) || #{svg := Chart} <- [Flags]],
@@ -50,30 +50,31 @@ build(#{environment := #{otp := Otp, engine := Engine, vms := Vms}}) ->
     unicode:characters_to_binary(["OTP ", Otp, ", ", Library, [io_lib:format(", ~b VMs", [Vms]) || Vms > 1]]).
 
 markdown(AllResults) ->
-    Entries = [{Build, Row} || {Build, Rows} <- builds(AllResults), Row <- Rows],
+    Builds = builds(AllResults),
+    Entries = [{Build, Row} || {Build, Rows} <- Builds, Row <- Rows],
     Peers = ssl2_bench_results:peers([Row || {_, Row} <- Entries]),
     Labels = lists:uniq([label(Row) || {_, Row} <- Entries]),
     [
-        line(["Workload", "Build" | [["`", atom_to_list(Peer), "`"] || Peer <- Peers]] ++ ["`ssl2` / `ssl`"]),
-        line(["---", "---", "--:" | ["--:" || _ <- Peers]]),
-        [lines(Label, [Entry || {_, Row} = Entry <- Entries, label(Row) =:= Label], Peers) || Label <- Labels],
+        line(["Workload" | [["`", atom_to_list(Peer), "`"] || Peer <- Peers]] ++ ["Floor", "`ssl2` / `ssl`"]),
+        line(["---", "--:", "--:" | ["--:" || _ <- Peers]]),
+        [
+            line([[Label, [[" (", Build, ")"] || length(Builds) > 1]] | figures(Peers, Row)])
+         || Label <- Labels, {Build, Row} <- Entries, label(Row) =:= Label
+        ],
         "\n",
         [["- ", Fact, "\n"] || Fact <- lists:uniq(lists:flatmap(fun facts/1, AllResults))]
     ].
 
 label(#{title := Title, unit := Unit}) -> <<Title/binary, ": ", Unit/binary>>.
 
-lines(Label, Entries, Peers) ->
-    [
-        line([[Label || Index =:= 1], Build | ssl2_bench_table:cells(Peers, Row)] ++ [ssl2_bench_table:ratio(Row)])
-     || {Index, {Build, Row}} <- lists:enumerate(Entries)
-    ].
+figures(Peers, Row) -> ssl2_bench_table:cells(Peers, Row) ++ [ssl2_bench_table:ratio(Row)].
 
 line(Cells) -> ["| ", lists:join(" | ", Cells), " |\n"].
 
 facts(#{environment := #{command := Command, runs := Runs} = Environment} = Results) ->
     [
         ["Hardware: ", ssl2_bench_table:machine(Environment)],
+        ["Software: ", build(Results)],
         ["TLS: ", ssl2_bench_table:parameters(Environment)],
         ["Command: `", Command, "` (runs: ", integer_to_list(Runs), ")"]
         | [[build(Results), ": ", Note] || Note <- ssl2_bench_table:notes(Results)]

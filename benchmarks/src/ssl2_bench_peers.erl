@@ -2,31 +2,40 @@
 %% The TLS layers that are compared: whether each is there, what it can run, and how it is tuned.
 -module(ssl2_bench_peers).
 
--export([all/0, absence/2, shortage/3, suits/2, options/2]).
+-export([all/0, library/1, absence/2, shortage/3, suits/2, options/2]).
 -export_type([t/0, tuning/0]).
 
--type t() :: ssl2 | ssl | fast_tls | gen_tcp | cpp.
+-type t() :: ssl2 | ssl | fast_tls | gen_tcp | cpp | haproxy.
 -type tuning() :: throughput | many | idle.
 
 -spec all() -> [t()].
-all() -> [ssl2, ssl, fast_tls, gen_tcp, cpp].
+all() -> [ssl2, ssl, fast_tls, gen_tcp, cpp, haproxy].
+
+%% The module that the peer's VM calls.
+-spec library(t()) -> t().
+library(haproxy) -> gen_tcp;
+library(Peer) -> Peer.
 
 %% Why a peer cannot run this kind of workload on this machine.
 -spec absence(t(), atom()) -> none | binary().
 absence(Peer, Kind) ->
-    case lack(Peer) ++ [["for the http workloads, ", Lack] || Need <- needs(Peer, Kind), Lack <- lack(Need)] of
+    For = io_lib:format("for the ~s workloads, ", [Kind]),
+    case lack(Peer) ++ [[For, Lack] || Need <- needs(Peer, Kind), Lack <- lack(Need)] of
         [] -> none;
         [Reason | _] -> iolist_to_binary(Reason)
     end.
 
 needs(ssl2, http) -> needs(ssl, http) ++ [ssl2_cowboy];
 needs(_, http) -> [cowboy, ranch, cow_http2, h2load];
+needs(_, alone) -> [wrk, taskset];
 needs(_, _) -> [].
 
 lack(cpp) ->
     ["ssl2-bench-native is not built" || not filelib:is_regular(ssl2_bench_native:path())];
-lack(h2load) ->
-    ["h2load is not installed" || os:find_executable("h2load") =:= false];
+lack(haproxy) ->
+    ["haproxy is not installed" || ssl2_bench_haproxy:path() =:= false];
+lack(Program) when Program =:= h2load; Program =:= wrk; Program =:= taskset ->
+    [[Name, " is not installed"] || Name <- [atom_to_list(Program)], os:find_executable(Name) =:= false];
 lack(Module) ->
     case code:which(Module) of
         non_existing -> [[atom_to_list(Module), " is not installed"]];
@@ -67,7 +76,10 @@ appetite(fast_tls) -> {70000, 3};
 appetite(_) -> {40000, 0}.
 
 %% Cowboy has no transport for fast_tls. The C++ client only blocks, so it takes a thread for each connection.
+%% HAProxy stands only in front of a server.
 -spec suits(t(), ssl2_bench_workloads:t()) -> boolean().
+suits(Peer, #{kind := alone}) -> Peer =/= cpp;
+suits(haproxy, #{}) -> false;
 suits(Peer, #{kind := http}) -> Peer =/= fast_tls andalso Peer =/= cpp;
 suits(cpp, #{kind := storm}) -> false;
 suits(cpp, #{mode := Mode, tuning := Tuning}) -> Mode =:= passive andalso Tuning =/= many;

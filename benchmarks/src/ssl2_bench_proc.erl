@@ -3,18 +3,21 @@
 -module(ssl2_bench_proc).
 
 -export([engines/1, cpu_seconds/1, memory_kib/1]).
--export([available_bytes/0, descriptor_limit/0, processor/0, has_aes_instructions/0, kernel/0]).
+-export([available_bytes/0, descriptor_limit/0, outer_cores/0, processor/0, has_aes_instructions/0, kernel/0]).
 
 -define(TICKS_PER_SECOND, 100).
 
-%% The engine's processes among these and their descendants.
+%% The processes of the engine or of HAProxy among these and their descendants.
 -spec engines([pos_integer()]) -> [pos_integer()].
 engines(Roots) ->
     {ok, Entries} = file:list_dir("/proc"),
     Pids = [Pid || Entry <- Entries, {Pid, ""} <- [string:to_integer(Entry)]],
     Table = [{Pid, Name, binary_to_integer(Parent)} || Pid <- Pids, {Name, [_, Parent | _]} <- [stat(Pid)]],
     Family = family(Roots, Table),
-    [Pid || {Pid, <<"ssl2d", _/bits>>, _} <- Table, lists:member(Pid, Family)].
+    [Pid || {Pid, Name, _} <- Table, is_engine(Name), lists:member(Pid, Family)].
+
+is_engine(<<"ssl2d", _/bits>>) -> true;
+is_engine(Name) -> Name =:= <<"haproxy">>.
 
 family([], _) -> [];
 family(Pids, Table) -> Pids ++ family([Pid || {Pid, _, Parent} <- Table, lists:member(Parent, Pids)], Table).
@@ -48,6 +51,12 @@ available_bytes() -> 1024 * binary_to_integer(hd(match("meminfo", "MemAvailable:
 
 -spec descriptor_limit() -> pos_integer().
 descriptor_limit() -> binary_to_integer(hd(match("self/limits", "Max open files\\s+(\\d+)"))).
+
+%% The first and the last core that this process may run on.
+-spec outer_cores() -> [non_neg_integer()].
+outer_cores() ->
+    Cores = string:lexemes(hd(match("self/status", "Cpus_allowed_list:\\s+(\\S+)")), ",-"),
+    [binary_to_integer(Core) || Core <- [hd(Cores), lists:last(Cores)]].
 
 -spec processor() -> binary().
 processor() ->

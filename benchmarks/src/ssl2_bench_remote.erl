@@ -18,7 +18,7 @@ serve(#{listen := {Host, Port}, timeout := Seconds} = Flags) ->
     Started = [
         start_servers(Peer, Ip, Port, Index, Flags)
      || {Index, Peer} <- lists:enumerate(ssl2_bench_peers:all()),
-        lists:member(Peer, Chosen),
+        lists:member(Peer, Chosen -- [haproxy]),
         ssl2_bench_peers:absence(Peer, stream) =:= none
     ],
     {Rigs, Entries} = lists:unzip(Started),

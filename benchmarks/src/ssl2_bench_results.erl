@@ -19,6 +19,7 @@ environment(#{arguments := Arguments, runs := Runs, vms := Vms} = Flags) ->
         cores => erlang:system_info(schedulers_online),
         kernel => ssl2_bench_proc:kernel(),
         tls => ssl2_bench_tls:pinned(),
+        cipher_cost => ssl2_bench_floor:cipher_cost(),
         runs => Runs,
         vms => Vms
     }.
@@ -32,7 +33,10 @@ new(Environment, Outcomes, Absent) ->
     Workloads = lists:uniq([Workload || {Workload, _, {ok, _}} <- Outcomes]),
     #{
         environment => Environment,
-        rows => [row(Workload, Metric, Outcomes) || #{metrics := Metrics} = Workload <- Workloads, Metric <- Metrics],
+        rows => [
+            row(Workload, Metric, Outcomes, Environment)
+         || #{metrics := Metrics} = Workload <- Workloads, Metric <- Metrics
+        ],
         absent => [#{peer => atom_to_binary(Peer), reason => Reason} || {Peer, Reason} <- Absent],
         failures => [
             #{workload => atom_to_binary(Name), peer => atom_to_binary(Peer), reason => text(Reason)}
@@ -40,12 +44,13 @@ new(Environment, Outcomes, Absent) ->
         ]
     }.
 
-row(#{name := Name, mode := Mode} = Workload, Metric, Outcomes) ->
+row(#{name := Name, mode := Mode} = Workload, Metric, Outcomes, Environment) ->
     Samples = maps:groups_from_list(
         fun({Peer, _}) -> Peer end,
         fun({_, Sample}) -> Sample end,
         [{Peer, Sample} || {Of, Peer, {ok, Sample}} <- Outcomes, Of =:= Workload, has_metric(Peer, Metric)]
     ),
+    Cells = maps:map(fun(_, Runs) -> cell(Metric, Runs) end, Samples),
     #{
         workload => atom_to_binary(Name),
         metric => atom_to_binary(Metric),
@@ -53,7 +58,8 @@ row(#{name := Name, mode := Mode} = Workload, Metric, Outcomes) ->
         title => ssl2_bench_workloads:describe(Workload),
         unit => ssl2_bench_metrics:unit(Metric),
         better => atom_to_binary(ssl2_bench_metrics:better(Metric)),
-        peers => maps:map(fun(_, Runs) -> cell(Metric, Runs) end, Samples)
+        peers => Cells,
+        floor => ssl2_bench_floor:of_row(Workload, Metric, Cells, Environment)
     }.
 
 has_metric(Peer, engine_cpu) -> Peer =:= ssl2 orelse Peer =:= cpp;

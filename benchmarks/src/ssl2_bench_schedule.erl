@@ -29,6 +29,9 @@ run(#{workloads := Chosen} = Flags) ->
     lists:foreach(fun ssl2_bench_rig:stop/1, maps:values(Rigs)),
     ssl2_bench_results:new(Environment, Outcomes, lists:usort(Absent)).
 
+server(_, #{kind := alone}, _, #{vms := Vms} = Flags)
+        when Vms > 1; is_map_key(engine, Flags); is_map_key(connect, Flags) ->
+    {absent, <<"a server is not alone on a core with --vms, --engine or --connect">>};
 server(Peer, #{kind := Kind} = Workload, Servers, #{vms := Vms}) ->
     case {ssl2_bench_peers:absence(Peer, Kind), ssl2_bench_peers:shortage(Peer, Workload, Vms)} of
         {none, none} -> ssl2_bench_remote:server(Peer, Kind, Servers);
@@ -45,9 +48,9 @@ rotate(Run, Workload, Present) ->
 take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flags) ->
     io:format(standard_error, "[~b/~b] ~s, ~s: ", [Index, Total, Name, Peer]),
     {Outcome, Kept} =
-        case ssl2_bench_measure:weighs_memory(Workload) of
+        case needs_own_rig(Workload) of
             true ->
-                {Result, Used} = measure(Workload, Peer, Server, #{}, Flags#{vm_flags => vm_flags(Workload)}),
+                {Result, Used} = measure(Workload, Peer, Server, #{}, maps:merge(Flags, rig_flags(Workload))),
                 lists:foreach(fun ssl2_bench_rig:stop/1, maps:values(Used)),
                 {Result, Rigs};
             false ->
@@ -56,9 +59,13 @@ take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flag
     io:format(standard_error, "~ts~n", [progress(Workload, Outcome)]),
     {{Workload, Peer, Outcome}, Kept}.
 
+needs_own_rig(#{kind := Kind} = Workload) -> Kind =:= alone orelse ssl2_bench_measure:weighs_memory(Workload).
+
+%% A scheduler that spins would count as work, and would keep the engine or the proxy off the one core.
+rig_flags(#{kind := alone}) -> #{core => hd(ssl2_bench_proc:outer_cores()), vm_flags => ["+sbwt", "none"]};
 %% The VM would keep a cache of the segments that a burst's own messages were in, whichever peer carried them.
-vm_flags(#{tuning := idle}) -> ["+MMmcs", "0"];
-vm_flags(#{}) -> [].
+rig_flags(#{tuning := idle}) -> #{vm_flags => ["+MMmcs", "0"]};
+rig_flags(#{}) -> #{}.
 
 %% A rig is kept for its peer's next turn, unless it has failed.
 measure(Workload, Peer, Server, Rigs, _) when is_map_key(Peer, Rigs) ->

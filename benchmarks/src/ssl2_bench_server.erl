@@ -1,21 +1,28 @@
 %% @private
-%% The server end: one process per connection, which does what the client's greeting asks for.
+%% The server end: one process per connection, which does what the client's greeting asks for, or answers HTTP.
 -module(ssl2_bench_server).
 
--export([start/3, stop/1, processes/0]).
--export([accept/2]).
--export_type([t/0]).
+-export([http/2, start/4, stop/1, processes/0]).
+-export([accept/3]).
+-export_type([t/0, service/0]).
 
 -opaque t() :: {ssl2_bench_socket:profile(), Listener :: term()}.
+-type service() :: as_greeted | {http, Reply :: binary(), ssl2_bench_socket:mode()}.
 
 -define(ACCEPTORS, 16).
 
--spec start(ssl2_bench_socket:profile(), inet:ip_address(), inet:port_number()) ->
+%% The least that wrk takes for a web server: the same reply to every request.
+-spec http(non_neg_integer(), ssl2_bench_socket:mode()) -> service().
+http(Size, Mode) ->
+    Head = ["HTTP/1.1 200 OK\r\nContent-Length: ", integer_to_list(Size), "\r\n\r\n"],
+    {http, iolist_to_binary([Head, ssl2_bench_wire:payload(Size)]), Mode}.
+
+-spec start(ssl2_bench_socket:profile(), service(), inet:ip_address(), inet:port_number()) ->
     {ok, t(), inet:port_number()} | {error, term()}.
-start(Profile, Ip, Port) ->
+start(Profile, Service, Ip, Port) ->
     case ssl2_bench_socket:listen(Profile, Ip, Port) of
         {ok, Listener} ->
-            [add_acceptor(Profile, Listener) || _ <- lists:seq(1, ?ACCEPTORS)],
+            [add_acceptor(Profile, Service, Listener) || _ <- lists:seq(1, ?ACCEPTORS)],
             {ok, {Profile, Listener}, ssl2_bench_socket:port(Profile, Listener)};
         Error ->
             Error
@@ -27,16 +34,16 @@ stop({Profile, Listener}) -> ssl2_bench_socket:close_listener(Profile, Listener)
 %% Found by looking, since a register of them would add to the memory and the time that are measured.
 -spec processes() -> [pid()].
 processes() ->
-    [Pid || Pid <- erlang:processes(), process_info(Pid, initial_call) =:= {initial_call, {?MODULE, accept, 2}}].
+    [Pid || Pid <- erlang:processes(), process_info(Pid, initial_call) =:= {initial_call, {?MODULE, accept, 3}}].
 
-add_acceptor(Profile, Listener) -> spawn(?MODULE, accept, [Profile, Listener]).
+add_acceptor(Profile, Service, Listener) -> spawn(?MODULE, accept, [Profile, Service, Listener]).
 
--spec accept(ssl2_bench_socket:profile(), term()) -> ok.
-accept(Profile, Listener) ->
+-spec accept(ssl2_bench_socket:profile(), service(), term()) -> ok.
+accept(Profile, Service, Listener) ->
     case ssl2_bench_socket:accept(Profile, Listener) of
         {ok, Handle} ->
-            add_acceptor(Profile, Listener),
-            serve(ssl2_bench_socket:handshake(Profile, Handle));
+            add_acceptor(Profile, Service, Listener),
+            serve(Service, ssl2_bench_socket:handshake(Profile, Handle));
         {error, Reason} when Reason =:= closed; Reason =:= einval ->
             ok;
         {error, Reason} ->
@@ -44,7 +51,10 @@ accept(Profile, Listener) ->
     end.
 
 %% A failure needs no report here: its client has one.
-serve({ok, Socket}) ->
+serve({http, Reply, Mode}, {ok, Socket}) ->
+    reply(ssl2_bench_socket:set_mode(Socket, Mode), Reply),
+    ssl2_bench_socket:close(Socket);
+serve(as_greeted, {ok, Socket}) ->
     case ssl2_bench_wire:await_greeting(Socket) of
         {sink, _, Mode} ->
             ssl2_bench_wire:sink(ssl2_bench_socket:set_mode(Socket, Mode));
@@ -56,8 +66,20 @@ serve({ok, Socket}) ->
             ok
     end,
     ssl2_bench_socket:close(Socket);
-serve({error, _}) ->
+serve(_, {error, _}) ->
     ok.
+
+%% wrk sends one request at a time, and nothing after its empty line.
+reply(Socket, Reply) ->
+    case ssl2_bench_socket:recv(Socket) of
+        {ok, Data} when binary_part(Data, byte_size(Data), -4) =:= <<"\r\n\r\n">> ->
+            _ = ssl2_bench_socket:send(Socket, Reply),
+            reply(Socket, Reply);
+        {ok, _} ->
+            reply(Socket, Reply);
+        {error, _} ->
+            ok
+    end.
 
 echo(Socket, Size) ->
     case ssl2_bench_socket:recv(Socket, Size) of

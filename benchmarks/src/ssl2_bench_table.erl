@@ -8,7 +8,7 @@
 text(#{environment := Environment, rows := Rows} = Results) ->
     #{otp := Otp, engine := Engine, runs := Runs, vms := Vms} = Environment,
     Peers = ssl2_bench_results:peers(Rows),
-    Header = ["" | [atom_to_list(Peer) || Peer <- Peers]] ++ ["ssl2/ssl"],
+    Header = ["" | [atom_to_list(Peer) || Peer <- Peers]] ++ ["floor", "ssl2/ssl"],
     Titles = lists:uniq([Title || #{title := Title} <- Rows]),
     Lines = lists:append([section(Title, Peers, Rows) || Title <- Titles]),
     [
@@ -38,8 +38,12 @@ align([Header | _] = Lines) ->
 
 pad(Cell, Width) -> string:pad(Cell, Width + 3, leading).
 
+%% One for each peer, and then the floor.
 -spec cells([ssl2_bench_peers:t()], ssl2_bench_results:row()) -> [unicode:chardata()].
-cells(Peers, #{peers := Cells}) -> [cell(maps:get(Peer, Cells, none)) || Peer <- Peers].
+cells(Peers, #{peers := Cells} = Row) -> [cell(maps:get(Peer, Cells, none)) || Peer <- Peers] ++ [floor_cell(Row)].
+
+floor_cell(#{floor := [Floor]}) -> figure(Floor);
+floor_cell(#{}) -> "-".
 
 cell(none) ->
     "-";

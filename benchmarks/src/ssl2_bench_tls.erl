@@ -2,13 +2,13 @@
 %% The TLS parameters that every peer is pinned to, in each one's own spelling.
 -module(ssl2_bench_tls).
 
--export([pinned/0, write_files/1, certfile/1, options/3, environment/2, h2load_flags/0, check/1]).
+-export([pinned/0, write_files/1, certfile/1, options/3, environment/2, openssl_variable/1, h2load_flags/0, check/1]).
 
 -spec pinned() -> #{version | cipher | group | key := binary()}.
 pinned() ->
     #{version => <<"TLSv1.3">>, cipher => list_to_binary(cipher()), group => <<"X25519">>, key => <<"ECDSA P-256">>}.
 
-%% BoringSSL's TLS 1.3 suites cannot be configured, so the others follow what it picks on this processor.
+%% The fastest on this processor.
 cipher() ->
     case ssl2_bench_proc:has_aes_instructions() of
         true -> "TLS_AES_128_GCM_SHA256";
@@ -35,16 +35,21 @@ openssl_configuration(Scratch) -> filename:join(Scratch, "openssl.cnf").
 options(gen_tcp, _, _) -> [];
 options(fast_tls, client, _) -> [connect, verify_none];
 options(fast_tls, server, Scratch) -> [{certfile, certfile(Scratch)}, verify_none];
-options(Peer, client, _) -> [{verify, verify_none} | pins(Peer)];
-options(Peer, server, Scratch) -> [{certfile, certfile(Scratch)} | pins(Peer)].
+options(_, client, _) -> [{verify, verify_none} | pins()];
+options(_, server, Scratch) -> [{certfile, certfile(Scratch)} | pins()].
 
-pins(ssl) -> [{ciphers, [ssl:str_to_suite(cipher())]} | pins(ssl2)];
-pins(ssl2) -> [{versions, ['tlsv1.3']}, {supported_groups, [x25519]}, {session_tickets, disabled}].
+pins() ->
+    [{versions, ['tlsv1.3']}, {ciphers, [ssl:str_to_suite(cipher())]}, {supported_groups, [x25519]},
+     {session_tickets, disabled}].
 
 %% fast_tls has no options for TLS 1.3, but OpenSSL reads them from a file.
 -spec environment(ssl2_bench_peers:t(), file:filename()) -> [{string(), string()}].
 environment(fast_tls, Scratch) -> [{"OPENSSL_CONF", openssl_configuration(Scratch)}];
 environment(_, _) -> [].
+
+%% Pins another program that uses OpenSSL, as an argument for env.
+-spec openssl_variable(file:filename()) -> string().
+openssl_variable(Scratch) -> "OPENSSL_CONF=" ++ openssl_configuration(Scratch).
 
 -spec h2load_flags() -> [string()].
 h2load_flags() -> ["--tls13-ciphers", cipher(), "--groups", "X25519"].

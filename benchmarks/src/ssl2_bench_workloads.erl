@@ -8,7 +8,7 @@
 -type limit() :: {count, pos_integer()} | {seconds, number()}.
 -type t() :: #{
     name := atom(),
-    kind := stream | echo | round_trip | ping | storm | handshake | http,
+    kind := stream | echo | round_trip | ping | storm | handshake | http | alone,
     connections := pos_integer(),
     size := non_neg_integer(),
     limit := limit(),
@@ -32,20 +32,25 @@ named(Text) -> [Workload || #{name := Name} = Workload <- named("all"), atom_to_
 
 %% Most run for a time, not for a count, since the peers' speeds are up to a hundred times apart.
 table() ->
-    Http = #{peers => [ssl2, ssl, gen_tcp], limit => {seconds, 10}},
+    Http = #{peers => [ssl2, ssl, gen_tcp]},
+    Alone = #{peers => [ssl2, ssl, gen_tcp, haproxy], limit => {seconds, 3}},
     Idle = #{limit => {count, 1}, tuning => idle},
     [
         workload(reference, stream, 10, 100 * ?MB, [throughput, vm_cpu, engine_cpu], #{limit => {count, 10}}),
         workload(stream_1mb, stream, 10, ?MB, [throughput], #{}),
+        workload(single, stream, 1, ?MB, [throughput], #{}),
         workload(stream_1400, stream, 10, 1400, [throughput], #{}),
         workload(stream_100, stream, 10, 100, [messages], #{}),
         workload(echo, echo, 100, 64, [echoes], #{}),
         workload(round_trip, round_trip, 1, 64, [median_latency], #{}),
-        workload(ping, ping, 4, ?MB, [p99_latency], #{limit => {seconds, 10}}),
+        workload(ping, ping, 4, ?MB, [p99_latency], #{}),
         workload(handshakes, handshake, 16, 0, [handshakes], #{}),
-        workload(storm, storm, 64, 0, [p99_latency], #{limit => {seconds, 10}}),
+        workload(storm, storm, 64, 0, [p99_latency], #{}),
         workload(http_small, http, 16, 100, [requests], Http),
         workload(http_1mb, http, 16, ?MB, [throughput], Http),
+        workload(alone_100, alone, 64, 100, [reply_cpu], Alone),
+        workload(alone_1mb, alone, 8, ?MB, [reply_cpu], Alone),
+        workload(alone_round_trip, alone, 1, 100, [median_latency], Alone),
         workload(idle, echo, 1000, 256 * 1024, [idle_memory, later_memory], Idle)
     ].
 
@@ -57,13 +62,16 @@ scale() ->
     ].
 
 workload(Name, Kind, Connections, Size, Metrics, Special) ->
-    Usual = #{limit => {seconds, 5}, peers => ssl2_bench_peers:all(), tuning => throughput},
+    Usual = #{limit => {seconds, 2}, peers => ssl2_bench_peers:all(), tuning => throughput},
     maps:merge(
         Usual#{name => Name, kind => Kind, connections => Connections, size => Size, metrics => Metrics}, Special
     ).
 
 %% One workload per receive mode. Cowboy chooses its own, and a handshake has none.
 -spec apply_flags(t(), ssl2_bench_flags:t()) -> [t()].
+apply_flags(#{kind := alone} = Workload, #{count := _} = Flags) ->
+    %% wrk cannot stop at a count.
+    apply_flags(Workload, maps:remove(count, Flags));
 apply_flags(#{kind := Kind, limit := Limit} = Workload, #{mode := Modes} = Flags) ->
     Scaled = Workload#{limit := limit(Limit, Flags), runs => runs(Workload, Flags)},
     Sized = maps:merge(Scaled, maps:with([connections, size, peers], Flags)),
@@ -98,7 +106,8 @@ activity(round_trip, Messages, Connections) -> [Messages, " round trip on ", Con
 activity(ping, Messages, Connections) -> ["Ping beside ", Messages, " messages on ", Connections];
 activity(storm, _, Connections) -> ["Ping beside handshakes, ", Connections, " at a time"];
 activity(handshake, _, Connections) -> ["Full handshakes, ", Connections, " at a time"];
-activity(http, Messages, Connections) -> ["Cowboy, ", Messages, " replies on ", Connections].
+activity(http, Messages, Connections) -> ["Cowboy, ", Messages, " replies on ", Connections];
+activity(alone, Messages, Connections) -> ["Server alone on a core, ", Messages, " replies on ", Connections].
 
 times({count, Count}) -> [integer_to_list(Count), " x "];
 times({seconds, _}) -> "".

@@ -12,6 +12,8 @@ all() ->
         weighs_memory,
         warms_up_outside_the_count,
         loads_cowboy,
+        serves_alone_under_wrk,
+        gives_the_floor_of_bulk_figures,
         drives_one_engine_from_several_vms,
         runs_one_end_only,
         reports_absent_peers_when_moved,
@@ -71,6 +73,24 @@ loads_cowboy(_) ->
         ?assertEqual(for_each([ssl2, ssl, gen_tcp], [6000000]), samples(bytes, Row))
     end).
 
+%% wrk is answered through each peer, and the time of the engine or the proxy counts as the server's.
+serves_alone_under_wrk(_) ->
+    {_, #{rows := [Row]}} = measure("--workloads alone_100 --peers ssl2,haproxy --connections 4 --seconds 1"),
+    ?assertMatch(#{ssl2 := [A], haproxy := [B]} when A > 0 andalso B > 0, samples(messages, Row)),
+    ?assertMatch(#{ssl2 := [A], haproxy := [B]} when A > 0 andalso B > 0, samples(engine_cpu_seconds, Row)).
+
+%% The floor is gen_tcp's figure with the cipher's time added, and small messages have none.
+gives_the_floor_of_bulk_figures(_) ->
+    {_, #{rows := [Bulk, Small]}} = measure("--workloads single,stream_1400 --peers gen_tcp --count 2"),
+    ?assertMatch(#{floor := [Floor], peers := #{gen_tcp := #{median := Plain}}} when Floor < Plain, Bulk),
+    ?assertMatch(#{floor := []}, Small),
+    Machine = #{cipher_cost => #{seal => 0.25, open => 0.75}, cores => 2, vms => 1},
+    Of = fun(Metric, Median) ->
+        Workload = #{size => 1000000, connections => 4},
+        [round(Value) || Value <- ssl2_bench_floor:of_row(Workload, Metric, #{gen_tcp => #{median => Median}}, Machine)]
+    end,
+    ?assertEqual({[1000], [550]}, {Of(throughput, 2000.0), Of(reply_cpu, 300.0)}).
+
 %% The bytes of all the VMs add up.
 drives_one_engine_from_several_vms(_) ->
     {_, #{rows := [Row | _]}} = measure("--vms 2 --workers 1 --peers ssl2,cpp --connections 2 --count 3 --size 1000"),
@@ -123,7 +143,7 @@ joins_results_into_a_page(_) ->
     {_, #{environment := Environment, rows := [Row | _]} = Results} = measure("--peers gen_tcp --count 1 --size 10"),
     Write = fun(Otp, Median) ->
         Cells = #{ssl2 => #{median => Median}, ssl => #{median => 1000.0}},
-        Built = Environment#{otp := Otp, engine := <<"ssl2d; BoringSSL (API 17), too old">>},
+        Built = Environment#{otp := Otp, engine := <<"ssl2d; BoringSSL (API 43)">>},
         test_certs:write(Folder, ssl2_bench_json:encode(Results#{environment := Built, rows := [Row#{peers := Cells}]}))
     end,
     Page = test_certs:write(Folder, "Before\n<!-- results -->\nstale\n<!-- end of results -->\nAfter\n"),
@@ -131,8 +151,8 @@ joins_results_into_a_page(_) ->
     ?assertEqual({0, <<>>}, test_os:run(program(), ["--report" | Files] ++ ["--page", Page])),
     {ok, Text} = file:read_file(Page),
     ?assertMatch({match, _}, re:run(Text, "(?s)^Before\n(?!.*stale).*-->\nAfter\n$")),
-    ?assertNotEqual(nomatch, string:find(Text, "| OTP 25, BoringSSL API 17 | 2,500 | 1,000 | 2.50x |\n")),
-    ?assertNotEqual(nomatch, string:find(Text, "| OTP 29, BoringSSL API 17 | 500 | 1,000 | 0.50x (worse) |\n")),
+    ?assertNotEqual(nomatch, string:find(Text, "(OTP 25, BoringSSL API 43) | 2,500 | 1,000 | - | 2.50x |\n")),
+    ?assertNotEqual(nomatch, string:find(Text, "(OTP 29, BoringSSL API 43) | 500 | 1,000 | - | 0.50x (worse) |\n")),
     ?assertMatch({_, ""}, xmerl_scan:file(filename:rootname(Page) ++ ".svg")).
 
 %% A bad command line measures nothing, and names what is wrong.
