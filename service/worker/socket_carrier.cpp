@@ -45,12 +45,14 @@ Carrier::Transfer SocketCarrier::write(std::span<const std::byte> bytes) {
   return result;
 }
 
-void SocketCarrier::shutdown_write() { ::shutdown(socket(), SHUT_WR); }
+void SocketCarrier::shutdown_write() { sent_fin_ = ::shutdown(socket(), SHUT_WR) == 0; }
 
-// The kernel's count stays as it was when a connection is reset or times out, but the socket then has no peer.
+// The kernel counts a FIN as a byte. Its count stays as it was when a connection is reset or times out, but the socket
+// then has no peer.
 std::size_t SocketCarrier::undelivered() const {
   int bytes = 0;
   if (::ioctl(socket(), SIOCOUTQ, &bytes) != 0 || bytes == 0) return 0;
+  if (sent_fin_) --bytes;
   sockaddr_storage peer{};
   socklen_t size = sizeof peer;
   return ::getpeername(socket(), reinterpret_cast<sockaddr*>(&peer), &size) == 0 ? static_cast<std::size_t>(bytes) : 0;

@@ -26,6 +26,7 @@ class SocketCarrier final : public Carrier {
   io::Watch watch_;
   bool readable_ = true;
   bool writable_ = true;
+  bool sent_fin_ = false;
 };
 
 }  // namespace ssl2::worker

@@ -34,6 +34,7 @@ not_run() ->
     [{"it would run this suite", "README.md", "scripts/test"},
      {"first_example runs it", "README.md", "openssl req"},
      {"a drawing", "docs/design.md", "BEAM VM"},
+     {"a drawing", "docs/design.md", "opened -->"},
      {"scripts/test-install builds such a project", "docs/install.md", "{deps,"},
      {"scripts/test-install builds such a project", "docs/install.md", "deps: ["},
      {"the suites run without Elixir; the Erlang form is run", "docs/migrating.md", "config :ssl2"},

@@ -13,6 +13,7 @@ groups() ->
     [{all, [parallel],
       [unread_bytes_after_stop, unread_bytes_after_detachment, close_stall_limit, carried_close_stall_limit,
        stalled_peer_holds_an_exit_briefly, halt_without_flush, halt_with_both_ends, halt_before_close_is_sent,
+       stalled_transport_holds_a_stop_briefly, inner_connection_closes_first,
        service_signals, engine_ends_with_its_vm]}].
 
 init_per_suite(Config) ->
@@ -80,6 +81,36 @@ stalled_peer_holds_an_exit_briefly(Config) ->
          stalled(Vm, Config, #{then => Steps}),
          test_sender:await_exit(Vm)
      end || Steps <- [[halt], [init_stop], [stop, halt]]].
+
+%% The transport's port has a queue, with which it would hold the VM for ever.
+stalled_transport_holds_a_stop_briefly(Config) ->
+    Vm = test_sender:vm(#{env => [{exit_stall_seconds, 1}]}),
+    stalled(Vm, Config, #{over => cb_info, then => [init_stop]}),
+    test_sender:await_exit(Vm).
+
+%% TLS inside TLS has accepted a message that its transport has yet to take when the application stops.
+inner_connection_closes_first(Config) ->
+    {Listener, Port} = test_pair:listen(Config, #{server => ssl, server_options => [{recbuf, 16384}]}),
+    Vm = test_sender:vm(#{}),
+    Sending = async(fun() ->
+        test_vm:call(Vm, fun() ->
+            {ok, Outer} = test_pair:dial(Port, #{client_options => [{sndbuf, 16384}]}),
+            {ok, Inner} = ssl2:connect(Outer, [{verify, verify_none}]),
+            Accepted = test_stream:fill(Inner),
+            Stopper = spawn(application, stop, [ssl2]),
+            ok = ssl2:controlling_process(Inner, Stopper),
+            await_any_closed([Inner]),
+            {byte_size(Accepted), erlang:md5(Accepted)}
+        end)
+    end),
+    {ok, Outer} = test_pair:accept(ssl, Listener),
+    Options = [binary, {active, false}, test_transport:cb_info() | test_certs:identity(?config(server, Config))],
+    {ok, Inner} = ssl:handshake(test_transport:wrap(Outer), Options, test_wait:bound()),
+    ok = ssl:setopts(Outer, [{active, false}]),
+    Sent = await(Sending),
+    ok = ssl:setopts(Outer, [{active, true}]),
+    {Received, closed} = test_stream:drain(ssl, Inner),
+    ?assertEqual(Sent, {byte_size(Received), erlang:md5(Received)}).
 
 %% Neither a peer that is stalled nor one that would take minutes is waited for.
 halt_without_flush(Config) ->

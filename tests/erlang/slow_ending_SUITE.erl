@@ -15,7 +15,7 @@ groups() ->
     [{all, [parallel],
       [close_and_pause, owner_exit_and_pause, close_and_outage, close_and_halt, halt_on_a_shared_engine, init_stop,
        application_stop, first_process_stops, first_process_halts, carried_init_stop, carried_halt,
-       carried_to_a_chatty_peer]}].
+       carried_to_a_chatty_peer, carried_by_a_first_process, carried_close_and_halt, vanished_peer]}].
 
 init_per_suite(Config) -> test_certs:standard(Config).
 end_per_suite(_) -> ok.
@@ -54,8 +54,29 @@ init_stop(Config) ->
 application_stop(Config) ->
     ?assertEqual({20 * ?MB, close_notify}, send(Config, #{rate => 2 * ?MB}, #{size => 20 * ?MB, then => [stop]})).
 
-first_process_stops(Config) -> assert_container_delivers(Config, [close, init_stop]).
-first_process_halts(Config) -> assert_container_delivers(Config, [halt]).
+first_process_stops(Config) -> assert_container_delivers(Config, #{then => [close, init_stop]}).
+first_process_halts(Config) -> assert_container_delivers(Config, #{then => [halt]}).
+
+%% The carrier outlives the application that opened it.
+carried_by_a_first_process(Config) ->
+    assert_container_delivers(Config, #{over => cb_info, in_application => true, then => [init_stop]}).
+
+carried_close_and_halt(Config) ->
+    [assert_container_delivers(Config, #{over => Over, then => [close, halt]}) || Over <- [cb_info, socket]].
+
+%% A peer that has acknowledged all the data is not waited for, even if it never takes close_notify.
+vanished_peer(Config) ->
+    with_network(#{}, fun(Network) ->
+        {Far, Sink, Plan} = far_sink(Network, Config, #{}),
+        Near = test_sender:vm(#{exec => test_network:exec(Network, near, [test_vm:erl()])}),
+        Owner = test_sender:send(Near, Plan#{size => 10000, then => [wait]}),
+        test_vm:call(Far, test_sink, await_data, [Sink]),
+        {Program, Args} = test_network:exec(Network, near, ["ss", "--tcp", "--no-header"]),
+        test_wait:until(fun() -> re:run(element(2, test_os:run(Program, Args)), "^ESTAB +0 +0 ") /= nomatch end),
+        test_network:cut(Network),
+        test_vm:call(Near, erlang, exit, [Owner, kill]),
+        test_wait:equal(0, fun() -> map_get(connections, test_vm:call(Near, ssl2, stats, [])) end)
+    end).
 
 carried_init_stop(Config) ->
     [?assertEqual({Over, {6 * ?MB, close_notify}},
@@ -81,13 +102,13 @@ send(Config, Pace, Plan) ->
     test_sink:result(Sink).
 
 %% The VM is process 1, so its engine is killed when it ends. The link goes then too, as a container's does.
-assert_container_delivers(Config, Steps) ->
+assert_container_delivers(Config, Sending) ->
     with_network(#{kbit => 500, loss_percent => 1}, fun(Network) ->
         {Far, Sink, Plan} = far_sink(Network, Config, #{}),
         Container = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", test_vm:erl()],
         Near = test_sender:vm(#{exec => test_network:exec(Network, near, Container)}),
         ?assertEqual(1, test_vm:os_pid(Near)),
-        test_sender:send(Near, Plan#{size => 700000, then => Steps}),
+        test_sender:send(Near, maps:merge(Plan#{size => 700000}, Sending)),
         test_sender:await_exit(Near, ?LONG),
         test_network:cut(Network),
         test_vm:call(Far, test_sink, hang_up, [Sink]),

@@ -19,7 +19,8 @@ all() ->
 
 groups() ->
     Cases = [as_client, as_server, options_carry_over, last_bytes_and_close, owner_exit_closes, half_close,
-             refusal_reaches_the_peer, silent_peer, back_pressure, hello_in_the_mailbox],
+             refusal_reaches_the_peer, silent_peer, back_pressure, no_timeout_with_a_reading_peer,
+             hello_in_the_mailbox],
     [{Kind, [], Cases} || Kind <- [port, inet_backend_socket, cb_info, inside_ssl2, inside_ssl]].
 
 init_per_suite(Config) -> test_pair:start(Config).
@@ -39,6 +40,12 @@ as_client(Config) ->
     {Socket, Peer} = upgraded(client, Config, []),
     ?assertEqual({ok, maps:get(der, proplists:get_value(server, Config))}, ssl2:peercert(Socket)),
     transfer(Socket, Peer).
+
+%% The wait for the engine is not the peer's doing.
+no_timeout_with_a_reading_peer(Config) ->
+    {Socket, Peer} = upgraded(client, Config, [{send_timeout, 0}]),
+    ?assertEqual(lists:duplicate(20, ok), [ssl2:send(Socket, "x") || _ <- lists:seq(1, 20)]),
+    ?assertEqual({ok, binary:copy(<<"x">>, 20)}, ssl:recv(Peer, 20, ?WAIT)).
 
 %% A server upgrades, and moves megabytes both ways.
 as_server(Config) ->

@@ -5,11 +5,13 @@
 %%   test_sender:await_exit(Vm).
 %%
 %% Steps: close, halt, halt_now (without flushing), init_stop, stop (the application), and wait (for ever). The owner
-%% exits after the last. ip => Address, over => cb_info | socket for a transport in the VM, options => [...].
+%% exits after the last. ip => Address, over => cb_info | socket for another transport, options => [...], and
+%% in_application => true for a sender that init:stop/0 ends before ssl2.
 %% With SSL2_TEST_SENDER=ssl in the environment, OTP's ssl is the sender, for comparison.
 -module(test_sender).
 
 -export([vm/1, send/2, await_exit/1, await_exit/2, data/1]).
+-export([start/2, stop/1]).
 
 vm(Options) ->
     Vm = test_vm:start(Options#{start => false}),
@@ -26,6 +28,7 @@ vm(Options) ->
 send(Vm, #{port := Port, size := Size, then := Steps} = Plan) ->
     Module = module(),
     test_vm:spawn(Vm, fun() ->
+        [join_an_application() || #{in_application := true} <- [Plan]],
         Options = [binary, {active, false}, {verify, verify_none} | maps:get(options, Plan, [])],
         {ok, Socket} = connect(Module, maps:get(over, Plan, engine), maps:get(ip, Plan, {127, 0, 0, 1}), Port, Options),
         ok = Module:send(Socket, data(Size)),
@@ -43,13 +46,24 @@ data(Size) ->
     {Bytes, _} = rand:bytes_s(Period, rand:seed_s(exsss, 1)),
     binary:part(binary:copy(Bytes, Size div Period + 1), 0, Size).
 
+join_an_application() ->
+    ok = application:load({application, ?MODULE, [{mod, {?MODULE, []}}]}),
+    ok = application:start(?MODULE),
+    group_leader(persistent_term:get(?MODULE), self()).
+
+start(_, _) ->
+    persistent_term:put(?MODULE, group_leader()),
+    {ok, spawn_link(timer, sleep, [infinity])}.
+
+stop(_) -> ok.
+
 module() -> list_to_atom(os:getenv("SSL2_TEST_SENDER", "ssl2")).
 
 connect(Module, engine, Ip, Port, Options) ->
     Module:connect(Ip, Port, Options);
 connect(Module, cb_info, Ip, Port, Options) ->
-    {ok, Wrapped} = test_transport:connect(Ip, Port, [{wrapped, true}, binary, {active, false}], infinity),
-    Module:connect(Wrapped, [test_transport:cb_info() | Options]);
+    {ok, Tcp} = gen_tcp:connect(Ip, Port, [binary, {active, false}]),
+    Module:connect(Tcp, [{cb_info, {test_plain_transport, tcp, tcp_closed, tcp_error}} | Options]);
 connect(Module, socket, Ip, Port, Options) ->
     {ok, Tcp} = gen_tcp:connect(Ip, Port, [{inet_backend, socket}, binary, {active, false}]),
     Module:connect(Tcp, Options).

@@ -10,7 +10,7 @@
 -include("stream/ssl2_row.hrl").
 
 %% Milliseconds without progress, by the stage that delivery has reached.
--type limits() :: #{unsent | unacknowledged => non_neg_integer()}.
+-type limits() :: #{unsent | unacknowledged | with_transport => non_neg_integer()}.
 
 %% What the kernel holds is lost only if the host or the container ends too, so it is worth less of a wait.
 -define(UNACKNOWLEDGED_MS, 5000).
@@ -18,8 +18,11 @@
 -define(HALT_PORT, ssl2_halt).
 
 -spec start_link(ssl2_settings:t()) -> {ok, pid()} | ignore | {error, term()}.
-start_link(#{exit_stall_seconds := Seconds}) ->
-    Limits = #{unsent => 1000 * Seconds, unacknowledged => min(1000 * Seconds, ?UNACKNOWLEDGED_MS)},
+start_link(#{exit_stall_seconds := Seconds, engine := Engine}) ->
+    Short = min(1000 * Seconds, ?UNACKNOWLEDGED_MS),
+    %% A shared engine outlives the VM, and goes on by itself.
+    Limits = #{unsent => 1000 * Seconds, unacknowledged => if Engine =:= embedded -> Short; true -> 0 end,
+               with_transport => Short},
     gen_server:start_link(?MODULE, Limits, []).
 
 -spec init(limits()) -> {ok, limits()}.
@@ -43,7 +46,9 @@ handle_cast(_, Limits) ->
 
 -spec terminate(term(), limits()) -> ok.
 terminate(_Reason, Limits) ->
-    await_delivery(Limits, [], erlang:monotonic_time(millisecond)),
+    _ = await_delivery(fun close_inner/0, Limits),
+    Left = await_delivery(fun() -> close_all(Limits) end, Limits),
+    _ = [give_up() || lists:keymember(unsent, 1, Left)],
     remove_halt_port().
 
 remove_halt_port() ->
@@ -56,19 +61,49 @@ remove_halt_port() ->
             ok
     end.
 
+%% TLS inside TLS goes first, while its transport is open.
+close_inner() ->
+    Inner = [Carrier || #carrier{is_inner = true, writer = Writer} = Carrier <- ssl2_socket_table:carriers(),
+                        is_process_alive(Writer)],
+    _ = [Channel ! {close, Plain, exit}
+         || #carrier{plain = Plain} <- Inner, {ok, #row{channel = Channel}} <- [ssl2_socket_table:lookup(Plain)]],
+    lists:map(fun delivery/1, Inner).
+
 %% A worker that starts meanwhile brings a new channel, so they are listed each time.
-await_delivery(#{unsent := Longest} = Limits, Before, Since) ->
-    Channels = ssl2_channel:exit(ssl2_group:members(ssl2_channel_sup), ssl2_deadline:new(Longest + ?UNACKNOWLEDGED_MS)),
-    Carriers = [ssl2_delivery:get(Gauge) || #carrier{delivery = Gauge} <- ssl2_socket_table:carriers()],
-    Left = lists:sort([Delivery || {Stage, _} = Delivery <- Channels ++ Carriers, Stage =/= delivered]),
+close_all(#{unsent := Longest}) ->
+    Deadline = ssl2_deadline:new(Longest + ?UNACKNOWLEDGED_MS),
+    ssl2_channel:exit(ssl2_group:members(ssl2_channel_sup), Deadline) ++
+        lists:map(fun delivery/1, ssl2_socket_table:carriers()).
+
+delivery(#carrier{delivery = Gauge}) ->
+    case ssl2_delivery:get(Gauge) of
+        {unacknowledged, Progress} -> {with_transport, Progress};
+        Other -> Other
+    end.
+
+%% Close starts the closing, or goes on with it, and says how far it has come. Returns what is undelivered.
+await_delivery(Close, Limits) ->
+    await_delivery(Close, Limits, [], erlang:monotonic_time(millisecond)).
+
+await_delivery(Close, Limits, Before, Since) ->
+    Left = lists:sort([Delivery || {Stage, _} = Delivery <- Close(), Stage =/= delivered]),
     Now = erlang:monotonic_time(millisecond),
     Progressed = if Left =:= Before -> Since; true -> Now end,
     case lists:any(fun({Stage, _}) -> Now - Progressed < map_get(Stage, Limits) end, Left) of
         true ->
             timer:sleep(?POLL_MS),
-            await_delivery(Limits, Left, Progressed);
+            await_delivery(Close, Limits, Left, Progressed);
         false ->
-            _ = [logger:warning("ssl2 has given up on peers that take no more of what was sent to them")
-                 || lists:keymember(unsent, 1, Left)],
-            ok
+            Left
     end.
+
+%% A port with a queue would hold the VM's end for as long as its peer is stalled.
+give_up() ->
+    logger:warning("ssl2 has given up on peers that take no more of what was sent to them"),
+    Stalled = [Carrier || {stopping, _} <- [init:get_status()], Carrier <- ssl2_socket_table:carriers(),
+                          {unsent, _} <- [delivery(Carrier)]],
+    lists:foreach(fun ssl2_carrier:reset/1, Stalled),
+    Deadline = ssl2_deadline:new(?UNACKNOWLEDGED_MS),
+    _ = [receive {'DOWN', Monitor, _, _, _} -> ok after ssl2_deadline:left(Deadline) -> ok end
+         || #carrier{reader = Reader} <- Stalled, Monitor <- [monitor(process, Reader)]],
+    ok.

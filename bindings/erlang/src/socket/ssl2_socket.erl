@@ -11,8 +11,9 @@
 -type t() :: ssl2_face:handle().
 -export_type([t/0]).
 
-%% How long close/1 waits for a transport in the VM to take close_notify.
+%% How long close/1 waits while a transport in the VM delivers nothing.
 -define(CARRIER_PATIENCE_MS, 5000).
+-define(CARRIER_POLL_MS, 1).
 
 %% Request is a connect, an adopt or an open_codec. Options may also hold `fds' to send.
 %% The caller owns the socket.
@@ -79,16 +80,26 @@ close(Socket) ->
     ssl2_stream:await_written(stream(Socket)),
     await_carrier(Closed).
 
-await_carrier({ok, #row{transport = #carrier{writer = Writer}}}) ->
-    Monitor = monitor(process, Writer),
-    receive
-        {'DOWN', Monitor, process, _, _} -> ok
-    after ?CARRIER_PATIENCE_MS ->
-        demonitor(Monitor, [flush]),
-        ok
-    end;
+%% A halt cannot wait for a transport in the VM, so this does, as `ssl:close/1' waits for its peer.
+await_carrier({ok, #row{transport = #carrier{reader = Reader, delivery = Gauge}}}) ->
+    Monitor = monitor(process, Reader),
+    await_carrier(Monitor, Gauge, unknown, ssl2_deadline:new(?CARRIER_PATIENCE_MS)),
+    demonitor(Monitor, [flush]),
+    ok;
 await_carrier(_) ->
     ok.
+
+await_carrier(Monitor, Gauge, Before, Deadline) ->
+    receive
+        {'DOWN', Monitor, process, _, _} -> ok
+    after ?CARRIER_POLL_MS ->
+        case {ssl2_delivery:get(Gauge), ssl2_deadline:left(Deadline)} of
+            {{delivered, _}, _} -> ok;
+            {Before, 0} -> ok;
+            {Before, _} -> await_carrier(Monitor, Gauge, Before, Deadline);
+            {Now, _} -> await_carrier(Monitor, Gauge, Now, ssl2_deadline:new(?CARRIER_PATIENCE_MS))
+        end
+    end.
 
 %% Closes without waiting.
 -spec abort(t()) -> ok.

@@ -27,6 +27,9 @@
 -record(carrier, {
     reader :: pid(),
     writer :: pid(),
+    plain :: ssl2_nif:stream(),
+    %% Whether the transport is another socket of this application.
+    is_inner :: boolean(),
     delivery :: ssl2_delivery:gauge(),
     %% Sets and reads kernel options in the engine's place.
     ask :: fun((set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()})

@@ -11,6 +11,8 @@
 -define(LARGEST_UNCHECKED_BINARY, 65536).
 %% How long close/1 waits without progress. Flushing then goes on in the background.
 -define(CLOSE_PATIENCE_MS, 5000).
+%% Where the VM carries the ciphertext, every send waits for the engine, which is no reason to time out.
+-define(SHORTEST_CARRIED_TIMEOUT_MS, 250).
 -define(PACKETS_PER_TURN, 64).
 
 -spec send(ssl2_nif:stream(), iodata()) -> ok | {error, term()}.
@@ -41,24 +43,28 @@ send_in_turn(Stream, Parts) ->
 
 send_timeout(Stream) ->
     case ssl2_socket_table:lookup(Stream) of
-        {ok, #row{options = Options}} ->
-            {maps:get(send_timeout, Options, infinity), maps:get(send_timeout_close, Options, false)};
+        {ok, #row{options = Options, transport = Transport}} ->
+            Shortest = [?SHORTEST_CARRIED_TIMEOUT_MS || #carrier{} <- [Transport]],
+            {lists:max([maps:get(send_timeout, Options, infinity) | Shortest]),
+             maps:get(send_timeout_close, Options, false)};
         {error, closed} ->
             {infinity, false}
     end.
 
+%% A carried message that the engine has begun to encrypt cannot be withdrawn, and its answer is `ok' at once.
 give_up_sending(Stream, Ref, ThenClose) ->
-    case ssl2_nif:withdraw(Stream, Ref) of
-        true when ThenClose ->
+    Result =
+        case ssl2_nif:withdraw(Stream, Ref) of
+            true -> {error, timeout};
+            false -> receive {Ref, Answer} -> Answer end
+        end,
+    case ThenClose andalso (Result =:= {error, timeout} orelse ssl2_nif:transit(Stream) =/= none) of
+        true ->
             stop_input(Stream),
             _ = close(Stream, send_timeout),
             {error, timeout};
-        true ->
-            {error, timeout};
         false ->
-            receive
-                {Ref, Result} -> Result
-            end
+            Result
     end.
 
 -spec recv(ssl2_nif:stream(), non_neg_integer(), timeout()) -> {ok, term()} | {error, term()}.

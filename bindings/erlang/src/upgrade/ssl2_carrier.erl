@@ -4,7 +4,7 @@
 %% ssl2_carrier_writer. They end once the TLS socket is closed and the peer has its last bytes.
 -module(ssl2_carrier).
 
--export([open/4, open_halves/2]).
+-export([open/4, open_halves/2, reset/1]).
 -export([init/3]).
 
 -include("stream/ssl2_row.hrl").
@@ -47,6 +47,12 @@ open_own(Transport, Received, #{socket := ForKernel} = Options, Deadline) ->
     _ = element(1, Result) =:= ok orelse ssl2_transport:call(Transport, close, []),
     Result.
 
+%% Drops what is undelivered, and closes the transport.
+-spec reset(#carrier{}) -> ok.
+reset(#carrier{reader = Reader}) ->
+    Reader ! {?MODULE, reset},
+    ok.
+
 %% A plaintext and a ciphertext socket, before any handshake. The ciphertext's directions end separately.
 -spec open_halves(ssl2_options:t(), ssl2_deadline:t()) ->
     {ok, ssl2_socket:t(), ssl2_socket:t()} | {error, term()}.
@@ -69,14 +75,15 @@ make_raw(Transport) ->
     Result.
 
 start({ok, Socket, Carrier}, Transport, Received) ->
-    Reader = proc_lib:spawn(?MODULE, init, [self(), Transport, Carrier]),
+    Reader = adopt(proc_lib:spawn(?MODULE, init, [self(), Transport, Carrier])),
     case ssl2_transport:call(Transport, controlling_process, [Reader]) of
         ok ->
             _ = ssl2_socket:controlling_process(Carrier, Reader),
             Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
             [Plain, Ciphertext] = [element(2, Half) || Half <- [Socket, Carrier]],
-            Processes = #carrier{reader = Reader, writer = ssl2_carrier_writer:start(Plain, Ciphertext, Transport),
-                                 delivery = ssl2_delivery:new(),
+            Writer = adopt(ssl2_carrier_writer:start(Plain, Ciphertext, Transport)),
+            Processes = #carrier{reader = Reader, writer = Writer, plain = Plain, delivery = ssl2_delivery:new(),
+                                 is_inner = ssl2_transport:is_ours(ssl2_transport:socket(Transport)),
                                  ask = fun(Name, Options) -> ssl2_transport:ask(Transport, Name, Options) end},
             _ = ssl2_socket_table:take_over(Plain, ssl2_transport:addresses(Transport), Early),
             _ = [ssl2_socket_table:set_carrier(Half, Processes) || Half <- [Plain, Ciphertext]],
@@ -89,6 +96,16 @@ start({ok, Socket, Carrier}, Transport, Received) ->
     end;
 start({error, _} = Error, _, _) ->
     Error.
+
+%% An application kills the processes of its group when it stops, and the connection may outlive the caller's.
+adopt(Pid) ->
+    _ = try
+        {group_leader, Leader} = process_info(whereis(ssl2_sup), group_leader),
+        group_leader(Leader, Pid)
+    catch
+        error:_ -> ssl2_is_stopping
+    end,
+    Pid.
 
 -spec init(pid(), ssl2_transport:t(), ssl2_socket:t()) -> ok.
 init(Opener, Transport, Carrier) ->
@@ -113,6 +130,7 @@ loop(#state{transport = Transport, carrier = Carrier} = State) ->
         {written, _, process, _, _} -> close(State);
         ssl2_socket_closed -> start_closing(State);
         {channel_down, _, process, _, _} -> start_closing(State);
+        {?MODULE, reset} -> drop(State);
         {?MODULE, look} -> look(look_later(State));
         Message ->
             case ssl2_transport:event(Message, Transport) of
@@ -160,7 +178,7 @@ look(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, 
     Quiet = if Delivery =:= Before -> now_ms() - Since; true -> 0 end,
     case Quiet >= 1000 * ssl2_settings:close_stall_seconds() of
         _ when Stage =:= delivered, Input =:= ended orelse Quiet >= ?LINGER_MS -> close(State);
-        true when Stage =/= delivered -> reset(State);
+        true when Stage =/= delivered -> drop(State);
         _ when Delivery =:= Before -> loop(State);
         _ -> loop(State#state{socket = #closing{delivery = Delivery, since = now_ms()}})
     end.
@@ -173,7 +191,7 @@ delivery(#state{transport = Transport, carrier = Carrier, writer = Writer}) ->
         Backlog -> {unsent, erlang:phash2({Taken, Backlog})}
     end.
 
-reset(#state{transport = Transport} = State) ->
+drop(#state{transport = Transport} = State) ->
     _ = ssl2_transport:call(Transport, setopts, [[{linger, {true, 0}}]]),
     close(State).
 

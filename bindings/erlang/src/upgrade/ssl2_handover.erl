@@ -1,5 +1,5 @@
 %% @private
-%% Gives the descriptor of a gen_tcp port, or of a `socket', to the engine, without losing what the VM holds of it.
+%% Gives the descriptor of a gen_tcp socket, or of a `socket', to the engine, without losing what the VM holds of it.
 -module(ssl2_handover).
 
 -export([open/3]).
@@ -18,6 +18,11 @@ check(Port) when is_port(Port) ->
     case erlang:port_info(Port, connected) of
         {connected, Owner} -> check(Owner, inet:peername(Port));
         undefined -> {error, closed}
+    end;
+check({'$inet', _, _} = Socket) ->
+    case inet:info(Socket) of
+        #{owner := Owner} -> check(Owner, inet:peername(Socket));
+        _ -> {error, closed}
     end;
 check(Socket) ->
     case socket:getopt(Socket, otp, controlling_process) of
@@ -40,6 +45,12 @@ quiesce(Transport, Deadline) ->
                 ok -> with_buffer(gen_tcp:recv(Port, 0, 0), inet:getfd(Port), Messages);
                 {error, _} = Error -> Error
             end;
+        %% Its sends return when the kernel has the bytes. inet:getfd/1 does not know it.
+        {'$inet', _, {_, Inner}} = Socket ->
+            _ = inet:setopts(Socket, [{active, false}]),
+            _ = inet:setopts(Socket, [binary, {packet, raw}, {header, 0}, {linger, {false, 0}}]),
+            Messages = ssl2_transport:take_messages(Transport),
+            with_buffer(gen_tcp:recv(Socket, 0, 0), socket:getopt(Inner, otp, fd), Messages);
         Socket ->
             with_buffer({ok, <<>>}, socket:getopt(Socket, otp, fd), [])
     end.
@@ -66,12 +77,15 @@ await_written(Port, Pause, Deadline) ->
     end.
 
 hand_over({ok, Fd, Received}, Transport, Options, Deadline) ->
-    case {adopt(ssl2_nif:dup(Fd), Options, Deadline), is_port(ssl2_transport:socket(Transport))} of
+    case {adopt(ssl2_nif:dup(Fd), Options, Deadline), ssl2_transport:socket(Transport)} of
         {{ok, Socket}, _} ->
             _ = ssl2_socket_table:take_over(element(2, Socket), ssl2_transport:addresses(Transport), Received),
             close(Transport, {ok, Socket});
         %% One side is out of descriptors, or that worker is leaving.
-        {{error, Reason}, true} when Reason =:= emfile; Reason =:= enfile; Reason =:= closed ->
+        {{error, Reason}, Old} when
+            is_port(Old) orelse element(1, Old) =:= '$inet',
+            Reason =:= emfile orelse Reason =:= enfile orelse Reason =:= closed
+        ->
             ssl2_carrier:open(Transport, Received, Options, Deadline);
         {Error, _} ->
             close(Transport, Error)

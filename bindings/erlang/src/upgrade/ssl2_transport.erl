@@ -61,6 +61,9 @@ socket(#transport{socket = Socket}) -> Socket.
 
 %% Whether the bytes on its descriptor are the stream itself, and the descriptor can be had.
 -spec is_native(t()) -> boolean().
+is_native(#transport{module = gen_tcp, socket = {'$inet', gen_tcp_socket, {_, {'$socket', _}}}}) ->
+    %% On OTP 25, reading what it has buffered hangs if it was ever active.
+    erlang:system_info(otp_release) >= "29";
 is_native(#transport{module = Module, socket = Socket}) ->
     Module =:= socket orelse (Module =:= gen_tcp andalso is_port(Socket)).
 
