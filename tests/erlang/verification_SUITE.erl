@@ -22,10 +22,12 @@ groups() ->
             renewed_root, renewed_intermediate, own_chain_takes_the_renewal, namesake_roots, cross_signed,
             stored_intermediates_are_checked, bounded_search, address_constraints, signature_algs,
             expired_anchor, partial_chain_below_an_expired_root, verify_fun_sees_policies,
-            verify_fun_is_told_what_public_key_misses],
+            verify_fun_is_told_what_public_key_misses, nested_constraints,
+            key_usages, lone_peers],
     test_tls:groups([client_tls12, client_tls13],
                     Both ++ [connected_host, sni_is_checked, options_imply_verification, system_roots,
-                             customize_hostname_check, https_match_fun, names_as_the_running_ssl])
+                             customize_hostname_check, https_match_fun, names_as_the_running_ssl,
+                             name_of_a_pinned_peer])
         ++ test_tls:groups([server_tls12, server_tls13],
                            Both ++ [missing_certificate, verify_client_once, unnamed_authority]).
 
@@ -370,7 +372,8 @@ own_chain_takes_the_renewal(Config) ->
     {Expired, Renewed} = renewal(root(Config)),
     Peer = leaf(Expired, #{}),
     Ours = [{verify, verify_none}, {cacerts, [der(Expired), der(Renewed)]} | test_tls:presenting(sending(Peer, []))],
-    Spec = test_tls:spec(Config, Ours, [{fail_if_no_peer_cert, true} || ?config(role, Config) == client] ++ trust(Peer)),
+    Theirs = [{fail_if_no_peer_cert, true} || ?config(role, Config) == client] ++ trust(Peer),
+    Spec = test_tls:spec(Config, Ours, Theirs),
     ok = test_tls:outcome(Config, maps:merge(Spec, maps:from_list([{cert, none} || ?config(role, Config) == server]))).
 
 %% Roots of one name, without key identifiers, are told apart by their signatures.
@@ -424,7 +427,10 @@ signature_algs(Config) ->
     ?refused(unsupported_certificate, "sha256WithRSA", Verdict(sha256, [Also([])])),
     ok = Verdict(sha256, [Also([]), {signature_algs_cert, [rsa_pkcs1_sha256]}]),
     [ok = Verdict(sha256, [Also([Scheme])]) || Scheme <- [rsa_pkcs1_sha256, rsa_pss_rsae_sha256, {sha256, rsa}]],
-    ?refused(unsupported_certificate, "sha1", Verdict(sha, [Also([rsa_pkcs1_sha1])])).
+    ?refused(unsupported_certificate, "sha1", Verdict(sha, [Also([rsa_pkcs1_sha1])])),
+    Defaults = {signature_algs, ssl2_compat:signature_algs(default, 'tlsv1.3')},
+    [ok = Verdict(pss, Options) || Options <- [[], [Also([rsa_pss_pss_sha256])], [Defaults]]],
+    ?refused(unsupported_certificate, "Pss", Verdict(pss, [Also([rsa_pss_pss_sha384, rsa_pkcs1_sha256])])).
 
 %% A certificate that a fun takes on trust must still be valid today, and verify_fun is told if it is not.
 expired_anchor(Config) ->
@@ -442,7 +448,7 @@ partial_chain_below_an_expired_root(Config) ->
     #{der := Anchor} = Middle = intermediate(Root, #{}),
     ok = verdict(Config, leaf(Middle, #{}), [{partial_chain, fun(_) -> {trusted_ca, Anchor} end} | trust(Root)]).
 
-%% A verify_fun can refuse by certificate policy wherever it can under ssl: newer releases do not show it that extension.
+%% A verify_fun can refuse by certificate policy wherever it can under ssl. Newer releases keep that extension.
 verify_fun_sees_policies(Config) ->
     Policies = test_der:sequence([test_der:sequence([test_der:oid({1, 2, 3, 4})])]),
     Peer = leaf(root(Config), #{extensions => [{{2, 5, 29, 32}, false, Policies}]}),
@@ -464,7 +470,38 @@ verify_fun_is_told_what_public_key_misses(Config) ->
     ?refused(handshake_failure, "missing_basic_constraint", verdict(Config, Peer, [excusing([]) | trust(Peer)])),
     ok = verdict(Config, Peer, [excusing([missing_basic_constraint]) | trust(Peer)]),
     Limited = test_certs:root(?config(priv_dir, Config), #{extensions => [only_under("inside.test")]}),
-    ?refused(bad_certificate, "name_not_permitted", verdict(Config, leaf(Limited, #{}), [excusing([]) | trust(Limited)])).
+    ?refused(bad_certificate, "name_not_permitted",
+             verdict(Config, leaf(Limited, #{}), [excusing([]) | trust(Limited)])).
+
+%% A name must lie within the constraints of every authority above it.
+nested_constraints(Config) ->
+    Verdict = fun(Upper, Lower) ->
+        Issuer = intermediate(intermediate(root(Config), #{extensions => [only_under(Upper)]}),
+                              #{extensions => [only_under(Lower)]}),
+        verdict(Config, leaf(Issuer, #{names => ["a.inside.test"]}), expecting("a.inside.test", Config))
+    end,
+    ok = Verdict("test", "inside.test"),
+    [?refused(bad_certificate, "name_not_permitted", Verdict(Upper, Lower))
+     || {Upper, Lower} <- [{"test", "other.test"}, {"other.test", "test"}]].
+
+%% A key usage must fit the rest of its certificate, and an authority needs none.
+key_usages(Config) ->
+    Verdict = fun(Peer) -> verdict(Config, Peer, trust(Peer)) end,
+    ?refused(handshake_failure, "missing_basic_constraint",
+             Verdict(leaf(root(Config), #{key_usage => [digital_signature, cert_sign]}))),
+    Purposes = test_der:sequence([test_der:oid({1, 3, 6, 1, 5, 5, 7, 3, Purpose}) || Purpose <- [1, 2, 3]]),
+    SignsCode = #{extensions => [{{2, 5, 29, 37}, false, Purposes}]},
+    ?refused(unsupported_certificate, "key_usage_mismatch", Verdict(leaf(intermediate(root(Config), SignsCode), #{}))),
+    ok = Verdict(leaf(intermediate(root(Config), SignsCode#{key_usage => []}), #{})).
+
+%% partial_chain cannot pin a certificate that comes alone. verify_fun has its say on one that is among the roots.
+lone_peers(Config) ->
+    Pinning = [{partial_chain, fun([Top | _]) -> {trusted_ca, Top} end} | trusting([root(Config)])],
+    Own = test_certs:self_signed(?config(priv_dir, Config), #{}),
+    ?refused(unknown_ca, "", verdict(Config, leaf(stranger(Config), #{}), Pinning)),
+    ?refused(bad_certificate, "selfsigned_peer", verdict(Config, Own, Pinning)),
+    Refusing = {verify_fun, {fun(_, valid_peer, _) -> {fail, banned}; (_, _, State) -> {valid, State} end, []}},
+    ?refused(handshake_failure, "banned", verdict(Config, Own, [Refusing | trust(Own)])).
 
 %% A verifying client checks the name or the address that it connected to.
 connected_host(Config) ->
@@ -515,13 +552,13 @@ customize_hostname_check(Config) ->
 %% public_key's fun for HTTPS decides as it does under ssl, also where our own rules are narrower.
 https_match_fun(Config) ->
     Rules = {customize_hostname_check, [{match_fun, public_key:pkix_verify_hostname_match_fun(https)}]},
+    Cases = [{"*.shop.test", "my_bucket.shop.test", true}, {"a*.shop.test", "ab.shop.test", true},
+             {"*.test", "shop.test", true}, {"*.shop.test", "a.b.shop.test", false},
+             {"a*.shop.test", "b.shop.test", false}],
     [begin
          Options = [{server_name_indication, Host}, Rules | trust(root(Config))],
          ?assertEqual(Matches, connects(Api, leaf(root(Config), #{names => [Name]}), Options, Config), {Api, Name})
-     end || {Name, Host, Matches} <- [{"*.shop.test", "my_bucket.shop.test", true}, {"a*.shop.test", "ab.shop.test", true},
-                                      {"*.test", "shop.test", true}, {"*.shop.test", "a.b.shop.test", false},
-                                      {"a*.shop.test", "b.shop.test", false}],
-            Api <- [ssl, ssl2, ssl2_compat]].
+     end || {Name, Host, Matches} <- Cases, Api <- [ssl, ssl2, ssl2_compat]].
 
 %% ssl's face leaves a name that is only in the common name to the running public_key: patch releases differ about it.
 %% Each answer is tried, by loading a public_key that gives it.
@@ -532,6 +569,12 @@ names_as_the_running_ssl(Config) ->
     [with_hostname_answer(Answer, fun() ->
          ?assertEqual([Answer, Answer, false], lists:map(Connects, [ssl, ssl2_compat, ssl2]))
      end) || Answer <- [true, false]].
+
+%% Only ssl's face skips the name of a self-signed peer that verify_fun excuses.
+name_of_a_pinned_peer(Config) ->
+    Own = test_certs:self_signed(?config(priv_dir, Config), #{names => ["elsewhere.test"]}),
+    Options = [excusing([selfsigned_peer]) | trust(root(Config))],
+    ?assertEqual([true, true, false], [connects(Api, Own, Options, Config) || Api <- [ssl, ssl2_compat, ssl2]]).
 
 %% In TLS 1.3 a client keeps back a chain that leads to none of the server's authorities, but not a lone certificate.
 unnamed_authority(Config) ->
@@ -568,8 +611,10 @@ below(Issuer, 0) -> leaf(Issuer, #{});
 below(Issuer, Intermediates) -> below(intermediate(Issuer, #{}), Intermediates - 1).
 
 connects(Api, Peer, Options, Config) ->
-    Spec = #{client => Api, client_options => Options, server => ssl, cert => Peer, version => ?config(version, Config)},
-    element(1, element(1, test_pair:attempt(Config, Spec))) == ok.
+    Spec = #{client => Api, client_options => Options, server => ssl, cert => none,
+             server_options => test_tls:presenting(Peer)},
+    {{Result, _}, _} = test_pair:attempt(Config, Spec#{version => ?config(version, Config)}),
+    Result == ok.
 
 sending(Peer, Certs) -> Peer#{chain := lists:map(fun der/1, [Peer | Certs])}.
 
@@ -581,7 +626,8 @@ renewal(Issuer) ->
     {Expired, intermediate(Issuer, #{cn => "Renewed", key => {same_as, Expired}})}.
 
 only_under(Domain) ->
-    {{2, 5, 29, 30}, true, test_der:sequence([test_der:explicit(0, test_der:sequence([test_der:tagged(16#82, Domain)]))])}.
+    Subtree = test_der:sequence([test_der:tagged(16#82, Domain)]),
+    {{2, 5, 29, 30}, true, test_der:sequence([test_der:explicit(0, Subtree)])}.
 
 excusing(Reasons) ->
     Fun = fun(_, {bad_cert, Reason} = Event, State) ->

@@ -18,7 +18,7 @@
 %%   cn => string()
 %%   names => [DnsName | IpTuple]   the SANs; a leaf has localhost, 127.0.0.1 and ::1; [] leaves the extension out
 %%   key => p256 | p384 | p521 | ed25519 | {rsa, Bits} | {same_as, Cert}
-%%   digest => sha256 | sha384 | sha512 | sha | md5     of the issuer's signature
+%%   digest => sha256 | sha384 | sha512 | sha | md5 | pss     of the issuer's signature
 %%   valid => {FromDay, ToDay}      relative to now: {-9, -1} has expired
 %%   ca => boolean(), path_length => N
 %%   key_usage => [digital_signature | key_encipherment | cert_sign | crl_sign]
@@ -69,7 +69,9 @@ trust(#{rootfile := Rootfile}) -> [{verify, verify_peer}, {cacertfile, Rootfile}
 
 pem(Type, Ders) -> public_key:pem_encode([{Type, Der, not_encrypted} || Der <- Ders]).
 
-%% Writes a new file in Dir, and returns its name.
+%% Writes a new file in Dir, and returns its name. Certificates under a root whose Dir is `none' have no files.
+write(none, _) ->
+    none;
 write(Dir, Content) ->
     File = filename:join(Dir, io_lib:format("~s-~b.pem", [os:getpid(), unique()])),
     ok = file:write_file(File, Content),
@@ -147,6 +149,11 @@ public_key_info(#'ECPrivateKey'{parameters = {namedCurve, ?ED25519}, privateKey 
 public_key_info(#'ECPrivateKey'{parameters = {namedCurve, Curve}, publicKey = Public}) ->
     sequence([sequence([oid({1, 2, 840, 10045, 2, 1}), oid(Curve)]), test_der:bits(Public)]).
 
+algorithm(#'RSAPrivateKey'{}, pss) ->
+    Sha256 = sequence([oid({2, 16, 840, 1, 101, 3, 4, 2, 1}), test_der:null()]),
+    Mask = sequence([oid({1, 2, 840, 113549, 1, 1, 8}), Sha256]),
+    Parameters = sequence([explicit(0, Sha256), explicit(1, Mask), explicit(2, integer(32))]),
+    sequence([oid({1, 2, 840, 113549, 1, 1, 10}), Parameters]);
 algorithm(#'RSAPrivateKey'{}, Digest) ->
     pkcs1(maps:get(Digest, #{md5 => 4, sha => 5, sha256 => 11, sha384 => 12, sha512 => 13}));
 algorithm(#'ECPrivateKey'{parameters = {namedCurve, ?ED25519}}, _) -> sequence([oid(?ED25519)]);
@@ -160,5 +167,7 @@ sign(Body, Key, Digest) -> sequence([Body, algorithm(Key, Digest), test_der:bits
 
 signature(Body, #'ECPrivateKey'{parameters = {namedCurve, ?ED25519}, privateKey = Private}, _) ->
     crypto:sign(eddsa, none, Body, [Private, ed25519]);
+signature(Body, Key, pss) ->
+    public_key:sign(Body, sha256, Key, [{rsa_padding, rsa_pkcs1_pss_padding}, {rsa_pss_saltlen, 32}]);
 signature(Body, Key, Digest) ->
     public_key:sign(Body, Digest, Key).

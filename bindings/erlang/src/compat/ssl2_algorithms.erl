@@ -82,7 +82,10 @@ signature_schemes(_, 'tlsv1.2') ->
 signature_schemes(_, Version) ->
     error({signature_algs_not_supported_in_protocol_version, Version}).
 
-pss() -> [rsa_pss_rsae_sha512, rsa_pss_rsae_sha384, rsa_pss_rsae_sha256].
+%% The first three sign no handshake here, but admit certificates that are signed with PSS.
+pss() ->
+    [rsa_pss_pss_sha512, rsa_pss_pss_sha384, rsa_pss_pss_sha256, rsa_pss_rsae_sha512, rsa_pss_rsae_sha384,
+     rsa_pss_rsae_sha256].
 
 pairs() -> [{Hash, Signature} || Hash <- [sha512, sha384, sha256], Signature <- [ecdsa, rsa]].
 

@@ -94,10 +94,10 @@ judge_path(Found, WrongName, Tls) ->
 checks_name(#{anchored := false, certificates := [_]}, ssl) -> false;
 checks_name(_, _) -> true.
 
-%% As with `ssl', the fun is not shown a self-signed peer, and one that fails has found no anchor.
-apply_partial_chain(#{flaws := [#{kind := selfsigned_peer} | _]} = Path, _) ->
+%% As with `ssl', the fun is not shown a lone certificate, and one that fails has found no anchor.
+apply_partial_chain(#{certificates := [_]} = Path, _) ->
     Path;
-apply_partial_chain(#{certificates := Ders} = Path, #{verify := verify_peer, partial_chain := Fun}) ->
+apply_partial_chain(#{certificates := Ders} = Path, #{partial_chain := Fun}) ->
     try Fun(lists:reverse(Ders)) of
         {trusted_ca, Anchor} -> anchor_at(lists:splitwith(fun(Der) -> Der =/= Anchor end, Ders), Path);
         _ -> Path
