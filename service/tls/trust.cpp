@@ -37,9 +37,9 @@ std::vector<bssl::UniquePtr<X509>> parse_chain(const STACK_OF(CRYPTO_BUFFER) * p
   return chain;
 }
 
-Flaw lack_of_anchor(Path path, std::size_t sent, const TrustStore& store) {
+Flaw lack_of_anchor(Path path, const TrustStore& store) {
   const std::size_t top = path.size() - 1;
-  if (top == 0 && sent == 1 && is_self_issued(path.front())) {
+  if (top == 0 && is_self_issued(path.front())) {
     return make_flaw(Flaw::SELFSIGNED_PEER, 0, 1, "it is self-signed");
   }
   std::string text = "no trusted root has signed it";
@@ -49,12 +49,14 @@ Flaw lack_of_anchor(Path path, std::size_t sent, const TrustStore& store) {
   return make_flaw(Flaw::UNKNOWN_CA, top, top + 1, text);
 }
 
+bool is_valid(const Finding& finding) { return finding.result.flaws().empty(); }
+
 // A refusal names the first flaw of the first path. So a path that is forged comes last, and before it one that leads
 // nowhere.
 auto distance_from_valid(const Finding& finding) {
   const auto& flaws = finding.result.flaws();
   const bool is_forged = std::ranges::count(flaws, Flaw::INVALID_SIGNATURE, &Flaw::kind) > 0;
-  return std::tuple(!flaws.empty(), is_forged, !finding.result.anchored());
+  return std::tuple(!is_valid(finding), is_forged, !finding.result.anchored());
 }
 
 std::vector<Finding> search_paths(const TrustStore& store, const PathRules& rules, Path sent,
@@ -62,21 +64,24 @@ std::vector<Finding> search_paths(const TrustStore& store, const PathRules& rule
   const bool thorough = parameters.pause_to_verify();
   Budget budget;
   PathCheck check(rules, thorough, budget);
-  PathSearch search(store, sent, {.follows_peer = thorough, .peer_can_be_root = !parameters.refuse_self_signed()},
+  const bool finds_all = parameters.find_every_path();
+  PathSearch search(store, sent, {.follows_peer = finds_all, .peer_can_be_root = !parameters.refuse_self_signed()},
                     budget);
   std::vector<Finding> findings;
   try {
     search.run([&](Path path, bool anchored) {
       proto::Path result;
       result.set_anchored(anchored);
-      if (!anchored) *result.add_flaws() = lack_of_anchor(path, sent.size(), store);
+      if (!anchored) *result.add_flaws() = lack_of_anchor(path, store);
       if (anchored || thorough) check.check(path, result);
       findings.push_back({{path.begin(), path.end()}, std::move(result)});
-      return findings.back().result.flaws().empty();
+      return !finds_all && is_valid(findings.back());
     });
   } catch (const Budget::Exhausted& exhausted) {
-    throw Failure(proto::Error::TLS_ALERT,
-                  std::string("the search for a path from the peer's certificates took ") + exhausted.what());
+    if (std::ranges::none_of(findings, is_valid)) {
+      throw Failure(proto::Error::TLS_ALERT,
+                    std::string("the search for a path from the peer's certificates took ") + exhausted.what());
+    }
   }
   std::ranges::stable_sort(findings, {}, distance_from_valid);
   findings.resize(std::min(findings.size(), thorough ? kMaxReportedPaths : 1));

@@ -16,7 +16,7 @@ class Trust {
   // Throws Failure.
   explicit Trust(const proto::TlsConfig& config);
 
-  // Searches until it has a path without flaws. Only if the parameters ask for a pause does it give the other paths
+  // Searches for a path without flaws. Only if the parameters ask for a pause does it give the other paths
   // that it tried, and every flaw of each. Throws Failure if the chain cannot be examined at all.
   [[nodiscard]] proto::Verification examine(const STACK_OF(CRYPTO_BUFFER) * presented,
                                             const proto::HandshakeParameters& parameters) const;

@@ -22,7 +22,7 @@ groups() ->
             renewed_root, renewed_intermediate, own_chain_takes_the_renewal, namesake_roots, cross_signed,
             stored_intermediates_are_checked, bounded_search, address_constraints, signature_algs,
             expired_anchor, partial_chain_below_an_expired_root, verify_fun_sees_policies,
-            verify_fun_is_told_what_public_key_misses, nested_constraints,
+            verify_fun_is_told_what_public_key_misses, verify_fun_sees_each_path, nested_constraints,
             key_usages, lone_peers],
     test_tls:groups([client_tls12, client_tls13],
                     Both ++ [connected_host, sni_is_checked, options_imply_verification, system_roots,
@@ -472,6 +472,20 @@ verify_fun_is_told_what_public_key_misses(Config) ->
     Limited = test_certs:root(?config(priv_dir, Config), #{extensions => [only_under("inside.test")]}),
     ?refused(bad_certificate, "name_not_permitted",
              verdict(Config, leaf(Limited, #{}), [excusing([]) | trust(Limited)])).
+
+%% A verify_fun that refuses one valid path is shown the next.
+verify_fun_sees_each_path(Config) ->
+    Middle = intermediate(root(Config), #{cn => "Middle"}),
+    Cross = intermediate(stranger(Config), #{cn => "Middle", key => {same_as, Middle}}),
+    Verdict = fun(Banned) ->
+        Fun = fun(_, _, {extension, _}, State) -> {unknown, State};
+                 (_, Der, _, State) -> case lists:member(Der, State) of true -> {fail, banned}; _ -> {valid, State} end
+              end,
+        verdict(Config, sending(leaf(Middle, #{}), [Middle, Cross]),
+                [{verify_fun, {Fun, lists:map(fun der/1, Banned)}} | trusting([root(Config), stranger(Config)])])
+    end,
+    [ok = Verdict([Banned]) || Banned <- [Middle, Cross]],
+    ?refused(handshake_failure, "banned", Verdict([Middle, Cross])).
 
 %% A name must lie within the constraints of every authority above it.
 nested_constraints(Config) ->

@@ -93,7 +93,8 @@ checks(Expected, Tls) ->
     Checks = (maps:merge(subject(Expected), matching(Face, Options)))#{refuse_self_signed => Face =:= ssl},
     case ssl2_tls_verify:funs(Options) of
         [] -> Checks;
-        _ -> Checks#{pause_to_verify => true, verifier => ssl2_tls_verify:verifier(Options)}
+        _ -> Checks#{pause_to_verify => true, find_every_path => is_map_key(verify_fun, Options),
+                     verifier => ssl2_tls_verify:verifier(Options)}
     end.
 
 %% RFC 2818 falls back on the common name. `ssl' takes wildcards only if asked to. Where public_key's rules apply, the
