@@ -72,8 +72,8 @@ handle_call(close, _, #state{clients = Clients, stoppers = Stoppers} = State) ->
     garbage_collect(),
     {reply, ok, State#state{clients = [], stoppers = []}}.
 
-profile(#{tuning := Tuning}, #state{peer = Peer, scratch = Scratch}) ->
-    ssl2_bench_socket:profile(ssl2_bench_peers:library(Peer), Tuning, Scratch).
+profile(#{tuning := Tuning} = Workload, #state{peer = Peer, scratch = Scratch}) ->
+    ssl2_bench_socket:profile(ssl2_bench_peers:library(Peer), Tuning, maps:get(variant, Workload, none), Scratch).
 
 serve(#{kind := http}, Ip, Port, #state{peer = Peer, scratch = Scratch}) ->
     ssl2_bench_http:start(Peer, Scratch, Ip, Port);
@@ -87,7 +87,8 @@ serve(Workload, Ip, Port, State) ->
         Error -> Error
     end.
 
-service(#{kind := alone, size := Size, mode := Mode}) -> ssl2_bench_server:http(Size, Mode);
+service(#{kind := alone, size := Size, mode := Mode} = Workload) ->
+    ssl2_bench_server:http(Size, Mode, maps:get(variant, Workload, none) =:= new_connections);
 service(#{}) -> as_greeted.
 
 tasks(#{kind := http}) ->

@@ -2,7 +2,7 @@
 %% The server end: one process per connection, which does what the client's greeting asks for, or answers HTTP.
 -module(ssl2_bench_server).
 
--export([http/2, start/4, stop/1, processes/0]).
+-export([http/3, start/4, stop/1, processes/0]).
 -export([accept/3]).
 -export_type([t/0, service/0]).
 
@@ -12,9 +12,10 @@
 -define(ACCEPTORS, 16).
 
 %% The least that wrk takes for a web server: the same reply to every request.
--spec http(non_neg_integer(), ssl2_bench_socket:mode()) -> service().
-http(Size, Mode) ->
-    Head = ["HTTP/1.1 200 OK\r\nContent-Length: ", integer_to_list(Size), "\r\n\r\n"],
+-spec http(non_neg_integer(), ssl2_bench_socket:mode(), ThenClose :: boolean()) -> service().
+http(Size, Mode, ThenClose) ->
+    Close = ["Connection: close\r\n" || ThenClose],
+    Head = ["HTTP/1.1 200 OK\r\n", Close, "Content-Length: ", integer_to_list(Size), "\r\n\r\n"],
     {http, iolist_to_binary([Head, ssl2_bench_wire:payload(Size)]), Mode}.
 
 -spec start(ssl2_bench_socket:profile(), service(), inet:ip_address(), inet:port_number()) ->

@@ -2,7 +2,7 @@
 %% One set of calls over the sockets of every Erlang peer, in every receive mode.
 -module(ssl2_bench_socket).
 
--export([profile/3, listen/3, port/2, close_listener/2, accept/2, handshake/2, connect/3]).
+-export([profile/4, listen/3, port/2, close_listener/2, accept/2, handshake/2, connect/3]).
 -export([set_mode/2, set_nagle/2, send/2, recv/1, recv/2, negotiated/1, close/1]).
 -export_type([t/0, mode/0, profile/0]).
 
@@ -17,10 +17,10 @@
 -define(BACKLOG, 4096).
 
 %% fast_tls takes over an open gen_tcp socket, and gets its TLS options then.
--spec profile(ssl2_bench_peers:t(), ssl2_bench_peers:tuning(), file:filename()) -> profile().
-profile(Peer, Tuning, Scratch) ->
+-spec profile(ssl2_bench_peers:t(), ssl2_bench_peers:tuning(), term(), file:filename()) -> profile().
+profile(Peer, Tuning, Variant, Scratch) ->
     Plain = [binary, {active, false} | ssl2_bench_peers:options(Peer, Tuning)],
-    [Client, Server] = [ssl2_bench_tls:options(Peer, Role, Scratch) || Role <- [client, server]],
+    [Client, Server] = [ssl2_bench_tls:options(Peer, Role, Variant, Scratch) || Role <- [client, server]],
     case Peer of
         fast_tls ->
             Upgrade = #{client => Client, server => Server},

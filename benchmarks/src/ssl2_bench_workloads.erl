@@ -16,6 +16,8 @@
     peers := [ssl2_bench_peers:t()],
     tuning := ssl2_bench_peers:tuning(),
     mode => ssl2_bench_socket:mode(),
+    %% What each connection's handshake does beyond the least, or that each reply has a connection of its own.
+    variant => ssl2_bench_tls:variant() | new_connections,
     runs => pos_integer()
 }.
 
@@ -27,7 +29,8 @@
 -spec named(string()) -> [t()].
 named("table") -> table();
 named("scale") -> scale();
-named("all") -> table() ++ scale();
+named("all") -> table() ++ scale() ++ hosts();
+named("hosts") -> hosts();
 named(Text) -> [Workload || #{name := Name} = Workload <- named("all"), atom_to_list(Name) =:= Text].
 
 %% Most run for a time, not for a count, since the peers' speeds are up to a hundred times apart.
@@ -45,11 +48,14 @@ table() ->
         workload(round_trip, round_trip, 1, 64, [median_latency], #{}),
         workload(ping, ping, 4, ?MB, [p99_latency], #{}),
         workload(handshakes, handshake, 16, 0, [handshakes], #{}),
+        workload(resumed, handshake, 16, 0, [handshakes], #{peers => [ssl2, ssl], variant => resumed}),
+        workload(verified, handshake, 16, 0, [handshakes], #{peers => [ssl2, ssl], variant => verified}),
         workload(storm, storm, 64, 0, [p99_latency], #{}),
         workload(http_small, http, 16, 100, [requests], Http),
         workload(http_1mb, http, 16, ?MB, [throughput], Http),
         workload(alone_100, alone, 64, 100, [reply_cpu], Alone),
         workload(alone_1mb, alone, 8, ?MB, [reply_cpu], Alone),
+        workload(alone_new, alone, 64, 100, [reply_cpu], Alone#{variant => new_connections}),
         workload(alone_round_trip, alone, 1, 100, [median_latency], Alone),
         workload(idle, echo, 1000, 256 * 1024, [idle_memory, later_memory], Idle)
     ].
@@ -60,6 +66,10 @@ scale() ->
         workload(Name, echo, Connections, 64, [echoes, opened, idle_memory], #{peers => [ssl2, ssl], tuning => many})
      || {Name, Connections} <- [{scale_100, 100}, {scale_1000, 1000}, {scale_max, Most}]
     ].
+
+hosts() ->
+    [workload(Name, handshake, 16, 0, [handshakes], #{peers => [ssl2], variant => {hosts, Count}})
+     || {Name, Count} <- [{hosts_1, 1}, {hosts_10000, 10000}]].
 
 workload(Name, Kind, Connections, Size, Metrics, Special) ->
     Usual = #{limit => {seconds, 2}, peers => ssl2_bench_peers:all(), tuning => throughput},
@@ -93,7 +103,7 @@ limit({seconds, Seconds}, #{scale := Scale}) -> {seconds, Seconds * Scale}.
 describe(#{kind := Kind, connections := Connections, size := Size, limit := Limit} = Workload) ->
     iolist_to_binary([
         ["Scale: " || maps:get(tuning, Workload) =:= many],
-        activity(Kind, [times(Limit), bytes(Size)], connections(Connections)),
+        activity(maps:get(variant, Workload, Kind), [times(Limit), bytes(Size)], connections(Connections)),
         case maps:get(mode, Workload, passive) of
             passive -> "";
             Mode -> io_lib:format(", active ~w", [Mode])
@@ -106,6 +116,10 @@ activity(round_trip, Messages, Connections) -> [Messages, " round trip on ", Con
 activity(ping, Messages, Connections) -> ["Ping beside ", Messages, " messages on ", Connections];
 activity(storm, _, Connections) -> ["Ping beside handshakes, ", Connections, " at a time"];
 activity(handshake, _, Connections) -> ["Full handshakes, ", Connections, " at a time"];
+activity(resumed, _, Connections) -> ["Resumed handshakes, ", Connections, " at a time"];
+activity(verified, _, Connections) -> ["Full handshakes with a verified chain, ", Connections, " at a time"];
+activity({hosts, Count}, _, _) -> ["Full handshakes, with ", ssl2_bench_table:figure(Count), " in sni_hosts"];
+activity(new_connections, Messages, _) -> ["Server alone on a core, a new connection for each ", Messages, " reply"];
 activity(http, Messages, Connections) -> ["Cowboy, ", Messages, " replies on ", Connections];
 activity(alone, Messages, Connections) -> ["Server alone on a core, ", Messages, " replies on ", Connections].
 

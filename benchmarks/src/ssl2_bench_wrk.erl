@@ -16,12 +16,14 @@
 %% OpenSSL's configuration lets wrk offer nothing but the pinned parameters. The one latency is the median.
 -spec load(ssl2_bench_peers:t(), ssl2_bench_workloads:t(), inet:ip_address(), inet:port_number(), file:filename()) ->
     map().
-load(Peer, #{connections := Connections, size := Size, limit := {seconds, Seconds}}, Ip, Port, Scratch) ->
+load(Peer, #{connections := Connections, size := Size} = Workload, Ip, Port, Scratch) ->
+    #{limit := {seconds, Seconds}} = Workload,
     Script = filename:join(Scratch, "report.lua"),
     ok = file:write_file(Script, ?REPORT),
     Url = uri_string:recompose(#{scheme => scheme(Peer), host => inet:ntoa(Ip), port => Port, path => "/"}),
     Flags = io_lib:format("--threads 1 --timeout 60 --connections ~b --duration ~b", [Connections, ceil(Seconds)]),
-    Wrk = ["wrk", "--script", Script, Url | string:lexemes(lists:flatten(Flags), " ")],
+    Close = [Word || #{variant := new_connections} <- [Workload], Word <- ["--header", "Connection: close"]],
+    Wrk = ["wrk", "--script", Script, Url | Close ++ string:lexemes(lists:flatten(Flags), " ")],
     Core = integer_to_list(lists:last(ssl2_bench_proc:outer_cores())),
     Output = ssl2_bench_program:run("env", [ssl2_bench_tls:openssl_variable(Scratch), "taskset", "-c", Core | Wrk]),
     case re:run(Output, "result (\\d+) (\\d+) (\\d+) (\\d+) 0\n", [{capture, all_but_first, binary}]) of
