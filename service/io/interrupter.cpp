@@ -27,10 +27,10 @@ void on_tick(int /*signal*/) {
 
 }  // namespace
 
-void start() {
+void start(Calls calls) {
   struct sigaction action {};
   action.sa_handler = on_tick;
-  action.sa_flags = SA_RESTART;
+  action.sa_flags = calls == Calls::resume ? SA_RESTART : 0;
   sigevent event{};
   event.sigev_notify = SIGEV_SIGNAL;
   event.sigev_signo = SIGALRM;

@@ -9,8 +9,11 @@ namespace ssl2::io::interrupter {
 
 inline constexpr std::chrono::milliseconds kLongestWait{20};
 
+// A client that holds a listening socket can also make accept wait. The kernel would resume that call.
+enum class Calls : bool { resume, fail_with_eintr };
+
 // For a process with one thread. Until this is called, the others do nothing. Throws std::system_error.
-void start();
+void start(Calls calls);
 
 void loop_wakes();
 void loop_sleeps();

@@ -169,6 +169,19 @@ Charge Row::charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes)
   return entry;
 }
 
+Charge Row::charge_memory(std::uint64_t bytes) const {
+  auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.memory_bytes = bytes});
+  check_memory(*page_);
+  return entry;
+}
+
+// The margin is an eighth of a share and half a connection, so that connections which come and go rarely cross it.
+bool Row::is_busier_than_others() const {
+  const std::uint64_t total = sum(*page_, &Totals::connections);
+  const std::uint64_t workers = page_->workers;
+  return page_->totals.at(row_).connections * workers > total + total / 8 + workers / 2;
+}
+
 // A VM takes about a quarter of what is left, over all its channels, so that later ones find something too.
 std::pair<Charge, std::uint64_t> Row::reserve_rings(std::uint64_t wanted_bytes) const {
   const std::uint64_t limit = page_->max_memory_bytes;

@@ -55,6 +55,9 @@ class Row {
   [[nodiscard]] Charge charge_connection() const;
   // Copies of one configuration on several workers count once, if they have the same fingerprint.
   [[nodiscard]] Charge charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes) const;
+  [[nodiscard]] Charge charge_memory(std::uint64_t bytes) const;
+  // Whether this worker has clearly more than its share of the user's connections.
+  [[nodiscard]] bool is_busier_than_others() const;
   // Never fails: grants less than is wanted, down to nothing. Rings take at most half of the memory quota.
   [[nodiscard]] std::pair<Charge, std::uint64_t> reserve_rings(std::uint64_t wanted_bytes) const;
 

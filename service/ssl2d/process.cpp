@@ -69,7 +69,7 @@ void prepare_supervisor(bool shared) {
   ignore(SIGHUP);
   if (!shared) ignore_service_signals();
   unblock_signals();
-  io::interrupter::start();
+  io::interrupter::start(io::interrupter::Calls::resume);
   raise_descriptor_limit();
   keep_memory_private(shared);
 }
@@ -81,7 +81,7 @@ void prepare_worker(bool shared, const std::optional<config::User>& user) {
   ::setsid();
   ignore_service_signals();
   unblock_signals();
-  io::interrupter::start();
+  io::interrupter::start(io::interrupter::Calls::fail_with_eintr);
   if (user) become(*user);
   if (shared) drop_capabilities();
   check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot give up new privileges");

@@ -12,10 +12,10 @@ constexpr std::size_t kMaxNameBytes = 255;
 
 }  // namespace
 
-void Reply::send(proto::Event event) const {
+void Reply::send(proto::Event event, std::vector<ipc::Fd> fds) const {
   const std::shared_ptr<Caller> caller = caller_.lock();
   event.set_id(request_);
-  if (caller && request_ != 0) caller->send(event);
+  if (caller && request_ != 0) caller->send(event, std::move(fds));
 }
 
 void Reply::fail(const proto::Error& error) const {
@@ -29,7 +29,7 @@ Caller::Caller(io::Loop& loop, std::uint64_t id, ipc::Fd socket, OnRequest on_re
       credentials_(Credentials::of_peer(socket.get())),
       on_request_(std::move(on_request)),
       peer_(
-          loop, std::move(socket), [this](const ipc::Frame& frame) { on_frame(frame); }, std::move(on_end)),
+          loop, std::move(socket), [this](ipc::Frame frame) { on_frame(std::move(frame)); }, std::move(on_end)),
       attach_deadline_(loop) {
   if (!credentials_.is_operator()) attach_deadline_.start(kAttachTime, [this] { drop(); });
 }
@@ -49,12 +49,12 @@ void Caller::mark_attached(const proto::Attach& attach) {
   attach_deadline_.cancel();
 }
 
-void Caller::on_frame(const ipc::Frame& frame) {
+void Caller::on_frame(ipc::Frame frame) {
   proto::Request request;
   if (!request.ParseFromString(frame.payload)) return drop();
   const Reply reply(weak_from_this(), request.id());
   try {
-    on_request_(*this, request, reply);
+    on_request_(*this, request, frame.fds, reply);
   } catch (const std::exception& error) {
     reply.fail(error_from(error));
   }

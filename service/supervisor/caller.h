@@ -20,7 +20,7 @@ class Reply {
  public:
   Reply(std::weak_ptr<Caller> caller, std::uint64_t request) : caller_(std::move(caller)), request_(request) {}
 
-  void send(proto::Event event = {}) const;
+  void send(proto::Event event = {}, std::vector<ipc::Fd> fds = {}) const;
   void fail(const proto::Error& error) const;
 
  private:
@@ -32,7 +32,7 @@ class Reply {
 class Caller : public std::enable_shared_from_this<Caller> {
  public:
   // An exception from `on_request` becomes the reply.
-  using OnRequest = std::function<void(Caller&, const proto::Request&, const Reply&)>;
+  using OnRequest = std::function<void(Caller&, const proto::Request&, std::vector<ipc::Fd>&, const Reply&)>;
 
   Caller(io::Loop& loop, std::uint64_t id, ipc::Fd socket, OnRequest on_request, io::Callback on_end);
 
@@ -50,7 +50,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   void drop() { peer_.drop(); }
 
  private:
-  void on_frame(const ipc::Frame& frame);
+  void on_frame(ipc::Frame frame);
 
   std::uint64_t id_;
   Credentials credentials_;

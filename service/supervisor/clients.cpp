@@ -7,7 +7,6 @@
 #include "schemas/release.h"
 #include "service/failure.h"
 #include "service/log.h"
-#include "service/net/socket_options.h"
 #include "service/supervisor/versions.h"
 
 namespace ssl2::supervisor {
@@ -21,17 +20,6 @@ std::vector<ipc::Fd> only(ipc::Fd fd) {
   std::vector<ipc::Fd> fds;
   fds.push_back(std::move(fd));
   return fds;
-}
-
-void set_options(int socket, const proto::ListenerOptions& request, const Reply& reply) {
-  net::set_options(socket, request.options());
-  reply.send();
-}
-
-void get_options(int socket, const proto::ListenerOptions& request, const Reply& reply) {
-  proto::Event event;
-  *event.mutable_options() = net::get_options(socket, request.options());
-  reply.send(std::move(event));
 }
 
 }  // namespace
@@ -122,20 +110,16 @@ std::string Clients::objection_to(const Worker& worker) const {
   return {};
 }
 
-void Clients::on_request(Caller& caller, const proto::Request& request, const Reply& reply) {
+void Clients::on_request(Caller& caller, const proto::Request& request, std::vector<ipc::Fd>& fds, const Reply& reply) {
   if (request.has_admin()) return events_.admin(caller, request.admin(), reply);
   if (request.has_attach() && !caller.attached()) return attach(caller, request.attach(), reply);
   if (!caller.attached()) throw Failure(proto::Error::BAD_REQUEST, "the first request must be to attach");
-  const auto socket = [&](const auto& options) { return listeners_.socket(caller.id(), options.listener()); };
   switch (request.body_case()) {
     case proto::Request::kListen:
+      if (!fds.empty()) return listen(caller, request.listen(), std::move(fds.front()), reply);
       return listen_when_free(caller, request.listen(), reply);
     case proto::Request::kCloseListener:
       return listeners_.close(caller.id(), request.close_listener().listener(), [reply] { reply.send(); });
-    case proto::Request::kSetListenerOptions:
-      return set_options(socket(request.set_listener_options()), request.set_listener_options(), reply);
-    case proto::Request::kGetListenerOptions:
-      return get_options(socket(request.get_listener_options()), request.get_listener_options(), reply);
     default:
       throw Failure(proto::Error::BAD_REQUEST, "the supervisor does not take this request");
   }
@@ -163,27 +147,28 @@ void Clients::attach(Caller& caller, const proto::Attach& attach, const Reply& r
 // A VM that restarts at once must not find its port still held by a worker.
 void Clients::listen_when_free(Caller& caller, const proto::Listen& request, const Reply& reply) {
   try {
-    return listen(caller, request, reply);
+    return listen(caller, request, {}, reply);
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::address_in_use || !listeners_.is_closing(request.address().port())) throw;
   }
   workers_.ask_all({}, [this, id = caller.id(), request, reply] {
     try {
-      if (callers_.contains(id)) listen(*callers_.at(id), request, reply);
+      if (callers_.contains(id)) listen(*callers_.at(id), request, {}, reply);
     } catch (const std::exception& error) {
       reply.fail(error_from(error));
     }
   });
 }
 
-void Clients::listen(Caller& caller, const proto::Listen& listen, const Reply& reply) {
+void Clients::listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlier, const Reply& reply) {
   const config::Rule rule = rule_of(caller);
   check_port(rule, caller.uid(), listen.address().port());
   const std::uint64_t quota = rule.quotas.listeners;
   if (listeners_.held_by(caller.uid()) >= quota) ledger::throw_quota_reached("listeners", quota);
   proto::Event event;
-  *event.mutable_listening() = listeners_.open(caller.id(), caller.uid(), listen);
-  reply.send(std::move(event));
+  auto [listening, copy] = listeners_.open(caller.id(), caller.uid(), listen, std::move(earlier));
+  *event.mutable_listening() = std::move(listening);
+  reply.send(std::move(event), only(std::move(copy)));
 }
 
 void Clients::offer_channel(Caller& caller, Worker& worker) {

@@ -43,9 +43,9 @@ class Clients {
   [[nodiscard]] std::string objection_to(const Worker& worker) const;
 
  private:
-  void on_request(Caller& caller, const proto::Request& request, const Reply& reply);
+  void on_request(Caller& caller, const proto::Request& request, std::vector<ipc::Fd>& fds, const Reply& reply);
   void attach(Caller& caller, const proto::Attach& attach, const Reply& reply);
-  void listen(Caller& caller, const proto::Listen& listen, const Reply& reply);
+  void listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlier, const Reply& reply);
   void listen_when_free(Caller& caller, const proto::Listen& listen, const Reply& reply);
   void offer_channels_later();
   void offer_channel(Caller& caller, Worker& worker);

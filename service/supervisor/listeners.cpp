@@ -1,6 +1,9 @@
 #include "service/supervisor/listeners.h"
 
+#include <fcntl.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +17,28 @@ namespace {
 
 // Without this limit, a VM could open and close listeners faster than a worker takes the orders.
 constexpr std::size_t kMaxClosingPerUser = 1024;
+
+int socket_option(const ipc::Fd& socket, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  if (::getsockopt(socket.get(), SOL_SOCKET, name, &value, &size) != 0) ipc::throw_errno("taking over a listener");
+  return value;
+}
+
+void check_earlier(const ipc::Fd& socket, const proto::Listen& listen) {
+  const bool listens = socket_option(socket, SO_PROTOCOL) == IPPROTO_TCP && socket_option(socket, SO_ACCEPTCONN) != 0;
+  const std::uint32_t port = listen.address().port();
+  if (!listens || (port != 0 && net::local_address(socket.get()).port() != port)) {
+    throw Failure(posix_error(EINVAL, "the descriptor is not a socket that listens on this TCP port"));
+  }
+  if (::fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) ipc::throw_errno("taking over a listener");
+}
+
+ino_t inode_of(const ipc::Fd& socket) {
+  struct stat status {};
+  if (::fstat(socket.get(), &status) != 0) ipc::throw_errno("fstat");
+  return status.st_ino;
+}
 
 }  // namespace
 
@@ -33,13 +58,17 @@ ipc::Fd open_listening_socket(const proto::Listen& listen, net::Asker asker) {
 // Ids start anywhere, so that one which a VM kept from an earlier engine names nothing in this one.
 Listeners::Listeners(WorkerPool& workers) : workers_(workers), last_id_(random_number() >> 16U) {}
 
-proto::Listening Listeners::open(std::uint64_t client, uid_t uid, const proto::Listen& listen) {
+std::pair<proto::Listening, ipc::Fd> Listeners::open(std::uint64_t client, uid_t uid, const proto::Listen& listen,
+                                                     ipc::Fd earlier) {
   if (closing_ports_.count(uid) >= kMaxClosingPerUser)
     throw Failure(posix_error(EAGAIN, "too many listeners are closing"));
-  std::uint64_t id = listen.shared() ? find_shared(client, uid, listen.address()) : 0;
-  if (id == 0) id = create(uid, listen);
+  if (earlier) check_earlier(earlier, listen);
+  std::uint64_t id = listen.shared() ? find_shared(client, uid, listen.address(), earlier) : 0;
+  if (id == 0) id = create(uid, listen, std::move(earlier));
   listeners_.at(id).clients.insert(client);
+  ipc::Fd copy;
   try {
+    copy = ipc::duplicate(listeners_.at(id).socket.get());
     for (Worker* worker : workers_.in_state(Worker::State::kServing)) grant(client, id, *worker);
   } catch (...) {
     close(client, id, [] {});
@@ -48,7 +77,7 @@ proto::Listening Listeners::open(std::uint64_t client, uid_t uid, const proto::L
   proto::Listening listening;
   listening.set_listener(id);
   *listening.mutable_address() = listeners_.at(id).address;
-  return listening;
+  return {listening, std::move(copy)};
 }
 
 void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped) {
@@ -65,11 +94,6 @@ void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Ca
     closing_ports_.erase(closing);
     on_dropped();
   });
-}
-
-int Listeners::socket(std::uint64_t client, std::uint64_t listener) const {
-  if (!holds(client, listener)) throw Failure(proto::Error::CLOSED, "no such listener");
-  return listeners_.at(listener).socket.get();
 }
 
 void Listeners::grant_all(std::uint64_t client, Worker& worker) const {
@@ -113,17 +137,20 @@ bool Listeners::holds(std::uint64_t client, std::uint64_t listener) const {
   return found != listeners_.end() && found->second.clients.contains(client);
 }
 
-std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const {
+std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const proto::Address& address,
+                                     const ipc::Fd& earlier) const {
   for (const auto& [id, listener] : listeners_) {
-    const bool same = listener.address.ip() == address.ip() && listener.address.port() == address.port();
+    const bool same = earlier ? inode_of(earlier) == inode_of(listener.socket)
+                              : listener.address.ip() == address.ip() && listener.address.port() == address.port();
     if (same && listener.shared() && listener.uid == uid && !listener.clients.contains(client)) return id;
   }
   return 0;
 }
 
-std::uint64_t Listeners::create(uid_t uid, const proto::Listen& listen) {
+std::uint64_t Listeners::create(uid_t uid, const proto::Listen& listen, ipc::Fd earlier) {
   Listener listener;
-  listener.socket = open_listening_socket(listen, uid == ::geteuid() ? net::Asker::kEnginesUser : net::Asker::kAnyUser);
+  const net::Asker asker = uid == ::geteuid() ? net::Asker::kEnginesUser : net::Asker::kAnyUser;
+  listener.socket = earlier ? std::move(earlier) : open_listening_socket(listen, asker);
   listener.address = net::local_address(listener.socket.get());
   listener.uid = uid;
   if (listen.shared()) listener.given_back = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);

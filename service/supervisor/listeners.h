@@ -14,7 +14,8 @@ namespace ssl2::supervisor {
 // Bound, listening and non-blocking. Throws Failure or std::system_error.
 ipc::Fd open_listening_socket(const proto::Listen& listen, net::Asker asker = net::Asker::kAnyUser);
 
-// The listening sockets. The supervisor holds them, so they and their backlogs outlive any worker.
+// The listening sockets. The supervisor and the clients hold them, so they and their backlogs outlive any worker, and
+// the engine.
 class Listeners {
  public:
   struct Listener {
@@ -30,9 +31,11 @@ class Listeners {
   explicit Listeners(WorkerPool& workers);
 
   // These throw Failure or std::system_error. Another client's listener is reported as closed.
-  proto::Listening open(std::uint64_t client, uid_t uid, const proto::Listen& listen);
+  // `earlier`, if it is open, is the socket that another engine made for this request. Also returns a copy of the
+  // socket.
+  std::pair<proto::Listening, ipc::Fd> open(std::uint64_t client, uid_t uid, const proto::Listen& listen,
+                                            ipc::Fd earlier);
   void close(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped);
-  [[nodiscard]] int socket(std::uint64_t client, std::uint64_t listener) const;
   void grant_all(std::uint64_t client, Worker& worker) const;
 
   void note_missed(const Worker& worker, const proto::GrantListener& order);
@@ -48,8 +51,9 @@ class Listeners {
 
  private:
   [[nodiscard]] bool holds(std::uint64_t client, std::uint64_t listener) const;
-  [[nodiscard]] std::uint64_t find_shared(std::uint64_t client, uid_t uid, const proto::Address& address) const;
-  std::uint64_t create(uid_t uid, const proto::Listen& listen);
+  [[nodiscard]] std::uint64_t find_shared(std::uint64_t client, uid_t uid, const proto::Address& address,
+                                          const ipc::Fd& earlier) const;
+  std::uint64_t create(uid_t uid, const proto::Listen& listen, ipc::Fd earlier);
   void grant(std::uint64_t client, std::uint64_t listener, Worker& worker) const;
 
   WorkerPool& workers_;

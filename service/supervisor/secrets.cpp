@@ -2,10 +2,22 @@
 
 #include <algorithm>
 
+#include "service/config/file.h"
+#include "service/log.h"
 #include "service/supervisor/random.h"
 
 namespace ssl2::supervisor {
 namespace {
+
+constexpr std::chrono::seconds kRenewalInterval{1};
+
+std::string content_of(const config::Identity& named) {
+  try {
+    return config::read_file(named.certfile) + config::read_file(named.keyfile);
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
 
 std::string new_key() {
   constexpr std::size_t kKeyBytes = 32;
@@ -15,10 +27,20 @@ std::string new_key() {
 }  // namespace
 
 Secrets::Secrets(io::Loop& loop, WorkerPool& workers)
-    : workers_(workers), next_key_(new_key()), current_key_(new_key()), previous_key_(new_key()), rotation_(loop) {}
+    : workers_(workers),
+      next_key_(new_key()),
+      current_key_(new_key()),
+      previous_key_(new_key()),
+      rotation_(loop),
+      renewal_(loop) {}
 
 void Secrets::configure(const Settings& settings, const std::vector<Credentials>& attached) {
   identities_ = settings.identities;
+  last_seen_.clear();
+  for (const auto& [identity, named] : identities_) {
+    last_seen_[named.name] = identity.credential().certificates(0).parts(0) + identity.credential().key().parts(0);
+  }
+  watch_identities();
   for (const Credentials& caller : attached) grant_by_group(caller);
   keys_from_file_ = settings.ticket_keys;
   if (std::exchange(rotation_period_, settings.config.ticket_rotation) != settings.config.ticket_rotation) {
@@ -43,8 +65,8 @@ void Secrets::give_to(Worker& worker) const {
 // Returns true if the user has gained an identity.
 bool Secrets::grant_by_group(const Credentials& caller) {
   bool gained = false;
-  for (auto& [identity, groups] : identities_) {
-    const bool member = std::ranges::any_of(groups, [&](gid_t group) { return caller.is_in(group); });
+  for (auto& [identity, named] : identities_) {
+    const bool member = std::ranges::any_of(named.groups, [&](gid_t group) { return caller.is_in(group); });
     if (!member || std::ranges::count(identity.uids(), caller.uid) > 0) continue;
     identity.add_uids(caller.uid);
     gained = true;
@@ -56,6 +78,28 @@ void Secrets::rotate() {
   previous_key_ = std::exchange(current_key_, std::exchange(next_key_, new_key()));
   rotation_.start(rotation_period_, [this] { rotate(); });
   if (!keys_from_file_) distribute();
+}
+
+void Secrets::watch_identities() {
+  if (identities_.empty()) return renewal_.cancel();
+  renewal_.start(kRenewalInterval, [this] {
+    if (std::ranges::count_if(identities_, [this](LoadedIdentity& loaded) { return renew(loaded); }) > 0) distribute();
+    watch_identities();
+  });
+}
+
+// Until new files are usable, as while a certificate is written but its key is not, the old ones stay.
+bool Secrets::renew(LoadedIdentity& loaded) {
+  const std::string content = content_of(loaded.named);
+  if (std::exchange(last_seen_[loaded.named.name], content) == content) return false;
+  try {
+    *loaded.identity.mutable_credential() = load_identity(loaded.named).identity.credential();
+  } catch (const std::exception& error) {
+    log::warning(std::string("the old certificate stays for ") + error.what());
+    return false;
+  }
+  log::info("renewed identity '" + loaded.named.name + "'");
+  return true;
 }
 
 void Secrets::distribute() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,8 @@
 
 namespace ssl2::supervisor {
 
-// The ticket keys and the identities: rotates the one, works out who may use the other, and gives both to the workers.
+// The ticket keys and the identities: rotates the one, renews the other and works out who may use it, and gives both to
+// the workers.
 class Secrets {
  public:
   Secrets(io::Loop& loop, WorkerPool& workers);
@@ -23,6 +25,8 @@ class Secrets {
  private:
   bool grant_by_group(const Credentials& caller);
   void rotate();
+  void watch_identities();
+  bool renew(LoadedIdentity& loaded);
   void distribute() const;
   [[nodiscard]] proto::TicketKeys ticket_keys() const;
 
@@ -35,6 +39,8 @@ class Secrets {
   std::string previous_key_;
   std::chrono::seconds rotation_period_{0};
   io::Timer rotation_;
+  io::Timer renewal_;
+  std::map<std::string, std::string> last_seen_;  // By identity: what its files held, or why they could not be read.
 };
 
 }  // namespace ssl2::supervisor

@@ -48,6 +48,18 @@ void fill_source(proto::Source& source, const char* option, const std::filesyste
   source.add_parts(std::move(text));
 }
 
+// They go to a worker in one message, which also needs room for the users that come in through groups.
+std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>& named) {
+  std::vector<LoadedIdentity> identities;
+  std::size_t bytes = 0;
+  for (const config::Identity& each : named)
+    bytes += identities.emplace_back(load_identity(each)).identity.ByteSizeLong();
+  if (bytes > ipc::kMaxFrameBytes / 2) throw std::runtime_error("the identities' files add up to more than 8 MiB");
+  return identities;
+}
+
+}  // namespace
+
 LoadedIdentity load_identity(const config::Identity& named) {
   proto::Identity identity;
   identity.set_name(named.name);
@@ -61,20 +73,8 @@ LoadedIdentity load_identity(const config::Identity& named) {
   } catch (const std::exception& error) {
     throw std::runtime_error("identity '" + named.name + "': " + error.what());
   }
-  return {identity, named.groups};
+  return {identity, named};
 }
-
-// They go to a worker in one message, which also needs room for the users that come in through groups.
-std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>& named) {
-  std::vector<LoadedIdentity> identities;
-  std::size_t bytes = 0;
-  for (const config::Identity& each : named)
-    bytes += identities.emplace_back(load_identity(each)).identity.ByteSizeLong();
-  if (bytes > ipc::kMaxFrameBytes / 2) throw std::runtime_error("the identities' files add up to more than 8 MiB");
-  return identities;
-}
-
-}  // namespace
 
 Settings load_settings(const Flags& flags) {
   Settings settings;

@@ -23,8 +23,11 @@ struct Flags {
 
 struct LoadedIdentity {
   proto::Identity identity;
-  std::vector<gid_t> groups;  // Their members may use it too.
+  config::Identity named;  // The members of its groups may use it too.
 };
+
+// Throws std::runtime_error.
+LoadedIdentity load_identity(const config::Identity& named);
 
 // Everything that a start or a reload reads, checked before any of it is used.
 struct Settings {

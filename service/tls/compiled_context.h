@@ -16,7 +16,8 @@ namespace ssl2::tls {
 
 class Context {
  public:
-  Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring);
+  Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring,
+          std::shared_ptr<const Roots> roots);
 
   [[nodiscard]] SSL_CTX* native() const { return native_.get(); }
   // Sets all that an SSL copies when it is made, and that SSL_set_SSL_CTX therefore does not switch.

@@ -40,8 +40,7 @@ std::string digest_policy(proto::TlsConfig settings, std::uint32_t uid, const Tr
   }
   Digest digest;
   digest.add(kSessionRules);
-  digest.add(std::to_string(uid)).add(settings.SerializeAsString()).add(std::to_string(trust.roots().size()));
-  for (const Certificate& root : trust.roots()) digest.add(view_of(root.der.get()));
+  digest.add(std::to_string(uid)).add(settings.SerializeAsString()).add(trust.roots().digest());
   for (const std::string& part : crls.parts()) digest.add(part);
   return digest.finish();
 }
@@ -71,16 +70,18 @@ int select_alpn(SSL*, const std::uint8_t** chosen, std::uint8_t* size, const std
 
 }  // namespace
 
-std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring) {
-  return std::make_shared<Context>(config, uid, keyring);
+std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring,
+                                       std::shared_ptr<const Roots> roots) {
+  return std::make_shared<Context>(config, uid, keyring, roots ? std::move(roots) : load_roots(config.roots()));
 }
 
-Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring)
+Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring,
+                 std::shared_ptr<const Roots> roots)
     : uid_(uid),
       keyring_(keyring),
       settings_(settings_of(config)),
       algorithms_(config),
-      trust_(config),
+      trust_(config, std::move(roots)),
       policy_(digest_policy(settings_, uid, trust_, config.crls())),
       native_(own(SSL_CTX_new(TLS_with_buffers_method()))) {
   if (config.credentials_size() > kMaxCredentials) {
@@ -92,7 +93,7 @@ Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyrin
     if (credential.has_identity()) {
       identities_.push_back(credential.identity());
     } else {
-      own_credentials_.push_back(std::make_shared<Credential>(credential, trust_.roots()));
+      own_credentials_.push_back(std::make_shared<Credential>(credential, trust_.roots().certificates()));
     }
   }
   std::ignore = credentials();
@@ -117,7 +118,7 @@ void Context::set_up_native() {
   SSL_CTX_set_session_cache_mode(native, settings_.resume_tls12() ? SSL_SESS_CACHE_SERVER : SSL_SESS_CACHE_OFF);
   SSL_CTX_sess_set_cache_size(native, kMaxCachedSessions);
   if (settings_.verify_peer() && !settings_.hide_authorities()) {
-    SSL_CTX_set0_client_CAs(native, trust_.authorities().release());
+    SSL_CTX_set0_client_CAs(native, trust_.roots().authorities().release());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "schemas/tls.pb.h"
 #include "service/tls/keyring.h"
@@ -10,8 +11,17 @@ namespace ssl2::tls {
 
 // A compiled TlsConfig.
 class Context;
+class Roots;
+
+// Equal content gives the same object. Throws Failure.
+std::shared_ptr<const Roots> load_roots(const proto::Source& source);
+
+// Tells configurations apart by their encoding and their roots, which may be null.
+std::string fingerprint(const std::string& encoded, const Roots* roots);
 
 // Throws Failure, naming the option at fault. The keyring must outlive the context.
-std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring);
+// `roots`, unless it is null, stands in for those of the configuration.
+std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring,
+                                       std::shared_ptr<const Roots> roots = nullptr);
 
 }  // namespace ssl2::tls

@@ -1,7 +1,6 @@
 #include "service/tls/trust.h"
 
 #include <algorithm>
-#include <set>
 #include <string>
 #include <tuple>
 
@@ -16,8 +15,6 @@ using proto::Flaw;
 constexpr std::size_t kMaxPeerCertificates = 32;
 // The caller's funs may be run over each path.
 constexpr std::size_t kMaxReportedPaths = 16;
-// The list's length field has 16 bits, and shares them with the request's other extensions.
-constexpr std::size_t kMaxAuthorityBytes = 60'000;
 
 struct Finding {
   std::vector<X509*> path;
@@ -108,17 +105,7 @@ std::string encode_certificate(const X509* certificate) {
   return std::string(view_of(der, size));
 }
 
-std::string encode_name(const X509_NAME* name) {
-  const std::uint8_t* der = nullptr;
-  std::size_t size = 0;
-  must(X509_NAME_get0_der(name, &der, &size));
-  return std::string(view_of(der, size));
-}
-
 }  // namespace
-
-Trust::Trust(const proto::TlsConfig& config)
-    : roots_(load_certificates(config.roots())), store_(roots_), rules_(config) {}
 
 proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
                                    const proto::HandshakeParameters& parameters) const {
@@ -128,7 +115,7 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
 
   proto::Verification verification;
   std::vector<const X509*> used;
-  std::vector<Finding> findings = search_paths(store_, rules_, sent, parameters);
+  std::vector<Finding> findings = search_paths(roots_->store(), rules_, sent, parameters);
   verification.set_not_after(earliest_expiry(findings));
   for (Finding& finding : findings) {
     for (const X509* certificate : finding.path) {
@@ -145,21 +132,6 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
     for (const X509* certificate : used) verification.add_certificates(encode_certificate(certificate));
   }
   return verification;
-}
-
-bssl::UniquePtr<STACK_OF(CRYPTO_BUFFER)> Trust::authorities() const {
-  std::set<std::string> names;
-  std::size_t bytes = 0;
-  for (const Certificate& root : roots_) {
-    const auto [name, is_new] = names.insert(encode_name(X509_get_subject_name(root.parsed.get())));
-    if (is_new) bytes += name->size() + 2;
-  }
-  auto list = own(sk_CRYPTO_BUFFER_new_null());
-  if (bytes > kMaxAuthorityBytes) return list;
-  for (const std::string& name : names) {
-    must(bssl::PushToStack(list.get(), own(CRYPTO_BUFFER_new(bytes_of(name), name.size(), nullptr))));
-  }
-  return list;
 }
 
 bool is_left_to_caller(const proto::Verification& verification, const proto::HandshakeParameters& parameters) {

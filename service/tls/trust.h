@@ -1,12 +1,10 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <memory>
 
 #include "schemas/tls.pb.h"
-#include "service/tls/loader.h"
 #include "service/tls/path_check.h"
-#include "service/tls/path_search.h"
+#include "service/tls/roots.h"
 
 namespace ssl2::tls {
 
@@ -14,20 +12,18 @@ namespace ssl2::tls {
 class Trust {
  public:
   // Throws Failure.
-  explicit Trust(const proto::TlsConfig& config);
+  Trust(const proto::TlsConfig& config, std::shared_ptr<const Roots> roots)
+      : roots_(std::move(roots)), rules_(config) {}
 
   // Searches for a path without flaws. Only if the parameters ask for a pause does it give the other paths
   // that it tried, and every flaw of each. Throws Failure if the chain cannot be examined at all.
   [[nodiscard]] proto::Verification examine(const STACK_OF(CRYPTO_BUFFER) * presented,
                                             const proto::HandshakeParameters& parameters) const;
 
-  [[nodiscard]] std::span<const Certificate> roots() const { return roots_; }
-  // The roots' names for a certificate request. Empty, which means "any", if they would not fit in one.
-  [[nodiscard]] bssl::UniquePtr<STACK_OF(CRYPTO_BUFFER)> authorities() const;
+  [[nodiscard]] const Roots& roots() const { return *roots_; }
 
  private:
-  std::vector<Certificate> roots_;
-  TrustStore store_;
+  std::shared_ptr<const Roots> roots_;
   PathRules rules_;
 };
 

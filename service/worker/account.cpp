@@ -20,6 +20,10 @@ constexpr rlim_t kSpareDescriptors = 64;
 constexpr std::uint64_t kConfigurationBytes = std::uint64_t{16} << 10U;
 constexpr std::uint64_t kBytesPerEncodedByte = 4;
 
+std::uint64_t compiled_bytes(const std::string& encoded) {
+  return kConfigurationBytes + kBytesPerEncodedByte * encoded.size();
+}
+
 int first_spare_descriptor() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -49,9 +53,12 @@ ledger::Charge Account::charge_connection() const {
   return charge;
 }
 
-ledger::Charge Account::charge_configuration(const std::string& encoded) const {
-  const std::uint64_t fingerprint = std::hash<std::string>()(encoded) + 2 * client_;
-  return row_.charge_configuration(fingerprint, kConfigurationBytes + kBytesPerEncodedByte * encoded.size());
+ledger::Charge Account::charge_configuration(const std::string& encoded, const std::string& fingerprint) const {
+  return row_.charge_configuration(std::hash<std::string>()(fingerprint) + 2 * client_, compiled_bytes(encoded));
+}
+
+ledger::Charge Account::charge_memory_for(const std::string& encoded) const {
+  return row_.charge_memory(compiled_bytes(encoded));
 }
 
 proto::ChannelUsage Account::take_usage() {

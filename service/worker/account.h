@@ -21,7 +21,12 @@ class Account {
 
   // These throw Failure: past a quota, or if one more connection would leave the worker short of descriptors.
   [[nodiscard]] ledger::Charge charge_connection() const;
-  [[nodiscard]] ledger::Charge charge_configuration(const std::string& encoded) const;
+  [[nodiscard]] ledger::Charge charge_configuration(const std::string& encoded, const std::string& fingerprint) const;
+  // For a trust store, or a host of a configuration.
+  [[nodiscard]] ledger::Charge charge_memory_for(const std::string& encoded) const;
+  [[nodiscard]] ledger::Charge charge_memory(std::uint64_t bytes) const { return row_.charge_memory(bytes); }
+
+  [[nodiscard]] bool is_busier_than_others() const { return row_.is_busier_than_others(); }
 
   // Resets the counters. Of the holdings, it does not know the configurations.
   proto::ChannelUsage take_usage();

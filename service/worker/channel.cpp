@@ -184,7 +184,7 @@ void Channel::dismiss() {
 
 proto::ChannelUsage Channel::take_usage() {
   proto::ChannelUsage usage = account_.take_usage();
-  usage.mutable_holdings()->set_tls_configurations(configs_.size());
+  usage.mutable_holdings()->set_tls_configurations(configs_.count_configurations());
   return usage;
 }
 

@@ -78,9 +78,12 @@ class Channel final : private StreamHost, private Acceptor {
   void remove(Handle handle) override;
   [[nodiscard]] StallLimit stall_limit() const override;
 
+  [[nodiscard]] bool is_busier_than_others() const override { return account_.is_busier_than_others(); }
   ledger::Charge admit() override;
-  void accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) override;
+  void accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
+                std::shared_ptr<ReturnQueue> way_back) override;
   void accept_failed(RequestId id, const proto::Error& error) override;
+  void accept_delayed(const proto::Error& error) override;
 
   // channel.cpp
   template <typename Work>
@@ -98,13 +101,15 @@ class Channel final : private StreamHost, private Acceptor {
   void answer(const proto::Request& request, std::vector<ipc::Fd> fds);
   void answer_for_stream(const proto::Request& request);
   void connect(RequestId id, const proto::Connect& request);
-  void accept(RequestId id, ListenerId listener);
+  void accept(AcceptRequest request, ListenerId listener);
+  void withdraw_accepts(ListenerId listener);
   void adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds);
   void open_codec(RequestId id);
   Handle open(RequestId id, ledger::Charge charge, std::shared_ptr<Carrier> carrier, Handle carrier_handle = {});
   Handle reserve_slot();
   void close(RequestId id, const proto::Close& request);
   bool give_back(Handle handle);
+  [[nodiscard]] std::shared_ptr<const Config> config_of(const proto::Request& request) const;
   Stream& stream(std::uint64_t handle) const;
   Connection& connection(std::uint64_t handle) const;
 
@@ -117,6 +122,7 @@ class Channel final : private StreamHost, private Acceptor {
   std::list<std::optional<Connector>> connectors_;
   std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> ways_back_;
   std::size_t waiting_accepts_ = 0;
+  Clock::time_point next_delay_report_;
   Clock::time_point news_due_ = Clock::time_point::max();
   std::size_t peak_resident_bytes_ = 0;  // Since the heap was last trimmed.
   std::optional<io::Peer> peer_;         // Gone once the client has.

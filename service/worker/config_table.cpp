@@ -1,34 +1,98 @@
 #include "service/worker/config_table.h"
 
+#include <algorithm>
+
 #include "service/failure.h"
 
 namespace ssl2::worker {
+namespace {
 
-using Charged = std::pair<ledger::Charge, std::shared_ptr<const tls::Context>>;
+proto::TlsConfig parse_config(const std::string& encoded) {
+  proto::TlsConfig config;
+  if (!config.ParseFromString(encoded)) throw Failure(proto::Error::BAD_REQUEST, "the TLS configuration is malformed");
+  return config;
+}
 
-void ConfigTable::define(std::uint64_t id, const std::string& encoded) {
+// The charge lasts as long as the object, which connections may keep after it is dropped here.
+template <typename T>
+std::shared_ptr<T> with_charge(std::shared_ptr<T> object, ledger::Charge charge) {
+  const auto both =
+      std::make_shared<std::pair<std::shared_ptr<T>, ledger::Charge>>(std::move(object), std::move(charge));
+  return {both, both->first.get()};
+}
+
+}  // namespace
+
+template <typename T>
+std::shared_ptr<T> ConfigTable::find(std::uint64_t id) const {
+  if (const auto found = entries_.find(id); found != entries_.end()) {
+    if (const auto* error = std::get_if<proto::Error>(&found->second)) throw Failure(*error);
+    if (const auto* object = std::get_if<std::shared_ptr<T>>(&found->second)) return *object;
+  }
+  throw Failure(proto::Error::BAD_REQUEST, "no TLS configuration has this id");
+}
+template std::shared_ptr<Config> ConfigTable::find(std::uint64_t id) const;
+
+template <typename Make>
+void ConfigTable::put(std::uint64_t id, const Make& make) {
   drop(id);
-  if (configs_.size() >= kMaxConfigs) {
+  if (entries_.size() >= kMaxConfigs) {
     throw Failure(proto::Error::QUOTA, "the channel has too many TLS configurations", "tls_configurations");
   }
   try {
-    proto::TlsConfig config;
-    if (!config.ParseFromString(encoded))
-      throw Failure(proto::Error::BAD_REQUEST, "the TLS configuration is malformed");
-    // The charge lasts as long as the context, which handshakes may keep after it is dropped here.
-    const auto held = std::make_shared<Charged>(account_.charge_configuration(encoded), nullptr);
-    held->second = tls::compile(config, account_.uid(), keyring_);
-    configs_[id] = std::shared_ptr<const tls::Context>(held, held->second.get());
+    auto object = make();
+    entries_[id] = std::move(object);
   } catch (const std::exception& exception) {
-    configs_[id] = error_from(exception);
+    entries_[id] = error_from(exception);
   }
 }
 
-std::shared_ptr<const tls::Context> ConfigTable::get(std::uint64_t id) const {
-  const auto found = configs_.find(id);
-  if (found == configs_.end()) throw Failure(proto::Error::BAD_REQUEST, "no TLS configuration has this id");
-  if (const auto* error = std::get_if<proto::Error>(&found->second)) throw Failure(*error);
-  return std::get<0>(found->second);
+void ConfigTable::define_roots(std::uint64_t id, const std::string& encoded) {
+  put(id, [&] {
+    ledger::Charge charge = account_.charge_memory_for(encoded);
+    return with_charge(tls::load_roots(parse_config(encoded).roots()), std::move(charge));
+  });
+}
+
+void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id) {
+  put(id, [&] {
+    std::shared_ptr<const tls::Roots> store = roots(roots_id);
+    ledger::Charge charge = account_.charge_configuration(encoded, tls::fingerprint(encoded, store.get()));
+    return std::make_shared<Config>(Config{{compile(encoded, std::move(store), std::move(charge)), {}}, {}});
+  });
+}
+
+void ConfigTable::load(const proto::LoadConfig& request, std::uint64_t roots_id) {
+  if (request.host().empty()) {
+    define(request.config_id(), request.config(), roots_id);
+    find<Config>(request.config_id())->base.parameters = request.parameters();
+    return;
+  }
+  const std::shared_ptr<Config> config = find<Config>(request.config_id());
+  const std::shared_ptr<const tls::Roots> store = roots(roots_id);
+  auto context = hosts_.find_or_make(tls::fingerprint(request.config(), store.get()), [&] {
+    return compile(request.config(), store, account_.charge_memory_for(request.config()));
+  });
+  // The name and its parameters are charged even where the context is shared.
+  context = with_charge(std::move(context), account_.charge_memory(request.ByteSizeLong() - request.config().size()));
+  config->hosts[request.host()] = {std::move(context), request.parameters()};
+}
+
+std::size_t ConfigTable::count_configurations() const {
+  return static_cast<std::size_t>(std::ranges::count_if(entries_, [](const auto& entry) {
+    return !std::holds_alternative<std::shared_ptr<const tls::Roots>>(entry.second);
+  }));
+}
+
+std::shared_ptr<const tls::Roots> ConfigTable::roots(std::uint64_t id) const {
+  return id == 0 ? nullptr : find<const tls::Roots>(id);
+}
+
+std::shared_ptr<const tls::Context> ConfigTable::compile(const std::string& encoded,
+                                                         std::shared_ptr<const tls::Roots> roots,
+                                                         ledger::Charge charge) {
+  return with_charge(tls::compile(parse_config(encoded), account_.uid(), keyring_, std::move(roots)),
+                     std::move(charge));
 }
 
 }  // namespace ssl2::worker

@@ -6,13 +6,15 @@
 #include <unordered_map>
 #include <variant>
 
-#include "schemas/error.pb.h"
-#include "service/tls/context.h"
+#include "schemas/control.pb.h"
+#include "service/tls/weak_cache.h"
 #include "service/worker/account.h"
+#include "service/worker/config.h"
 
 namespace ssl2::worker {
 
-// The TLS configurations that one client has defined on this worker.
+// The TLS configurations and trust stores that one client has defined on this worker.
+// One that does not compile is kept as its error, for the requests that are already on their way.
 class ConfigTable {
  public:
   // Without this limit a client could fill the worker's memory with configurations.
@@ -20,18 +22,32 @@ class ConfigTable {
 
   ConfigTable(const Account& account, tls::Keyring& keyring) : account_(account), keyring_(keyring) {}
 
-  // A configuration that does not compile is kept as its error, for the requests that are already on their way.
-  void define(std::uint64_t id, const std::string& encoded);
-  void drop(std::uint64_t id) { configs_.erase(id); }
-  void clear() { configs_.clear(); }
-  [[nodiscard]] std::size_t size() const { return configs_.size(); }
-  // Throws Failure.
-  [[nodiscard]] std::shared_ptr<const tls::Context> get(std::uint64_t id) const;
+  // These throw Failure. A `roots_id` of 0 leaves a configuration with the roots that it holds itself.
+  void define_roots(std::uint64_t id, const std::string& encoded);
+  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id);
+  void load(const proto::LoadConfig& request, std::uint64_t roots_id);
+  [[nodiscard]] std::shared_ptr<const Config> get(std::uint64_t id) const { return find<Config>(id); }
+
+  void drop(std::uint64_t id) { entries_.erase(id); }
+  void clear() { entries_.clear(); }
+  [[nodiscard]] std::size_t count_configurations() const;
 
  private:
+  template <typename T>
+  [[nodiscard]] std::shared_ptr<T> find(std::uint64_t id) const;
+  template <typename Make>
+  void put(std::uint64_t id, const Make& make);
+  [[nodiscard]] std::shared_ptr<const tls::Roots> roots(std::uint64_t id) const;
+  std::shared_ptr<const tls::Context> compile(const std::string& encoded, std::shared_ptr<const tls::Roots> roots,
+                                              ledger::Charge charge);
+
   const Account& account_;
   tls::Keyring& keyring_;
-  std::unordered_map<std::uint64_t, std::variant<std::shared_ptr<const tls::Context>, proto::Error>> configs_;
+  std::unordered_map<std::uint64_t,
+                     std::variant<std::shared_ptr<Config>, std::shared_ptr<const tls::Roots>, proto::Error>>
+      entries_;
+  // So that a renewal compiles only the hosts that have changed.
+  tls::WeakCache<tls::Context> hosts_;
 };
 
 }  // namespace ssl2::worker

@@ -58,22 +58,28 @@ void Connection::read_plain(RequestId id) {
   host_.schedule(handle_);
 }
 
-void Connection::start_handshake(RequestId id, std::shared_ptr<const tls::Context> context,
+void Connection::start_handshake(RequestId id, const std::shared_ptr<const Config>& config,
                                  const proto::Handshake& request) {
   // A client that gave up waiting for plaintext may go on to the handshake.
   if (is<ReadingPlain>())
     host_.refuse(enter(AfterPlain{}), make_error(proto::Error::TIMEOUT, "the handshake has started"));
   require(is<Untouched, AfterPlain>());
-  session_.emplace(std::move(context), request.parameters(), static_cast<tls::SessionHost&>(*this));
+  if (!config && !config_) throw Failure(proto::Error::BAD_REQUEST, "the handshake has no TLS configuration");
+  proto::HandshakeParameters parameters = config ? request.parameters() : config_->base.parameters;
+  // Where the client pauses at the hello, it chooses the host itself.
+  const bool chooses_host = !config && !config_->hosts.empty() && !parameters.pause_at_hello();
+  if (chooses_host) parameters.set_pause_at_hello(true);
+  session_.emplace((config ? config : config_)->base.context, parameters, static_cast<tls::SessionHost&>(*this));
+  if (!chooses_host) config_.reset();
   wire_.unread(request.received());
   run_handshake_for(id);
 }
 
-void Connection::continue_handshake(RequestId id, std::shared_ptr<const tls::Context> context,
+void Connection::continue_handshake(RequestId id, const std::shared_ptr<const Config>& config,
                                     const proto::HandshakeAnswer& answer) {
   require(is<Paused>());
   const WireTurn turn(wire_);
-  session_->answer(answer, std::move(context));
+  session_->answer(answer, config ? config->base.context : nullptr);
   wire_.end_turn();
   run_handshake_for(id);
 }
@@ -81,7 +87,7 @@ void Connection::continue_handshake(RequestId id, std::shared_ptr<const tls::Con
 void Connection::run_handshake_for(RequestId id) {
   auto deadline = std::make_unique<io::Timer>(host_.loop());
   deadline->start(kHandshakeLimit, [this] { fail(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
-  enter(Handshaking{id, std::move(deadline)});
+  enter(Handshaking{id, std::move(deadline), {}});
   host_.schedule(handle_);
 }
 
@@ -144,7 +150,7 @@ void Connection::plain_turn() {
 bool Connection::handshake_turn() {
   wire_.fill(kHandshakeReadBytes);
   proto::Event event;
-  const tls::Session::Step step = session_->handshake(*event.mutable_progress());
+  const tls::Session::Step step = advance_handshake(*event.mutable_progress());
   wire_.flush();
   if (step == tls::Session::Step::failed) {
     fail(session_->error());
@@ -159,6 +165,30 @@ bool Connection::handshake_turn() {
     fail(carrier_error(*wire_.input_end()));
   }
   return is<Handshaking>() && wire_.carrier().may_have_input();
+}
+
+tls::Session::Step Connection::advance_handshake(proto::HandshakeProgress& progress) {
+  std::string& host = std::get<Handshaking>(state_).host;
+  tls::Session::Step step = session_->handshake(progress);
+  if (step == tls::Session::Step::paused && config_) {
+    const std::shared_ptr<const Config> config = std::move(config_);
+    host = progress.hello().server_name();
+    const Config::Host& chosen = config->for_name(host);
+    proto::HandshakeAnswer answer;
+    *answer.mutable_parameters() = chosen.parameters;
+    try {
+      session_->answer(answer, chosen.context);
+    } catch (const Failure& failure) {  // Its identity has been withdrawn.
+      constexpr std::uint32_t kHandshakeFailure = 40;
+      answer.set_alert(kHandshakeFailure);
+      answer.set_reason(failure.error().text());
+      session_->answer(answer, nullptr);
+    }
+    progress.Clear();
+    step = session_->handshake(progress);
+  }
+  if (progress.has_verification()) progress.mutable_verification()->set_host(host);
+  return step;
 }
 
 void Connection::fail(const proto::Error& error) {

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "service/tls/session.h"
+#include "service/worker/config.h"
 #include "service/worker/meter.h"
 #include "service/worker/record_path.h"
 #include "service/worker/stream.h"
@@ -25,10 +26,13 @@ class Connection final : public Stream, private tls::SessionHost {
   Connection& operator=(const Connection&) = delete;
   ~Connection() override;
 
-  // Requests. Those with an id are answered later.
+  // For a handshake that is given no other.
+  void keep_config(std::shared_ptr<const Config> config) { config_ = std::move(config); }
+
+  // Requests. Those with an id are answered later. A configuration may be null.
   void read_plain(RequestId id);
-  void start_handshake(RequestId id, std::shared_ptr<const tls::Context> context, const proto::Handshake& request);
-  void continue_handshake(RequestId id, std::shared_ptr<const tls::Context> context,
+  void start_handshake(RequestId id, const std::shared_ptr<const Config>& config, const proto::Handshake& request);
+  void continue_handshake(RequestId id, const std::shared_ptr<const Config>& config,
                           const proto::HandshakeAnswer& answer);
   proto::TlsResult run(const proto::TlsCommand& command);
 
@@ -58,6 +62,7 @@ class Connection final : public Stream, private tls::SessionHost {
   struct Handshaking {
     RequestId request;
     std::unique_ptr<io::Timer> deadline;
+    std::string host;  // The name by which it chose among the hosts of `config_`.
   };
   struct Paused {};
   struct Established {};
@@ -102,6 +107,7 @@ class Connection final : public Stream, private tls::SessionHost {
   void run_handshake_for(RequestId id);
   void plain_turn();
   bool handshake_turn();
+  tls::Session::Step advance_handshake(proto::HandshakeProgress& progress);
   void fail(const proto::Error& error);
   bool record_turn();
 
@@ -122,6 +128,8 @@ class Connection final : public Stream, private tls::SessionHost {
   Handle handle_;
   Meter meter_;
   Wire wire_;
+  // Its listener's, until the handshake starts. After that only if it has yet to choose among the hosts.
+  std::shared_ptr<const Config> config_;
   std::optional<tls::Session> session_;
   Sender sender_;
   Receiver receiver_;

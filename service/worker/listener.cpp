@@ -1,5 +1,6 @@
 #include "service/worker/listener.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -10,21 +11,26 @@
 namespace ssl2::worker {
 namespace {
 
-constexpr int kAcceptsPerTurn = 16;
+// Every worker sees each connection. One that has more than its share lets the others go first for this long, and then
+// takes several, since the others are evidently held up.
+constexpr std::chrono::milliseconds kHeadStart{1};
+constexpr int kAcceptsAfterHeadStart = 16;
+// No event says that another worker has freed a part of the quota.
+constexpr std::chrono::milliseconds kWaitForRoom{20};
 
-// Linux passes a new connection's own network errors on through accept; the listener is still good.
-bool is_fatal_to_accept(int number) {
-  return number == EMFILE || number == ENFILE || number == ENOBUFS || number == ENOMEM || number == EINVAL;
-}
+bool is_shortage(int number) { return number == EMFILE || number == ENFILE || number == ENOBUFS || number == ENOMEM; }
+
+// A client has a copy of the socket. It may have shut that down, or have made it block until the interrupter's signal.
+bool is_broken(int number) { return number == EINVAL || number == EINTR; }
 
 }  // namespace
 
 Listener::Listener(io::Loop& loop, ReturnQueue::Backlogged& backlogged, std::vector<ipc::Fd> fds)
-    : socket_(std::move(fds.at(0))), watch_(loop, socket_.get(), [this] { serve(); }) {
+    : socket_(std::move(fds.at(0))), watch_(loop, socket_.get(), [this] { on_connection(); }), pause_(loop) {
   if (fds.size() < 3) return;
   returns_out_ = std::move(fds[1]);
   returns_in_ = std::make_shared<ReturnQueue>(loop, backlogged, std::move(fds[2]));
-  returns_watch_.emplace(loop, returns_out_.get(), [this] { serve(); });
+  returns_watch_.emplace(loop, returns_out_.get(), [this] { on_connection(); });
 }
 
 void Listener::revoke(ClientId client, const proto::Error& error) {
@@ -35,39 +41,65 @@ void Listener::revoke(ClientId client, const proto::Error& error) {
 void Listener::fail_accepts(ClientId client, const proto::Error& error) {
   for (const Waiter& waiter : std::exchange(waiters_, {})) {
     if (waiter.client == client) {
-      waiter.acceptor->accept_failed(waiter.id, error);
+      waiter.acceptor->accept_failed(waiter.request.id, error);
     } else {
       waiters_.push_back(waiter);
     }
   }
 }
 
-void Listener::accept(ClientId client, Acceptor& acceptor, RequestId id) {
-  waiters_.push_back({client, &acceptor, id});
-  if (waiters_.size() == 1) serve();
+void Listener::accept(ClientId client, Acceptor& acceptor, AcceptRequest request) {
+  waiters_.push_back({client, &acceptor, std::move(request)});
+  await_connection();
 }
 
-void Listener::serve() {
-  for (int count = 0; count < kAcceptsPerTurn && !waiters_.empty() && serve_first(); ++count) {
-  }
-  if (waiters_.empty()) return;
+void Listener::await_connection() {
+  if (waiters_.empty() || pause_.running()) return;
   watch_.await_readable();
   if (returns_watch_) returns_watch_->await_readable();
 }
 
-// Returns false if the first waiter has to wait on.
-bool Listener::serve_first() {
+void Listener::on_connection() {
+  if (waiters_.empty() || pause_.running()) return;
+  if (!waiters_.front().acceptor->is_busier_than_others()) return serve(1);
+  pause_.start(kHeadStart, [this] { serve(kAcceptsAfterHeadStart); });
+}
+
+void Listener::serve(int most) {
+  Outcome outcome = Outcome::answered;
+  for (int count = 0; count < most && !waiters_.empty() && outcome == Outcome::answered; ++count) {
+    outcome = serve_first();
+  }
+  if (outcome == Outcome::no_room) pause_.start(kWaitForRoom, [this] { await_connection(); });
+  await_connection();
+}
+
+Listener::Outcome Listener::serve_first() {
   const Waiter waiter = waiters_.front();
   try {
     ledger::Charge charge = waiter.acceptor->admit();
     ipc::Fd socket = next_connection();
-    if (!socket) return false;
-    waiter.acceptor->accepted(waiter.id, std::move(charge), std::move(socket), returns_in_);
+    if (!socket) return Outcome::no_connection;
+    waiter.acceptor->accepted(waiter.request, std::move(charge), std::move(socket), returns_in_);
   } catch (const std::exception& exception) {
-    waiter.acceptor->accept_failed(waiter.id, error_from(exception));
+    const proto::Error error = error_from(exception);
+    waiters_.pop_front();
+    if (is_broken(static_cast<int>(error.posix()))) {
+      waiter.acceptor->accept_failed(waiter.request.id, posix_error(EINVAL, "the listening socket has been broken"));
+      return Outcome::no_room;
+    }
+    // Another client may have room.
+    waiters_.push_back(waiter);
+    if (has_connection()) waiter.acceptor->accept_delayed(error);
+    return Outcome::no_room;
   }
   waiters_.pop_front();
-  return true;
+  return Outcome::answered;
+}
+
+bool Listener::has_connection() const {
+  std::array<pollfd, 2> sources{{{socket_.get(), POLLIN, 0}, {returns_out_.get(), POLLIN, 0}}};
+  return ::poll(sources.data(), sources.size(), 0) > 0;
 }
 
 ipc::Fd Listener::next_connection() {
@@ -78,7 +110,8 @@ ipc::Fd Listener::next_connection() {
     if (!returned.empty()) return std::move(returned.front());
   }
   ipc::Fd socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket && is_fatal_to_accept(errno)) ipc::throw_errno("accept");
+  // Linux also passes a new connection's own network errors on through accept; the listener is still good then.
+  if (!socket && (is_shortage(errno) || is_broken(errno))) ipc::throw_errno("accept");
   return socket;
 }
 

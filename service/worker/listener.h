@@ -9,6 +9,7 @@
 #include "ipc/fd.h"
 #include "service/io/loop.h"
 #include "service/ledger/ledger.h"
+#include "service/worker/config.h"
 #include "service/worker/return_queue.h"
 #include "service/worker/stream.h"
 
@@ -17,15 +18,25 @@ namespace ssl2::worker {
 using ClientId = std::uint64_t;
 using ListenerId = std::uint64_t;
 
+// One request for a connection.
+struct AcceptRequest {
+  RequestId id;
+  std::shared_ptr<const Config> config;  // May be null.
+};
+
 // Whoever waits in an accept.
 class Acceptor {
  public:
+  [[nodiscard]] virtual bool is_busier_than_others() const = 0;
   // Throws Failure if it cannot take a connection now; the connection then stays in the kernel's backlog.
   // The charge holds its place in the quota, so that no other worker takes that while this one accepts.
   virtual ledger::Charge admit() = 0;
   // `way_back` is null unless the listener is shared.
-  virtual void accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) = 0;
+  virtual void accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
+                        std::shared_ptr<ReturnQueue> way_back) = 0;
   virtual void accept_failed(RequestId id, const proto::Error& error) = 0;
+  // There is no room for a connection that waits. The request stays.
+  virtual void accept_delayed(const proto::Error& error) = 0;
 
  protected:
   ~Acceptor() = default;
@@ -43,17 +54,21 @@ class Listener {
   [[nodiscard]] const std::set<ClientId>& grants() const { return grants_; }
 
   // The acceptor's accepts must be failed before it is destroyed.
-  void accept(ClientId client, Acceptor& acceptor, RequestId id);
+  void accept(ClientId client, Acceptor& acceptor, AcceptRequest request);
 
  private:
   struct Waiter {
     ClientId client;
     Acceptor* acceptor;
-    RequestId id;
+    AcceptRequest request;
   };
+  enum class Outcome : std::uint8_t { answered, no_connection, no_room };
 
-  void serve();
-  bool serve_first();
+  void await_connection();
+  void on_connection();
+  void serve(int most);
+  Outcome serve_first();
+  [[nodiscard]] bool has_connection() const;
   ipc::Fd next_connection();
 
   ipc::Fd socket_;
@@ -61,6 +76,7 @@ class Listener {
   std::shared_ptr<ReturnQueue> returns_in_;
   io::Watch watch_;
   std::optional<io::Watch> returns_watch_;
+  io::Timer pause_;
   std::set<ClientId> grants_;
   std::deque<Waiter> waiters_;
 };

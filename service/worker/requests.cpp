@@ -1,6 +1,7 @@
 // How a Channel answers its client's requests.
 
 #include "service/failure.h"
+#include "service/log.h"
 #include "service/net/address.h"
 #include "service/net/socket_options.h"
 #include "service/worker/channel.h"
@@ -26,14 +27,16 @@ void Channel::on_frame(ipc::Frame frame) {
 
 void Channel::answer(const Request& request, std::vector<ipc::Fd> fds) {
   const RequestId id = request.id();
-  if (request.has_config()) {
-    configs_.define(request.config_id(), request.config());
-    // Decrypting a key can take a second, and one read can bring dozens. The watchdog must not take that for a hang.
-    shared_.catch_up_with_supervisor();
-  }
+  if (request.has_roots()) configs_.define_roots(request.roots_id(), request.roots());
+  if (request.has_config()) configs_.define(request.config_id(), request.config(), request.roots_id());
+  // Decrypting a key can take a second, and one read can bring dozens. The watchdog must not take that for a hang.
+  if (request.has_config() || request.has_load_config()) shared_.catch_up_with_supervisor();
   switch (request.body_case()) {
-    case Request::kCheckConfig:
-      static_cast<void>(configs_.get(request.config_id()));
+    case Request::kPing:
+      static_cast<void>(config_of(request));
+      return reply(id);
+    case Request::kLoadConfig:
+      configs_.load(request.load_config(), request.roots_id());
       return reply(id);
     case Request::kDropConfig:
       configs_.drop(request.drop_config().config_id());
@@ -41,7 +44,10 @@ void Channel::answer(const Request& request, std::vector<ipc::Fd> fds) {
     case Request::kConnect:
       return connect(id, request.connect());
     case Request::kAccept:
-      return accept(id, request.accept().listener());
+      return accept({id, config_of(request)}, request.accept().listener());
+    case Request::kWithdrawAccepts:
+      withdraw_accepts(request.withdraw_accepts().listener());
+      return reply(id);
     case Request::kAdopt:
       return adopt(id, request.adopt(), std::move(fds));
     case Request::kOpenCodec:
@@ -58,12 +64,10 @@ void Channel::answer_for_stream(const Request& request) {
     case Request::kReadPlain:
       return connection(request.read_plain().handle()).read_plain(id);
     case Request::kHandshake:
-      return connection(request.handshake().handle())
-          .start_handshake(id, configs_.get(request.config_id()), request.handshake());
+      return connection(request.handshake().handle()).start_handshake(id, config_of(request), request.handshake());
     case Request::kContinueHandshake:
       return connection(request.continue_handshake().handle())
-          .continue_handshake(id, request.config_id() == 0 ? nullptr : configs_.get(request.config_id()),
-                              request.continue_handshake().answer());
+          .continue_handshake(id, config_of(request), request.continue_handshake().answer());
     case Request::kClose:
       return close(id, request.close());
     case Request::kSetOptions:
@@ -117,7 +121,7 @@ void Channel::connect(RequestId id, const proto::Connect& request) {
   }
 }
 
-void Channel::accept(RequestId id, ListenerId listener) {
+void Channel::accept(AcceptRequest request, ListenerId listener) {
   const auto granted = [&] {
     const auto found = shared_.listeners.find(listener);
     return found != shared_.listeners.end() && found->second.grants().contains(client_);
@@ -126,15 +130,23 @@ void Channel::accept(RequestId id, ListenerId listener) {
   if (!granted()) shared_.catch_up_with_supervisor();
   if (shared_.draining) throw Failure(proto::Error::DRAINING, "this worker is draining");
   if (!granted()) throw Failure(proto::Error::CLOSED, "the listener is closed");
-  if (waiting_accepts_ >= streams_.free_slots()) {
-    throw Failure(proto::Error::QUOTA, "more accepts wait than the channel has free slots", "connections");
+  if (waiting_accepts_ >= endpoint_.own.geometry().slots) {
+    throw Failure(proto::Error::QUOTA, "more accepts wait than the channel has slots", "connections");
   }
   ++waiting_accepts_;
-  shared_.listeners.at(listener).accept(client_, *this, id);
+  shared_.listeners.at(listener).accept(client_, *this, std::move(request));
 }
 
-void Channel::accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std::shared_ptr<ReturnQueue> way_back) {
-  const Handle handle = open(id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(socket)));
+void Channel::withdraw_accepts(ListenerId listener) {
+  if (const auto found = shared_.listeners.find(listener); found != shared_.listeners.end()) {
+    found->second.fail_accepts(client_, make_error(proto::Error::TIMEOUT, "the accept was withdrawn"));
+  }
+}
+
+void Channel::accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
+                       std::shared_ptr<ReturnQueue> way_back) {
+  const Handle handle = open(request.id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(socket)));
+  connection(number_of(handle)).keep_config(request.config);
   if (way_back) ways_back_[handle] = std::move(way_back);
   --waiting_accepts_;
 }
@@ -142,6 +154,17 @@ void Channel::accepted(RequestId id, ledger::Charge charge, ipc::Fd socket, std:
 void Channel::accept_failed(RequestId id, const proto::Error& error) {
   --waiting_accepts_;
   refuse(id, error);
+}
+
+// An embedded engine's log goes to its VM, which reports this itself.
+void Channel::accept_delayed(const proto::Error& error) {
+  if (Clock::now() < next_delay_report_) return;
+  next_delay_report_ = Clock::now() + std::chrono::minutes(1);
+  if (!shared_.embedded)
+    log::warning("new connections of client " + std::to_string(client_) + " wait: " + error.text());
+  proto::Event event;
+  *event.mutable_accepts_wait() = error;
+  send(event);
 }
 
 void Channel::adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds) {
@@ -198,6 +221,10 @@ bool Channel::give_back(Handle handle) {
   if (!way_back) return false;
   const Connection& accepted = connection(number_of(handle));
   return accepted.untouched() && way_back.mapped()->put(accepted.socket());
+}
+
+std::shared_ptr<const Config> Channel::config_of(const Request& request) const {
+  return request.config_id() == 0 ? nullptr : configs_.get(request.config_id());
 }
 
 Stream& Channel::stream(std::uint64_t handle) const {

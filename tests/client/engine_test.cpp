@@ -1,4 +1,7 @@
+#include <netinet/in.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <fstream>
@@ -48,18 +51,35 @@ TEST_F(ClientEngine, OptionsThatWereRefusedWorkAfterAReload) {
   ASSERT_TRUE(eventually([&] { return !is_refused(); }));
 }
 
-TEST_F(ClientEngine, AKilledEngineClosesEverything) {
+TEST_F(ClientEngine, AKilledEngineCostsItsConnectionsButNotTheListener) {
   Listener listener = listen();
   Pair pair = connect(listener);
   auto reader = in_thread([&] { return fails(closed, [&] { receive(pair.client, 1); }); });
   auto acceptor = answer(listener);
   signal_all({supervisor}, SIGKILL);
   EXPECT_TRUE(reader.get());
-  EXPECT_TRUE(fails(closed, [&] { acceptor.get(); }));
-  EXPECT_TRUE(fails(closed, [&] { listen(); }));
+  EXPECT_TRUE(eventually([&] { return static_cast<bool>(fails(closed, [&] { listen(); })); }));
   EXPECT_TRUE(eventually([&] { return static_cast<bool>(fails(closed, [&] { pair.server.send("x"); })); }));
   pair.client.close(kPatience);
+  EXPECT_TRUE(fails(timeout, [&] { listener.accept(kBrief); }));
+
+  start_engine();
+  ASSERT_TRUE(eventually([&] { return !fails(closed, [&] { dial(listener, client_options()).send("again"); }); }));
+  Connection server = acceptor.get();
+  EXPECT_EQ(receive(server, 5), "again");
   listener.close(kPatience);
+}
+
+TEST_F(ClientEngine, AStoppedWorkerHoldsUpNoListener) {
+  signal_all({workers().front()}, SIGSTOP);
+  for (int round = 0; round < 4; ++round) {
+    Listener listener = listen();
+    const int client = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const sockaddr_in address{AF_INET, htons(listener.address().port), {htonl(INADDR_LOOPBACK)}, {}};
+    ASSERT_EQ(::connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    EXPECT_NO_THROW(listener.accept(kPatience));
+    ::close(client);
+  }
 }
 
 TEST_F(ClientEngine, KilledWorkersCostTheirConnectionsButNotTheListener) {

@@ -40,10 +40,15 @@ void ClientTest::SetUp() {
   certificate = make_certificate("server");
   configuration = folder / "ssl2d.toml";
   ASSERT_TRUE(std::ofstream(configuration));
-  supervisor = spawn({SSL2D, "--socket", socket_path, "--workers", "2", "--config", configuration});
+  start_engine();
   ASSERT_TRUE(
       eventually([this] { return !fails(Error::Code::system, [this] { engine.emplace(socket_path, kPatience); }); }));
   ASSERT_TRUE(engine);
+}
+
+void ClientTest::start_engine() {
+  if (supervisor > 0) wait_for(supervisor);
+  supervisor = spawn({SSL2D, "--socket", socket_path, "--workers", "2", "--config", configuration});
 }
 
 void ClientTest::TearDown() {

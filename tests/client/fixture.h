@@ -25,6 +25,7 @@ class ClientTest : public testing::Test {
 
   void SetUp() override;
   void TearDown() override;
+  void start_engine();
 
   // A file that holds a new self-signed certificate and its key.
   std::string make_certificate(const std::string& name);

@@ -9,7 +9,7 @@
 all() ->
     [forms_of_options, where_intermediates_come_from, any_order, layouts, der_files, key_formats, encrypted_keys,
      wrong_password, costly_keys, paths, damaged_blocks, unusable_credentials, bad_host_files, client_errors, renewal,
-     half_renewed, renewal_with_a_stopped_engine, renewal_without_a_verdict, renewal_of_a_host, renewal_of_roots,
+     half_renewed, renewal_with_a_stopped_engine, renewal_of_a_host, renewal_of_roots,
      client_files_are_current, system_store_on_every_connect, system_store_in_a_fun].
 
 init_per_suite(Config0) ->
@@ -207,41 +207,15 @@ half_renewed(Config) ->
     await_certificate(New, Served),
     test_log:stop(Log).
 
-%% While new files wait for the engine's verdict, accept keeps to its timeout. For 2 s nobody gets the old certificate.
+%% Files that change while the engine is stopped delay no accept, and are taken up when it goes on.
 renewal_with_a_stopped_engine(Config) ->
-    {_, #{der := Der}, #{listener := Listener}, Client} = renew_under_a_client(Config),
-    Start = erlang:monotonic_time(millisecond),
-    Early = test_engine:frozen(embedded, fun() -> ssl2:accept(Listener, 50) end),
-    ?assertEqual({error, timeout}, Early),
-    {ok, _} = test_pair:accept(ssl2, Listener),
-    ?assert(test_wait:await(Client) =:= {ok, Der} orelse erlang:monotonic_time(millisecond) - Start >= 2000).
-
-%% Past that, the listener says that it goes on with the old certificate. It takes up the new one when it can.
-renewal_without_a_verdict(Config) ->
-    {#{der := Der}, New, #{listener := Listener} = Served, Client} = renew_under_a_client(Config),
-    Log = test_log:capture(),
-    {ok, Socket} = test_engine:frozen(embedded, fun() -> ssl2:accept(Listener, test_wait:bound()) end),
-    ?assertNotEqual(nomatch, string:find(test_log:text(Log), "old certificates")),
-    test_log:stop(Log),
-    ok = ssl2:handshake(Socket, test_wait:bound()),
-    ?assertEqual({ok, Der}, test_wait:await(Client)),
-    await_certificate(New, Served).
-
-%% The listener holds a connection that nobody has accepted, whose client returns the certificate that it is shown.
-renew_under_a_client(Config) ->
     [Old, New] = [leaf(?config(root, Config), #{}) || _ <- [1, 2]],
-    #{listener := Listener, port := Port} = Served = serve(Config, #{cert => Old}),
-    Connections = fun() -> maps:get(connections, ssl2:stats()) end,
-    test_wait:equal(0, Connections),
-    %% This leaves the listener fetching a connection, and with its files due to be read again.
-    ?assertEqual({error, timeout}, ssl2:accept(Listener, 1100)),
-    Client = test_wait:async(fun() ->
-        {ok, Socket} = test_pair:dial(Port, #{client => ssl}),
-        ssl:peercert(Socket)
+    #{listener := Listener} = Served = serve(Config, #{cert => Old}),
+    test_engine:frozen(embedded, fun() ->
+        [overwrite(File, Old, New) || File <- [certfile, keyfile]],
+        [?assertEqual({error, timeout}, ssl2:accept(Listener, 100)) || _ <- lists:seq(1, 10)]
     end),
-    test_wait:equal(1, Connections),
-    [overwrite(File, Old, New) || File <- [certfile, keyfile]],
-    {Old, New, Served, Client}.
+    await_certificate(New, Served).
 
 %% The files that sni_hosts and sni_fun name are renewed too.
 renewal_of_a_host(Config) ->

@@ -7,7 +7,8 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [identity_serves_and_is_renewed, identity_for_a_client, tickets_cross_workers_and_vms, ticket_keys_rotate,
+    [identity_serves_and_is_renewed, identity_renews_by_itself,
+     identity_for_a_client, tickets_cross_workers_and_vms, ticket_keys_rotate,
      tickets_cross_hosts, keys_are_never_shown].
 
 init_per_suite(Config) ->
@@ -35,6 +36,20 @@ identity_serves_and_is_renewed(Config) ->
     {0, _} = test_host:reload(Engine, ""),
     ?assertMatch({error, _}, test_pair:dial(Port, #{client => ssl})),
     ok = test_service:echo(Held).
+
+%% While only the certificate is new the old pair stays, and the log says why.
+identity_renews_by_itself(Config) ->
+    [#{der := OldDer} = Old, #{der := NewDer} = New] = [test_certs:leaf(?config(root, Config), #{}) || _ <- [1, 2]],
+    Engine = test_host:start(identity("web", Old, "")),
+    test_host:attach(Engine),
+    {_, Port} = test_service:start(here, 0, [{identity, "web"}]),
+    Presented = fun() -> ssl:peercert(test_service:connect(Port)) end,
+    Renew = fun(File) -> ok = file:rename(map_get(File, New), map_get(File, Old)) end,
+    Renew(certfile),
+    test_host:expect(Engine, "the old certificate stays for identity 'web'.*does not match"),
+    ?assertEqual({ok, OldDer}, Presented()),
+    Renew(keyfile),
+    test_wait:equal({ok, NewDer}, Presented).
 
 %% A client proves who it is with an identity.
 identity_for_a_client(Config) ->

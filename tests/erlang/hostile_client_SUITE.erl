@@ -12,7 +12,8 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [impossible_cursors, scribbling, forged_handles, forged_listeners, forged_positions, broken_framing,
+    [impossible_cursors, scribbling, forged_handles, forged_listeners, spoilt_listeners, forged_positions,
+     broken_framing,
      oversized_replies, request_flood, connection_flood, doorbell_flood, unread_replies, late_reader,
      wrong_descriptors, unwanted_descriptors, lingering_descriptors].
 
@@ -86,16 +87,33 @@ forged_handles(Config) ->
     4 = test_segment:write(Mapping, Live, <<"live">>),
     ?assertEqual({ok, <<"live">>}, test_stream:recv(ssl, Peer, 4)).
 
-%% Another client's listener cannot be accepted on, changed, read or closed.
+%% Another client's listener cannot be accepted on or closed.
 forged_listeners(Config) ->
     {Owner, [#{link := OwnersLink}, _]} = attach(Config),
     #{listening := #{listener := Id, address := #{port := Port}}} = call(Owner, #{listen => #{address => ?ADDRESS(0)}}),
     test_carrier:dial(Port),
     {Supervisor, [#{link := Link}, _]} = attach(Config),
     [?assertMatch(#{error := #{kind := closed}}, call(On, #{Kind => #{listener => Id}}))
-     || {On, Kind} <- [{Link, accept}, {Supervisor, close_listener}, {Supervisor, set_listener_options},
-                       {Supervisor, get_listener_options}]],
+     || {On, Kind} <- [{Link, accept}, {Supervisor, close_listener}]],
     ?assertMatch(#{opened := _}, call(OwnersLink, #{accept => #{listener => Id}})).
+
+%% No other socket is taken for a listening one. A listening socket that a client has shut down is reported to it.
+spoilt_listeners(Config) ->
+    {Supervisor, [#{link := Link}, _]} = attach(Config),
+    Listen = fun(Port, Socket) ->
+        {ok, Fd} = inet:getfd(Socket),
+        ok = test_link:send(Supervisor, request, #{id => 1, listen => #{address => ?ADDRESS(Port)}}, [Fd]),
+        element(1, test_link:recv(Supervisor, event))
+    end,
+    {ok, Own} = gen_tcp:listen(0, [{ip, ?LOOPBACK}]),
+    {ok, Port} = inet:port(Own),
+    {ok, Datagrams} = gen_udp:open(0, [{ip, ?LOOPBACK}]),
+    [?assertMatch(#{error := #{posix := 22}}, Listen(Claimed, Socket))
+     || {Claimed, Socket} <- [{0, Datagrams}, {1, Own}]],
+    #{listening := #{listener := Id}} = Listen(Port, Own),
+    {ok, Copy} = socket:open(element(2, inet:getfd(Own))),
+    ok = socket:shutdown(Copy, read),
+    ?assertMatch(#{error := #{posix := 22}}, call(Link, #{accept => #{listener => Id}})).
 
 %% A close that names more than was written sends nothing of what the storage held before.
 forged_positions(Config) ->
@@ -126,10 +144,10 @@ oversized_replies(Config) ->
 %% The bystander is served while requests come faster than they can be answered, and each one is answered.
 request_flood(Config) ->
     {Supervisor, Channels} = attach(Config),
-    Batch = binary:copy(test_link:frame(ssl2_protobuf:encode(request, #{check_config => #{}}), 0), 1000),
+    Batch = binary:copy(test_link:frame(ssl2_protobuf:encode(request, #{ping => #{}, config_id => 1}), 0), 1000),
     Links = [Supervisor | [Link || #{link := Link} <- Channels]],
     while_flooding(Config, [fun() -> ok = test_link:send_bytes(Link, Batch, []) end || Link <- Links]),
-    [?assertMatch(#{error := #{kind := bad_request}}, call(Link, #{check_config => #{}})) || Link <- Links].
+    [?assertMatch(#{error := #{kind := bad_request}}, call(Link, #{ping => #{}, config_id => 1})) || Link <- Links].
 
 %% A channel takes connections until it has no slot left, and then says so.
 connection_flood(Config) ->
@@ -161,7 +179,7 @@ late_reader(Config) ->
     #{link := Link} = hd(Channels),
     #{der := Der, key_pem := Key} = test_certs:padded(?config(root, Config), 100000),
     Credential = #{certificates => [#{parts => [Der]}], key => #{parts => [Key]}},
-    [#{} = call(Link, #{check_config => #{}, config_id => Id, config => ssl2_protobuf:encode(tls_config, Tls)})
+    [#{} = call(Link, #{ping => #{}, config_id => Id, config => ssl2_protobuf:encode(tls_config, Tls)})
      || {Id, Tls} <- [{1, #{server => true, credentials => [Credential]}}, {2, #{}}]],
     Requests = [begin
                     #{opened := #{handle := Handle}} = call(Link, #{adopt => #{}}, [Fd]),
@@ -247,7 +265,7 @@ establish(Config, #{link := Link}) ->
 quoted_requests(Size) ->
     Text = binary:copy(<<"a">>, Size),
     Roots = ssl2_protobuf:encode(tls_config, #{verify_peer => true, roots => #{file => Text, parts => [<<>>]}}),
-    [#{attach => #{release => Text}}, #{check_config => #{}, config_id => 1, config => Roots}].
+    [#{attach => #{release => Text}}, #{ping => #{}, config_id => 1, config => Roots}].
 
 tcp_listener() ->
     {ok, Listener} = socket:open(inet, stream),

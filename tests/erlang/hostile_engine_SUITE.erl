@@ -207,7 +207,7 @@ improvise(Link) ->
 
 reply_kind(Request) ->
     Kinds = #{connect => opened, accept => opened, handshake => progress, continue_handshake => progress,
-              listen => listening, get_options => options, get_listener_options => options, command => result,
+              listen => listening, get_options => options, command => result,
               read_plain => plain, admin => admin},
     case rand:uniform(8) of
         1 -> test_mutation:pick([none, error, error | maps:values(Kinds)]);

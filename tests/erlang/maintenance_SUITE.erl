@@ -123,16 +123,20 @@ bad_upgrade_changes_nothing(Config) ->
     await_metric(Engine, "ssl2_worker_deaths_total", 2),
     ok = request(Port).
 
-%% After SIGTERM the port and the path are free for the next engine, while open connections go on to their end.
+%% After SIGTERM the path is free for the next engine, which takes the listener over, while
+%% open connections go on to their end.
 stop_drains(Config) ->
     #{process := Process, socket := Path} = Engine = test_host:start("drain_seconds = 600"),
     test_host:attach(Engine),
     {Listener, Port} = test_pair:listen(Config, #{}),
     {Ours, Peer} = test_pair:connect(Config, #{client => ssl2, server => ssl}),
     test_os:signal(Process, "TERM"),
-    ?assertEqual({error, closed}, ssl2:accept(Listener, test_wait:bound())),
-    test_wait:equal({error, econnrefused}, fun() -> gen_tcp:connect(?LOOPBACK, Port, []) end),
+    test_wait:equal({error, enoent}, fun() -> file:read_file_info(Path) end),
     Next = test_host:start("", #{socket => Path}),
+    await_metric(Next, "ssl2_listeners", 1),
+    test_carrier:dial(Port),
+    {ok, _} = ssl2:accept(Listener, test_wait:bound()),
+    await_metric(Next, "ssl2_connections", 1),
     await_metric(Next, "ssl2_vms", 1),
     test_stream:ping({ssl2, Ours}, {ssl, Peer}),
     ok = ssl2:close(Ours),

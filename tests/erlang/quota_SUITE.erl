@@ -34,17 +34,21 @@ connections(Config) ->
     {0, _} = test_host:reload(Engine, own_rule("connections = 5")),
     ?assertMatch({[_, _], _}, dial_until_refused(Port)).
 
-%% An accept past the quota fails, and the connection is still there for a later one.
+%% An accept past the quota waits for room, with the connection in the backlog, and one line in the log says so.
 accepts_wait_in_the_backlog(Config) ->
     Engine = attached(own_rule("connections = 1")),
+    Log = test_log:capture(),
     {Listener, Port} = test_pair:listen(Config, #{}),
     [{ok, _}, {ok, Second}] = [gen_tcp:connect(?LOOPBACK, Port, []) || _ <- [1, 2]],
     {ok, First} = ssl2:accept(Listener, bound()),
-    ?assertMatch({error, {quota, {connections, _}}}, ssl2:accept(Listener, bound())),
+    Waiting = test_wait:async(fun() -> {ok, Socket} = ssl2:accept(Listener), ssl2:peername(Socket) end),
+    test_wait:until(fun() -> string:find(test_log:text(Log), "connections = 1") /= nomatch end),
+    ?assertEqual({error, timeout}, ssl2:accept(Listener, 200)),
     ?assertEqual(1, metric(Engine, "ssl2_listener_backlog")),
     ok = ssl2:close(First),
-    Accepted = test_wait:until(fun() -> {ok, Socket} = ssl2:accept(Listener, bound()), Socket end),
-    ?assertEqual(inet:sockname(Second), ssl2:peername(Accepted)).
+    ?assertEqual(inet:sockname(Second), test_wait:await(Waiting)),
+    ?assertMatch([_, _], string:split(test_log:text(Log), "connections = 1", all)),
+    test_log:stop(Log).
 
 %% Workers that all see room for one more connection do not each take one from the backlog, and drop all but one.
 workers_race_for_the_last_place(Config) ->
@@ -55,7 +59,6 @@ workers_race_for_the_last_place(Config) ->
     Accept = fun Again() ->
         case ssl2:accept(Listener) of
             {ok, Socket} -> counters:add(Count, 1, 1), ssl2:close(Socket), Again();
-            {error, {quota, _}} -> Again();
             {error, closed} -> ok
         end
     end,
@@ -133,7 +136,7 @@ descriptor_limit_is_raised(_) ->
          ?assertMatch({match, _}, re:run(Limits, "Max open files +999 +999 "))
      end || Pid <- test_engine:pids(Engine)].
 
-%% A full worker says `emfile', keeps its connections and its backlog, and still takes a VM and a listener.
+%% A full worker says `emfile' to a connect, keeps its connections and its backlog, and still takes a VM and a listener.
 worker_out_of_descriptors(Config) ->
     Engine = test_host:start("workers = 1\n", #{through => ["prlimit", "--nofile=80"]}),
     test_host:attach(Engine),

@@ -236,7 +236,7 @@ starttls(Config) ->
     {ok, Client} = test_carrier:shake(Tcp),
     assert_echoes(Client, <<"abc">>).
 
-%% When the whole engine is killed, connections end and Ranch's supervisor opens the listener again.
+%% When the whole engine is killed, connections end and the listener serves on.
 engine_killed(Config) ->
     Spec = #{client => ssl, ip => {127, 0, 0, 81}},
     Port = start(Config, [{ip, {127, 0, 0, 81}}], []),

@@ -99,7 +99,7 @@ paused_engine_loses_nothing(Config) ->
     ?assertEqual(0, test_host:metric(Engine, "ssl2_worker_deaths_total")),
     ok = test_service:echo(Socket).
 
-%% Sockets and listeners report `closed'. A new engine replaces the stale socket file, and every VM finds it.
+%% Sockets report `closed'. A new engine replaces the stale socket file, and every VM finds it.
 engine_dies(Config) ->
     #{socket := Path} = Engine = test_host:start(),
     test_host:attach(Engine),
@@ -184,7 +184,11 @@ application_restarts(Config) ->
         {Ours, Peer} = test_pair:connect(Config, #{server => ssl}),
         Data = test_stream:data(?MiB),
         Reader = async(fun() -> test_stream:drain(ssl, Peer) end),
+        {Listener, Port} = test_pair:listen(Config, #{}),
+        Acceptor = async(fun() -> ssl2:accept(Listener) end),
         assert_closed_by(fun() -> ok = ssl2:send(Ours, Data), ok = application:stop(ssl2) end, Config),
+        ?assertEqual({error, closed}, await(Acceptor)),
+        test_wait:equal({error, econnrefused}, fun() -> gen_tcp:connect(?LOOPBACK, Port, []) end),
         ?assert({Data, closed} == await(Reader)),
         ok = ssl:close(Peer),
         ?assertEqual({error, ssl2_not_started}, ssl2:connect(?LOOPBACK, 1, [], bound())),
@@ -247,11 +251,10 @@ another_library_is_refused(Config) ->
 assert_closed_by(End, Config) ->
     {Passive, _} = test_pair:connect(Config, #{server => ssl}),
     {Active, _} = test_pair:connect(Config, #{server => ssl, client_options => [{active, true}]}),
-    {Listener, _} = test_pair:listen(Config, #{}),
-    Blocked = [async(fun() -> ssl2:recv(Passive, 0) end), async(fun() -> ssl2:accept(Listener) end)],
-    lists:foreach(fun test_wait:blocked/1, Blocked),
+    Reader = async(fun() -> ssl2:recv(Passive, 0) end),
+    test_wait:blocked(Reader),
     End(),
-    ?assertEqual([{error, closed}, {error, closed}], lists:map(fun test_wait:await/1, Blocked)),
+    ?assertEqual({error, closed}, await(Reader)),
     receive {ssl2_closed, Active} -> ok after bound() -> error(no_closed_message) end,
     ?assertEqual({error, closed}, ssl2:send(Passive, "late")).
 

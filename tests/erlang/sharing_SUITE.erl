@@ -116,10 +116,9 @@ foreign_names_mean_nothing(Config) ->
         [ssl2_channel:call(Channel, #{Verb => #{handle => Handle}}, Deadline)
          || Handle <- Handles, Verb <- [close, shutdown, read_plain, get_options, set_options, command]]
         ++ [ssl2_channel:call(Channel, #{accept => #{listener => Id}}, Deadline)]
-        ++ [ssl2_engine:call(#{Verb => #{listener => Id}}, Deadline)
-            || Verb <- [close_listener, get_listener_options, set_listener_options]]
+        ++ [ssl2_engine:call(#{close_listener => #{listener => Id}}, Deadline)]
     end),
-    ?assertEqual(lists:duplicate(16, closed), [Kind || {engine_error, #{kind := Kind}} <- Replies]),
+    ?assertEqual(lists:duplicate(14, closed), [Kind || {engine_error, #{kind := Kind}} <- Replies]),
     test_stream:ping({ssl2, Client}, {ssl2, Server}),
     {ok, _} = gen_tcp:connect(?LOOPBACK, Port, []),
     ?assertMatch({ok, _}, ssl2:accept(Listener, bound())).
@@ -187,7 +186,7 @@ rolling_restart(Config) ->
     lists:foldl(Replace, [First, Start(Port)], lists:seq(1, 4)),
     test_service:finish(Load).
 
-%% An accept that has timed out stays with the worker, so the next connection is parked in the first VM.
+%% The first VM accepts a connection and does nothing with it.
 assert_given_back(Config, Meanwhile, StopListening) ->
     Engine = test_host:start(),
     [Leaving, Staying] = [vm(Engine), vm(Engine)],
@@ -195,8 +194,8 @@ assert_given_back(Config, Meanwhile, StopListening) ->
         Caller = self(),
         Pid = spawn(fun() ->
             {Listener, Bound} = test_pair:listen(Config, #{server_options => [{shared, true}]}),
-            {error, timeout} = ssl2:accept(Listener, 0),
             Caller ! {port, Bound},
+            {ok, _} = ssl2:accept(Listener),
             receive close -> ssl2:close(Listener) end
         end),
         receive {port, Bound} -> {Pid, Bound} end

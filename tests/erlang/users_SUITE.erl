@@ -58,7 +58,7 @@ admitted_by_name(Config) ->
     ?assertEqual(1, test_host:metric(Engine, "ssl2_connections{user=\"nobody\"")),
     {0, _} = test_host:reload(Engine, ""),
     ?assertEqual({error, closed}, test_stream:recv(ssl, Theirs, 0)),
-    ?assertEqual({error, econnrefused}, gen_tcp:connect(?LOOPBACK, Port, [])),
+    ?assertEqual(0, test_host:metric(Engine, "ssl2_listeners{user=\"nobody\"")),
     ok = test_service:echo(Ours).
 
 %% A rule for a group admits its members only. Without `ports' they may connect, but not listen.

@@ -10,6 +10,8 @@
 namespace ssl2::blocking {
 namespace {
 
+constexpr std::chrono::milliseconds kAttachInterval{100};
+
 ipc::Fd connect_to_engine(const std::string& path) {
   try {
     return ipc::Link::connect(path);
@@ -18,19 +20,7 @@ ipc::Fd connect_to_engine(const std::string& path) {
   }
 }
 
-}  // namespace
-
-Attachment::Attachment(const std::string& path, const Deadline& deadline)
-    : line_(connect_to_engine(path)), thread_([this] { run(); }) {
-  try {
-    attach(deadline);
-  } catch (...) {
-    stop();
-    throw;
-  }
-}
-
-void Attachment::attach(const Deadline& deadline) {
+proto::Request attach_request() {
   proto::Request request;
   proto::Attach& body = *request.mutable_attach();
   body.set_oldest_protocol(kOldestProtocol);
@@ -38,9 +28,43 @@ void Attachment::attach(const Deadline& deadline) {
   body.set_release(kRelease);
   body.set_name(program_invocation_short_name);
   body.set_spare_address_space(shm::spare_address_space());
-  const Reply reply;
-  post(request, reply.handler());
-  reply.get(deadline, "attaching to the engine");
+  return request;
+}
+
+}  // namespace
+
+Attachment::Attachment(std::string path, const Deadline& deadline)
+    : path_(std::move(path)), line_(std::make_shared<Line>(connect_to_engine(path_))), thread_([this] { run(); }) {
+  try {
+    const Reply reply;
+    post(attach_request(), reply.handler());
+    reply.get(deadline, "attaching to the engine");
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+std::shared_ptr<Line> Attachment::line() {
+  const std::scoped_lock lock(mutex_);
+  return line_;
+}
+
+void Attachment::post(proto::Request request, ReplyHandler on_reply, std::vector<ipc::Fd> fds) {
+  line()->post(std::move(request), std::move(on_reply), std::move(fds));
+}
+
+Attachment::Workers Attachment::workers() {
+  const std::scoped_lock lock(mutex_);
+  Workers ready{engine_, {}};
+  if (!loss_) std::ranges::copy_if(channels_, std::back_inserter(ready.channels), &Channel::takes_work);
+  return ready;
+}
+
+void Attachment::watch(const std::shared_ptr<std::function<void()>>& on_channel) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(watchers_, [](const auto& watcher) { return watcher.expired(); });
+  watchers_.emplace_back(on_channel);
 }
 
 std::shared_ptr<Channel> Attachment::channel(const Deadline& deadline) {
@@ -62,14 +86,26 @@ std::shared_ptr<Channel> Attachment::next_in_rotation() {
 }
 
 void Attachment::run() {
+  do {
+    serve(*line());
+  } while (attach_again());
+}
+
+void Attachment::serve(Line& current) {
   const auto observer = [this](const proto::Event& event, std::vector<ipc::Fd>& fds) {
+    listening_socket_ = event.has_listening() && !fds.empty() ? std::move(fds.front()) : ipc::Fd();
+    if (event.has_attached()) {
+      const std::scoped_lock lock(mutex_);
+      ++engine_;
+      loss_.reset();
+    }
     if (!event.has_channel_offer()) return;
     if (fds.empty()) throw system_failure(EMFILE, "a channel did not arrive");
     add_channel(std::move(fds.front()));
   };
   std::string reason = "the engine is gone";
   try {
-    while (!stopping_ && line_.serve(-1, -1, observer)) {
+    while (!stopping_ && current.serve(-1, -1, observer)) {
     }
   } catch (const std::exception& error) {
     reason = std::string("the connection to the engine failed: ") + error.what();
@@ -78,7 +114,25 @@ void Attachment::run() {
   loss_ = reason;
   changed_.notify_all();
   lock.unlock();
-  line_.end(reason);
+  current.end(reason);
+}
+
+// Returns false when it is time to stop.
+bool Attachment::attach_again() {
+  std::unique_lock lock(mutex_);
+  while (!changed_.wait_for(lock, kAttachInterval, [this] { return stopping_.load(); })) {
+    try {
+      line_ = std::make_shared<Line>(connect_to_engine(path_));
+    } catch (const Error&) {
+      continue;
+    }
+    // An engine that refuses leaves the connection open.
+    line_->post(attach_request(), [](const proto::Event& event) {
+      if (event.has_error() && event.error().kind() != proto::Error::DRAINING) throw to_error(event.error());
+    });
+    return true;
+  }
+  return false;
 }
 
 void Attachment::add_channel(ipc::Fd socket) {
@@ -88,15 +142,25 @@ void Attachment::add_channel(ipc::Fd socket) {
     channel->stop();
     return true;
   });
-  channels_.push_back(std::make_shared<Channel>(std::move(socket), [this] {
-    const std::scoped_lock waiters(mutex_);
-    changed_.notify_all();
-  }));
+  channels_.push_back(std::make_shared<Channel>(std::move(socket), [this] { on_channel_ready(); }));
+}
+
+void Attachment::on_channel_ready() {
+  std::unique_lock lock(mutex_);
+  changed_.notify_all();
+  const auto watchers = watchers_;
+  lock.unlock();
+  for (const auto& watcher : watchers) {
+    if (const auto on_channel = watcher.lock()) (*on_channel)();
+  }
 }
 
 void Attachment::stop() {
+  std::unique_lock lock(mutex_);
   stopping_ = true;
-  line_.wake();
+  changed_.notify_all();
+  line_->wake();
+  lock.unlock();
   thread_.join();
   for (const std::shared_ptr<Channel>& channel : channels_) channel->stop();
 }

@@ -48,7 +48,7 @@ Line::Line(ipc::Fd socket) : wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), li
   if (!wake_) throw system_failure(errno, "eventfd");
 }
 
-void Line::post(proto::Request request, ReplyHandler on_reply) {
+void Line::post(proto::Request request, ReplyHandler on_reply, std::vector<ipc::Fd> fds) {
   std::unique_lock lock(mutex_);
   if (!link_) {
     lock.unlock();
@@ -56,7 +56,7 @@ void Line::post(proto::Request request, ReplyHandler on_reply) {
     return;
   }
   if (on_reply) request.set_id(++last_id_);
-  link_->queue(request.SerializeAsString());
+  link_->queue(request.SerializeAsString(), std::move(fds));
   if (on_reply) handlers_.emplace(last_id_, std::move(on_reply));
   if (!link_->flush()) wake();
 }

@@ -37,7 +37,7 @@ class Line {
   explicit Line(ipc::Fd socket);
 
   // The handler runs exactly once: on the serving thread, or here if the line has ended. Then it gets DRAINING.
-  void post(proto::Request request, ReplyHandler on_reply = {});
+  void post(proto::Request request, ReplyHandler on_reply = {}, std::vector<ipc::Fd> fds = {});
   // Makes the current or the next serve() return.
   void wake();
 

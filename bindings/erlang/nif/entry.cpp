@@ -8,6 +8,7 @@
 #include "bindings/erlang/nif/channel.h"
 #include "bindings/erlang/nif/halt.h"
 #include "bindings/erlang/nif/link.h"
+#include "bindings/erlang/nif/shelf.h"
 #include "shm/address_space.h"
 
 namespace ssl2::nif {
@@ -55,6 +56,32 @@ Term posix(Env env, Arguments arguments) { return posix_atom(env, static_cast<in
 Term dup(Env env, Arguments arguments) {
   return make_ok(env,
                  Resource<Descriptor>::make(ipc::duplicate(static_cast<int>(get_uint(env, arguments[0])))).term(env));
+}
+
+Term fd_number(Env env, Arguments arguments) {
+  return enif_make_int(env, Resource<Descriptor>::get(env, arguments[0]).number());
+}
+
+Term fd_option(Env env, Arguments arguments) {
+  int level = 0;
+  int name = 0;
+  expect(enif_get_int(env, arguments[2], &level) != 0 && enif_get_int(env, arguments[3], &name) != 0);
+  const Descriptor& socket = Resource<Descriptor>::get(env, arguments[0]);
+  return make_ok(env, socket.option(env, arguments[1] == atoms.set_options, level, name, get_bytes(env, arguments[4])));
+}
+
+Term fd_close(Env env, Arguments arguments) {
+  take_descriptor(env, arguments[0]);
+  return atoms.ok;
+}
+
+Term shelf_new(Env env, Arguments arguments) {
+  expect(enif_is_map(env, arguments[0]) != 0);
+  return Resource<Shelf>::make(arguments[0]).term(env);
+}
+
+Term shelf_find(Env env, Arguments arguments) {
+  return Resource<Shelf>::get(env, arguments[0]).find(env, arguments[1]);
 }
 
 Term halt_driver(Env env, Arguments /*none*/) { return enif_make_string(env, halt::driver().c_str(), ERL_NIF_LATIN1); }
@@ -232,7 +259,7 @@ int load(Env env, void** data, Term /*info*/) {
   const bool declared = Resource<Descriptor>::declare(env, "descriptor") &&
                         Resource<Link>::declare(env, "link", Link::stopped) &&
                         Resource<Channel>::declare(env, "channel", [](Env, void*, ErlNifEvent, int) {}) &&
-                        Resource<Socket>::declare(env, "socket");
+                        Resource<Socket>::declare(env, "socket") && Resource<Shelf>::declare(env, "shelf");
   return declared ? 0 : 1;
 }
 
@@ -245,6 +272,11 @@ int upgrade(Env env, void** data, void** old_data, Term info) {
 ErlNifFunc functions[] = {
     {"posix", 1, guarded<posix>, 0},
     {"dup", 1, guarded<dup>, 0},
+    {"fd_number", 1, guarded<fd_number>, 0},
+    {"fd_option", 5, guarded<fd_option>, 0},
+    {"fd_close", 1, guarded<fd_close>, 0},
+    {"shelf_new", 1, guarded<shelf_new>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"shelf_find", 2, guarded<shelf_find>, 0},
     {"halt_driver", 0, guarded<halt_driver>, 0},
     {"spare_address_space", 0, guarded<spare_address_space>, 0},
     {"link_connect", 1, guarded<link_connect>, 0},

@@ -16,6 +16,18 @@ Term frame_term(Env env, ipc::Frame frame) {
 
 }  // namespace
 
+Term Descriptor::option(Env env, bool set, int level, int name, Bytes value) const {
+  std::vector<std::byte> bytes(value.begin(), value.end());
+  auto size = static_cast<socklen_t>(bytes.size());
+  const int result =
+      set ? ::setsockopt(fd_, level, name, bytes.data(), size) : ::getsockopt(fd_, level, name, bytes.data(), &size);
+  if (result != 0) ipc::throw_errno("a socket option");
+  bytes.resize(std::min<std::size_t>(size, bytes.size()));
+  Term term = 0;
+  std::ranges::copy(bytes, new_binary(env, bytes.size(), term).begin());
+  return term;
+}
+
 void Link::start(Env env) {
   const std::scoped_lock lock(mutex_);
   owner_ = self(env);

@@ -17,6 +17,9 @@ class Descriptor {
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() { take(); }
 
+  [[nodiscard]] int number() const { return fd_; }
+  // Sets a socket option to `value`, or reads it into as many bytes. Returns its value. Throws std::system_error.
+  Term option(Env env, bool set, int level, int name, Bytes value) const;
   ipc::Fd take() { return ipc::Fd(fd_.exchange(-1)); }
 
  private:

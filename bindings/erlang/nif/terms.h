@@ -37,6 +37,7 @@ struct Atoms {
   Term sync = make("sync"), sync_first = make("sync_first"), keep = make("keep");
   Term none = make("none"), encrypting = make("encrypting"), encrypted = make("encrypted");
   Term unsent = make("unsent"), unacknowledged = make("unacknowledged"), delivered = make("delivered");
+  Term set_options = make("set_options");
   Term einval = make("einval"), emsgsize = make("emsgsize"), enotconn = make("enotconn"), enomem = make("enomem");
 };
 inline Atoms atoms;

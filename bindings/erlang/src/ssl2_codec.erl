@@ -90,11 +90,10 @@ close(#codec{plain = Plain, carrier = Carrier}) ->
     lists:foreach(fun ssl2_socket:abort/1, [Plain, Carrier]).
 
 start(Role, Given, Shake) ->
-    Deadline = ssl2_deadline:control(),
     case {ssl2_upgrade:prepare(Role, ssl2, Given), [Option || is_list(Given), Option <- Given, needs_socket(Option)]} of
         {{ok, Options, Tls}, []} ->
-            case ssl2_preflight:check(Tls, Deadline) of
-                ok -> run(ssl2_carrier:open_halves(Options, Deadline), fun(Plain) -> Shake(Plain, Tls) end);
+            case ssl2_server_config:check(Tls) of
+                ok -> run(ssl2_carrier:open_halves(Options, ssl2_deadline:control()), fun(S) -> Shake(S, Tls) end);
                 {error, _} = Error -> Error
             end;
         {{ok, _, _}, [Option | _]} -> {error, {options, Option}};

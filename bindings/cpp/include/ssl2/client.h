@@ -163,7 +163,8 @@ class Listener {
 };
 
 // An attachment to a running ssl2d, which lasts while it or any of its connections and listeners does. It has a thread
-// of its own, and one for each worker. If the engine dies, everything reports `closed`: make a new Engine.
+// of its own, and one for each worker. If the engine dies, its connections report `closed`, and so do connect() and
+// listen() until another engine is there. Listeners stay open, and accept() waits.
 class Engine {
  public:
   explicit Engine(const std::string& socket_path, Timeout timeout = std::chrono::seconds(10));

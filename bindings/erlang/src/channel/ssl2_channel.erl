@@ -2,12 +2,14 @@
 %% How other processes talk to a channel's dispatcher. No late reply is left in a caller's mailbox.
 -module(ssl2_channel).
 
--export([start_link/2, call/3, request/3, open/4, claim/1, notify/2, exit/2]).
+-export([start_link/2, call/3, request/3, await/2, open/4, claim/1, first_to_answer/2, notify/2, exit/2]).
 
 -compile({no_auto_import, [exit/2]}).
 
-%% `open' makes the reply a socket of that face, owned by the caller.
--type extra() :: #{fds => [ssl2_nif:fd()], open => ssl2_face:t(), listener => pid(), claim => atomics:atomics_ref()}.
+%% `open' makes the reply a socket of that face, owned by the caller. The next three are for its row.
+-type extra() :: #{fds => [ssl2_nif:fd()], config => ssl2_tls_config:t(), roots => ssl2_tls_config:roots(),
+                   open => ssl2_face:t(), listener => pid(), shelf => ssl2_nif:shelf(), options => map(),
+                   claim => atomics:atomics_ref()}.
 -type result() :: {ok, map() | ssl2_face:handle()} | {error, atom()} | {engine_error, map()}.
 -export_type([extra/0, result/0]).
 
@@ -15,10 +17,10 @@
 start_link(Parent, Fd) ->
     gen_server:start_link(ssl2_dispatcher, {Parent, Fd}, []).
 
-%% The request's `config', if it has one, is an encoded TlsConfig.
+%% The request's `config', if it has one, is a ssl2_tls_config:t().
 -spec call(pid(), map(), ssl2_deadline:t()) -> result().
 call(Channel, Request, Deadline) ->
-    reply(request(Channel, Request, #{}), #{}, Deadline).
+    await(request(Channel, Request, #{}), Deadline).
 
 %% The answer is `{Ref, result()}', or a 'DOWN' message for Ref.
 -spec request(pid(), map(), extra()) -> reference().
@@ -27,6 +29,11 @@ request(Channel, Request, Extra) ->
     Ref = monitor(process, Channel, [{alias, reply_demonitor}]),
     Channel ! {request, {self(), Ref}, Body, maps:merge(Extra, maps:with([config], Request))},
     Ref.
+
+%% For a request that opens no socket.
+-spec await(reference(), ssl2_deadline:t()) -> result().
+await(Ref, Deadline) ->
+    reply(Ref, #{}, Deadline).
 
 %% A request that opens a socket. If that comes too late, the dispatcher closes it.
 -spec open(pid(), map(), extra(), ssl2_deadline:t()) -> result().
@@ -55,6 +62,22 @@ give_up(Ref) ->
     receive
         {Ref, Result} -> Result
     after 0 -> {error, timeout}
+    end.
+
+-spec first_to_answer([pid()], ssl2_deadline:t()) -> {ok, pid()} | {error, closed | timeout}.
+first_to_answer(Channels, Deadline) ->
+    Pings = maps:from_list([{request(Channel, #{ping => #{}}, #{}), Channel} || Channel <- Channels]),
+    Result = first_answer(Pings, Deadline),
+    lists:foreach(fun give_up/1, maps:keys(Pings)),
+    Result.
+
+first_answer(Pings, _) when map_size(Pings) =:= 0 ->
+    {error, closed};
+first_answer(Pings, Deadline) ->
+    receive
+        {Ref, _} when is_map_key(Ref, Pings) -> {ok, map_get(Ref, Pings)};
+        {'DOWN', Ref, process, _, _} when is_map_key(Ref, Pings) -> first_answer(maps:remove(Ref, Pings), Deadline)
+    after ssl2_deadline:left(Deadline) -> {error, timeout}
     end.
 
 %% Sends a request that needs no reply.

@@ -10,7 +10,7 @@
 -include("stream/ssl2_row.hrl").
 
 %% `exit' is the end of the application or of the channel.
--type cause() :: call | send_timeout | end_of_stream | owner_exit | exit.
+-type cause() :: call | send_timeout | give_back | end_of_stream | owner_exit | exit.
 -export_type([cause/0]).
 
 %% Returns the body of the Close request, unless the socket has been closed before.
@@ -42,6 +42,8 @@ manner(Cause, #row{state = #opened{listener = Listener}}) when
         true -> flush;
         false -> give_back
     end;
+manner(give_back, _) ->
+    give_back;
 manner(send_timeout, _) ->
     reset;
 manner(_, #row{options = #{linger := {true, 0}}}) ->

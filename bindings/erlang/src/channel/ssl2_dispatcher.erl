@@ -14,7 +14,7 @@
     channel :: ssl2_nif:channel() | undefined,
     %% Every socket whose rings the engine may still use: those that are open, and those whose Close has no answer yet.
     sockets = #{} :: #{Handle :: non_neg_integer() => ssl2_nif:stream()},
-    phase = serving :: serving | exiting
+    phase = serving :: serving | draining | exiting
 }).
 
 -define(SWEEP_MS, 1000).
@@ -28,7 +28,7 @@ init({Parent, Fd}) ->
 
 %% A carrier closes its half itself, when it has passed the last bytes on.
 -spec handle_call(exit, gen_server:from(), #state{}) -> {reply, ssl2_delivery:t(), #state{}}.
-handle_call(exit, From, #state{phase = serving, sockets = Sockets} = State) ->
+handle_call(exit, From, #state{phase = Phase, sockets = Sockets} = State) when Phase =/= exiting ->
     Close = fun(_, Stream, Acc) ->
         case ssl2_socket_table:lookup(Stream) of
             {ok, #row{state = #ciphertext{}, transport = #carrier{}}} -> Acc;
@@ -112,7 +112,7 @@ request({_, Ref}, _, #{open := _}, #state{phase = exiting} = State) ->
     Ref ! {Ref, {error, ssl2_not_started}},
     State;
 request({_, Ref} = From, Body, Extra, #state{requests = Requests} = State) ->
-    {Result, Next} = ssl2_requests:send(Body, Extra, {call, From, maps:with([open, listener, claim], Extra)}, Requests),
+    {Result, Next} = ssl2_requests:send(Body, Extra, {call, From, maps:without([fds, config, roots], Extra)}, Requests),
     _ = [Ref ! {Ref, Result} || Result =/= ok],
     State#state{requests = Next}.
 
@@ -129,6 +129,8 @@ close(Stream, Cause, #state{requests = Requests} = State) ->
 %% Whatever an event makes go wrong, terminate/2 must see the sockets that those before it opened.
 handle_events([], open, State) ->
     {noreply, State};
+handle_events([], closed, #state{phase = draining} = State) ->
+    {stop, {shutdown, worker_drained}, State};
 handle_events([], closed, State) ->
     {stop, {shutdown, worker_gone}, State};
 handle_events([{Event, Fds} | Events], Status, State) ->
@@ -152,6 +154,9 @@ event(#{channel_ready := Ready}, [Segment, Doorbell], #state{channel = undefined
     end;
 event(#{id := 0, error := Error}, _, #state{channel = undefined}) ->
     {error, ssl2_error:from_engine(Error)};
+event(#{id := 0, draining := _}, _, #state{parent = Parent, phase = Phase} = State) ->
+    Parent ! {ssl2_channel, self(), draining},
+    State#state{phase = case Phase of serving -> draining; _ -> Phase end};
 event(#{id := 0} = Event, _, #state{channel = Channel} = State) when Channel =/= undefined ->
     news(Event, State),
     State;
@@ -159,8 +164,8 @@ event(Reply, _, #state{requests = Requests} = State) ->
     {Purpose, Next} = ssl2_requests:take(Reply, Requests),
     reply(Purpose, Reply, State#state{requests = Next}).
 
-news(#{draining := _}, #state{parent = Parent}) ->
-    Parent ! {ssl2_channel, self(), draining},
+news(#{accepts_wait := Error}, #state{parent = Parent}) ->
+    Parent ! {ssl2_channel, self(), {accepts_wait, ssl2_error:from_engine(Error)}},
     ok;
 news(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) ->
     with_stream(Handle, fun(Stream) -> ssl2_stream:end_input(Stream, Position, reason(Ended)) end, State);
@@ -199,7 +204,7 @@ reply({call, {_, Ref}, _}, #{error := Error}, State) ->
     State;
 reply({call, {Owner, Ref}, #{open := _} = Extra}, #{opened := Opened}, #state{phase = Phase} = State) ->
     {[Socket | _] = Halves, Next} = open(Owner, Extra, Opened, State),
-    case Phase =:= serving andalso ssl2_channel:claim(Extra) of
+    case Phase =/= exiting andalso ssl2_channel:claim(Extra) of
         true ->
             Ref ! {Ref, {ok, Socket}},
             Next;
@@ -213,17 +218,18 @@ reply({call, {_, Ref}, Extra}, Reply, State) when not is_map_key(open, Extra) ->
 
 %% Returns the socket, and its ciphertext half if it has one.
 open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := 0} = Opened, State) ->
-    Opening = #opened{listener = maps:get(listener, Extra, undefined)},
-    {Socket, Next} = add_socket(Owner, Face, Handle, {Opening, engine}, Opened, State),
+    First = #opened{listener = maps:get(listener, Extra, undefined), shelf = maps:get(shelf, Extra, undefined)},
+    {Socket, Next} = add_socket(Owner, Face, Handle, {First, engine, maps:get(options, Extra, #{})}, Opened, State),
     {[Socket], Next};
-open(Owner, #{open := Face}, #{handle := Handle, carrier_handle := Other} = Opened, State) ->
-    {Ciphertext, Between} = add_socket(Owner, ssl2, Other, {#ciphertext{}, engine}, Opened, State),
+open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := Other} = Opened, State) ->
+    {Ciphertext, Between} = add_socket(Owner, ssl2, Other, {#ciphertext{}, engine, #{}}, Opened, State),
     ok = ssl2_stream:establish(element(2, Ciphertext)),
-    {Socket, Next} = add_socket(Owner, Face, Handle, {#opened{}, {ciphertext, Ciphertext}}, Opened, Between),
+    Start = {#opened{}, {ciphertext, Ciphertext}, maps:get(options, Extra, #{})},
+    {Socket, Next} = add_socket(Owner, Face, Handle, Start, Opened, Between),
     {[Socket, Ciphertext], Next}.
 
-add_socket(Owner, Face, Handle, {First, Transport}, Opened, #state{channel = Channel, sockets = Sockets} = State) ->
-    Stream = ssl2_nif:channel_open(Channel, Handle, ssl2_face:describe(Face)),
+add_socket(Owner, Face, Handle, {First, Transport, Options}, Opened, #state{sockets = Sockets} = State) ->
+    Stream = ssl2_nif:channel_open(State#state.channel, Handle, ssl2_face:describe(Face)),
     ssl2_socket_table:insert(#row{
         stream = Stream,
         state = First,
@@ -232,7 +238,8 @@ add_socket(Owner, Face, Handle, {First, Transport}, Opened, #state{channel = Cha
         handle = Handle,
         local = ssl2_inet:decode_address(maps:get(local, Opened, #{})),
         peer = ssl2_inet:decode_address(maps:get(peer, Opened, #{})),
-        transport = Transport
+        transport = Transport,
+        options = Options
     }),
     ok = ssl2_nif:set_owner(Stream, Owner),
     {ssl2_face:wrap(Face, Stream), State#state{sockets = Sockets#{Handle => Stream}}}.

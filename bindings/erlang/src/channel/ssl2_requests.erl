@@ -7,7 +7,7 @@
 -record(requests, {
     link :: ssl2_link:t(),
     next_id = 1 :: pos_integer(),
-    pending = #{} :: #{pos_integer() => {Purpose :: term(), ssl2_config_cache:id() | none}},
+    pending = #{} :: #{pos_integer() => {Purpose :: term(), #{config_id | roots_id => ssl2_config_cache:id()}}},
     configs = ssl2_config_cache:new() :: ssl2_config_cache:t(),
     expiring = false :: boolean()
 }).
@@ -23,16 +23,16 @@ new(Link) ->
     #requests{link = Link}.
 
 %% Body is an encoded Request without its id. take/2 gives Purpose back with the reply.
--spec send(binary(), #{config => binary(), fds => [ssl2_nif:fd()], _ => _}, term(), t()) ->
+-spec send(binary(), ssl2_channel:extra(), term(), t()) ->
     {ok | {error, atom()}, t()}.
 send(Body, Extra, Purpose, #requests{link = Link, next_id = Id} = Before) ->
     {Fields, #requests{pending = Pending} = Requests} = name_config(Extra, Before),
-    ConfigId = maps:get(config_id, Fields, none),
+    Used = maps:with([config_id, roots_id], Fields),
     %% Two encoded messages, joined, decode as one.
     Head = ssl2_protobuf:encode(request, Fields#{id => Id}),
     case ssl2_link:send_encoded(Link, iolist_to_binary([Head, Body]), maps:get(fds, Extra, [])) of
-        ok -> {ok, Requests#requests{next_id = Id + 1, pending = Pending#{Id => {Purpose, ConfigId}}}};
-        {error, _} = Error -> {Error, forget_config(ConfigId, Requests)}
+        ok -> {ok, trim_configs(Used, Requests#requests{next_id = Id + 1, pending = Pending#{Id => {Purpose, Used}}})};
+        {error, _} = Error -> {Error, forget_configs(Used, Requests)}
     end.
 
 %% Sends a request that gets no reply.
@@ -44,8 +44,8 @@ notify(Request, #requests{link = Link}) ->
 %% Fails on a reply to nothing: the engine has broken the protocol.
 -spec take(map(), t()) -> {term(), t()}.
 take(#{id := Id} = Reply, #requests{pending = Pending} = Requests) ->
-    {{Purpose, ConfigId}, Rest} = maps:take(Id, Pending),
-    {Purpose, review_config(Reply, ConfigId, Requests#requests{pending = Rest})}.
+    {{Purpose, Used}, Rest} = maps:take(Id, Pending),
+    {Purpose, review_configs(Reply, Used, Requests#requests{pending = Rest})}.
 
 -spec service(t()) -> {open | closed, [{map(), [ssl2_nif:fd()]}]}.
 service(#requests{link = Link}) ->
@@ -57,23 +57,30 @@ expire_configs(#requests{configs = Configs} = Requests) ->
     plan_expiry(drop_configs(ssl2_config_cache:expire(Configs), Requests#requests{expiring = false})).
 
 name_config(#{config := Config}, #requests{configs = Configs} = Requests) ->
-    {Fields, Dropped, Next} = ssl2_config_cache:use(Config, Configs),
-    {Fields, plan_expiry(drop_configs({Dropped, Next}, Requests))};
+    {Fields, Next} = ssl2_config_cache:use_config(Config, Configs),
+    {Fields, Requests#requests{configs = Next}};
+name_config(#{roots := Roots}, #requests{configs = Configs} = Requests) ->
+    {Fields, Next} = ssl2_config_cache:use_roots(Roots, Configs),
+    {Fields, Requests#requests{configs = Next}};
 name_config(_, Requests) ->
     {#{}, Requests}.
 
-%% A configuration that was refused may compile later. One past the quota displaces no other.
-review_config(_, none, Requests) ->
-    Requests;
-review_config(#{error := #{kind := Kind}}, Id, Requests)
+trim_configs(Used, Requests) when map_size(Used) =:= 0 -> Requests;
+trim_configs(_, #requests{configs = Configs} = Requests) ->
+    plan_expiry(drop_configs(ssl2_config_cache:trim(Configs), Requests)).
+
+%% A configuration that was refused may compile later. One past the quota displaces no other, so its roots stay.
+review_configs(#{error := #{kind := quota, option := <<"tls_configurations">>}}, Used, Requests) ->
+    forget_configs(maps:with([config_id], Used), Requests);
+review_configs(#{error := #{kind := Kind}}, Used, Requests)
   when Kind =:= option; Kind =:= quota; Kind =:= denied; Kind =:= internal ->
-    forget_config(Id, Requests);
-review_config(_, _, Requests) ->
+    forget_configs(Used, Requests);
+review_configs(_, _, Requests) ->
     Requests.
 
-forget_config(none, Requests) -> Requests;
-forget_config(Id, #requests{configs = Configs} = Requests) ->
-    drop_configs(ssl2_config_cache:forget(Id, Configs), Requests).
+forget_configs(Used, Requests) when map_size(Used) =:= 0 -> Requests;
+forget_configs(Used, #requests{configs = Configs} = Requests) ->
+    drop_configs(ssl2_config_cache:forget(maps:values(Used), Configs), Requests).
 
 drop_configs({Ids, Configs}, Requests) ->
     lists:foreach(fun(Id) -> notify(#{drop_config => #{config_id => Id}}, Requests) end, Ids),

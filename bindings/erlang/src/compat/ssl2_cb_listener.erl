@@ -9,9 +9,7 @@
 -record(state, {
     owner :: reference(),
     options :: ssl2_options:t(),
-    renewal :: ssl2_renewal:t(),
-    %% Callers that have accepted a connection while renewed files are being checked.
-    waiting = [] :: [gen_server:from()]
+    shelf :: ssl2_nif:shelf() | undefined
 }).
 
 -type t() :: ssl2_face:handle().
@@ -19,9 +17,9 @@
 -spec start(ssl2_transport:callbacks(), ssl2_transport:t(), ssl2_options:t(), ssl2_tls:t()) ->
     {ok, t()} | {error, term()}.
 start(Callbacks, Transport, Options, Tls) ->
-    case ssl2_preflight:check(Tls, ssl2_deadline:control()) of
+    {ok, Pid} = gen_server:start(?MODULE, {self(), Options}, []),
+    case gen_server:call(Pid, {load, Tls}, infinity) of
         ok ->
-            {ok, Pid} = gen_server:start(?MODULE, {self(), Options, Tls}, []),
             {ok, ssl2_face:wrap(ssl, {Pid, Callbacks, Transport})};
         {error, _} = Error ->
             _ = ssl2_transport:call(Transport, close, []),
@@ -39,7 +37,8 @@ accept(Listener, Timeout) ->
             Error
     end.
 
-open(Transport, {ok, Options, Tls}) ->
+open(Transport, {ok, Options, Shelf}) ->
+    {Tls, _} = ssl2_server_config:server(Shelf),
     ssl2_upgrade:open(Transport, Options#{server_tls => Tls}, ssl2_deadline:control());
 open(Transport, {error, _} = Error) ->
     _ = ssl2_transport:call(Transport, close, []),
@@ -88,14 +87,22 @@ ask(Listener, Request) ->
         exit:_ -> {error, closed}
     end.
 
--spec init({pid(), ssl2_options:t(), ssl2_tls:t()}) -> {ok, #state{}}.
-init({Owner, Options, Tls}) ->
-    {ok, #state{owner = monitor(process, Owner), options = Options, renewal = ssl2_renewal:new(Tls)}}.
+-spec init({pid(), ssl2_options:t()}) -> {ok, #state{}}.
+init({Owner, Options}) ->
+    {ok, #state{owner = monitor(process, Owner), options = Options}}.
 
--spec handle_call(term(), gen_server:from(), #state{}) ->
-    {reply, term(), #state{}} | {noreply, #state{}} | {stop, normal, ok, #state{}}.
-handle_call(settings, From, #state{waiting = Waiting} = State) ->
-    {noreply, give_settings(State#state{waiting = [From | Waiting]})};
+-spec handle_call(term(), gen_server:from(), #state{}) -> {reply, term(), #state{}} | {stop, normal, term(), #state{}}.
+handle_call({load, Tls}, _From, State) ->
+    case ssl2_config_owner:start(Tls, in_vm) of
+        {ok, _} ->
+            receive
+                {ssl2_config_owner, renewed, Shelf} -> {reply, ok, State#state{shelf = Shelf}}
+            end;
+        {error, _} = Error ->
+            {stop, normal, Error, State}
+    end;
+handle_call(settings, _From, #state{options = Options, shelf = Shelf} = State) ->
+    {reply, {ok, Options, Shelf}, State};
 handle_call(options, _From, #state{options = Options} = State) ->
     {reply, {ok, Options}, State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
@@ -113,22 +120,11 @@ handle_cast(_, State) ->
 -spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
 handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner} = State) ->
     {stop, normal, State};
-handle_info({ssl2_renewal, _, process, _, Verdict}, #state{renewal = Renewal} = State) ->
-    {noreply, give_settings(State#state{renewal = ssl2_renewal:checked(Verdict, Renewal)})};
+handle_info({ssl2_config_owner, renewed, Shelf}, State) ->
+    {noreply, State#state{shelf = Shelf}};
 handle_info(_, State) ->
     {noreply, State}.
 
 -spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
     ssl2_crash_report:hide_status(Status).
-
-give_settings(#state{waiting = []} = State) ->
-    State;
-give_settings(#state{options = Options, renewal = Renewal, waiting = Waiting} = State) ->
-    case ssl2_renewal:refresh(Renewal) of
-        {checking, Next} ->
-            State#state{renewal = Next};
-        {Tls, Next} ->
-            lists:foreach(fun(From) -> gen_server:reply(From, {ok, Options, Tls}) end, Waiting),
-            State#state{renewal = Next, waiting = []}
-    end.

@@ -3,7 +3,7 @@
 %% the listeners opened through it. It runs in the `ssl2_engine' process.
 -module(ssl2_attachment).
 
--export([open/1, close/1, socket/1, service/1, request/3, listen/4, owner_down/2]).
+-export([open/1, close/1, socket/1, service/1, request/3, listen/5, close_listener/3, owner_down/2]).
 
 -record(attachment, {
     link :: term(),
@@ -23,7 +23,7 @@
 -spec open(string()) -> {ok, t()} | {error, atom()}.
 open(Path) ->
     case ssl2_link:connect(unicode:characters_to_binary(Path)) of
-        {ok, Link} -> {ok, send(#{attach => introduction()}, attach, #attachment{link = Link})};
+        {ok, Link} -> {ok, send(#{attach => introduction()}, [], attach, #attachment{link = Link})};
         {error, _} = Error -> Error
     end.
 
@@ -46,16 +46,24 @@ service(#attachment{link = Link} = Attachment) ->
     {lists:append(News) ++ [closed || Status =:= closed], Next}.
 
 -spec request(map(), gen_server:from(), t()) -> t().
-request(#{close_listener := #{listener := Id}} = Request, From, Attachment) ->
-    send(Request, {call, From}, forget_listener(Id, Attachment));
 request(Request, From, Attachment) ->
-    send(Request, {call, From}, Attachment).
+    send(Request, [], {call, From}, Attachment).
 
 %% A dead listener may hold the port, with its 'DOWN' message still on the way.
--spec listen(map(), gen_server:from(), ssl2_deadline:t(), t()) -> t().
-listen(Listen, From, Deadline, #attachment{listeners = Listeners} = Attachment) ->
+-spec listen(map(), [ssl2_nif:fd()], gen_server:from(), ssl2_deadline:t(), t()) -> t().
+listen(Listen, Fds, From, Deadline, #attachment{listeners = Listeners} = Attachment) ->
     Dead = [Id || {Id, {Owner, _}} <- maps:to_list(Listeners), not is_process_alive(Owner)],
-    send(#{listen => Listen}, {listen, From, Deadline}, lists:foldl(fun close_listener/2, Attachment, Dead)).
+    send(#{listen => Listen}, Fds, {listen, From, Deadline}, lists:foldl(fun close_listener/2, Attachment, Dead)).
+
+-spec close_listener(pid(), gen_server:from(), t()) -> t().
+close_listener(Listener, From, #attachment{listeners = Listeners} = Attachment) ->
+    case [Id || {Id, {Owner, _}} <- maps:to_list(Listeners), Owner =:= Listener] of
+        [Id | _] ->
+            request(#{close_listener => #{listener => Id}}, From, forget_listener(Id, Attachment));
+        [] ->
+            gen_server:reply(From, {error, closed}),
+            Attachment
+    end.
 
 -spec owner_down(reference(), t()) -> t().
 owner_down(Monitor, #attachment{listeners = Listeners} = Attachment) ->
@@ -70,9 +78,9 @@ release() ->
     {ok, Release} = application:get_key(ssl2, vsn),
     list_to_binary(Release).
 
-send(Request, Purpose, #attachment{link = Link, last_id = Last, pending = Pending} = Attachment) ->
+send(Request, Fds, Purpose, #attachment{link = Link, last_id = Last, pending = Pending} = Attachment) ->
     Id = Last + 1,
-    case ssl2_link:send(Link, Request#{id => Id}, []) of
+    case ssl2_link:send(Link, Request#{id => Id}, Fds) of
         ok ->
             Attachment#attachment{last_id = Id, pending = Pending#{Id => Purpose}};
         {error, _} = Error ->
@@ -82,10 +90,10 @@ send(Request, Purpose, #attachment{link = Link, last_id = Last, pending = Pendin
 
 event({#{id := 0, channel_offer := _}, [Fd]}, Attachment) ->
     {[{offer, Fd}], Attachment};
-event({#{id := Id} = Event, _}, #attachment{pending = Pending} = Attachment) ->
+event({#{id := Id} = Event, Fds}, #attachment{pending = Pending} = Attachment) ->
     case maps:take(Id, Pending) of
         {attach, Rest} -> {[attach_result(Event)], Attachment#attachment{pending = Rest}};
-        {Purpose, Rest} -> {[], reply(Purpose, Event, Attachment#attachment{pending = Rest})};
+        {Purpose, Rest} -> {[], reply(Purpose, Event, Fds, Attachment#attachment{pending = Rest})};
         error -> {[], Attachment}
     end.
 
@@ -101,23 +109,26 @@ attach_result(#{error := Error}) ->
 attach_result(_) ->
     {refused, eproto}.
 
-reply(Purpose, #{error := Error}, Attachment) ->
+reply(Purpose, #{error := Error}, _, Attachment) ->
     answer(Purpose, {engine_error, Error}),
     Attachment;
-reply({listen, {Owner, _}, Deadline} = Purpose, #{listening := #{listener := Id} = Listening}, Attachment) ->
-    case ssl2_deadline:left(Deadline) of
-        0 ->
+reply({listen, {Owner, _}, Deadline} = Purpose, #{listening := #{listener := Id} = Listening}, Fds, Attachment) ->
+    case ssl2_deadline:left(Deadline) =/= 0 andalso is_process_alive(Owner) of
+        false ->
+            lists:foreach(fun ssl2_nif:fd_close/1, Fds),
             answer(Purpose, {error, timeout}),
             close_listener(Id, Attachment);
-        _ ->
-            answer(Purpose, {ok, Listening}),
+        true ->
+            answer(Purpose, {ok, {Listening, Fds}}),
+            %% If the listener dies before it has taken them, they must not keep the port until this heap is collected.
+            self() ! collect_garbage,
             Listeners = Attachment#attachment.listeners,
             Attachment#attachment{listeners = Listeners#{Id => {Owner, monitor(process, Owner)}}}
     end;
-reply({listen, _, _} = Purpose, _, Attachment) ->
+reply({listen, _, _} = Purpose, _, _, Attachment) ->
     answer(Purpose, {error, eproto}),
     Attachment;
-reply(Purpose, Event, Attachment) ->
+reply(Purpose, Event, _, Attachment) ->
     answer(Purpose, {ok, Event}),
     Attachment.
 

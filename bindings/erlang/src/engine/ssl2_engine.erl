@@ -4,11 +4,11 @@
 -module(ssl2_engine).
 -behaviour(gen_server).
 
--export([channel/1, call/2, listen/2, close_listener/2, stats/0]).
+-export([channel/1, responsive_channel/1, subscribe/0, call/2, listen/2, listen_again/2, close_listener/2, stats/0]).
 -export([start_link/1, await_start/0]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2]).
 
--type result() :: {ok, map()} | {error, term()} | {engine_error, map()}.
+-type result() :: {ok, term()} | {error, term()} | {engine_error, map()}.
 -type wish() :: start | channel | {listen, map(), ssl2_deadline:t()}.
 
 -record(state, {
@@ -19,6 +19,9 @@
     status = {detached, timeout} :: {detached, Why :: term()} | {attached, non_neg_integer()},
     channels = #{} :: #{pid() => starting | ready},
     waiting = #{} :: #{Timer :: reference() => {wish(), gen_server:from(), ssl2_deadline:t()}},
+    subscribers = #{} :: #{pid() => []},
+    %% Until then, it is not logged again that accepts wait.
+    quiet_until = ssl2_deadline:new(0) :: ssl2_deadline:t(),
     retry :: reference() | undefined,
     delay = 0 :: non_neg_integer()
 }).
@@ -27,6 +30,7 @@
 -define(LONGEST_DELAY, 250).
 -define(EMBEDDED_START_TIMEOUT, 30000).
 -define(STATS_TIMEOUT, 15000).
+-define(QUIET_MS, 60000).
 
 %% A channel that takes new work.
 -spec channel(ssl2_deadline:t()) -> {ok, pid()} | {error, term()}.
@@ -36,19 +40,47 @@ channel(Deadline) ->
         none -> ask({wait, channel, Deadline}, Deadline)
     end.
 
+%% The one whose worker answers first, so that a stalled worker holds nothing up.
+-spec responsive_channel(ssl2_deadline:t()) -> {ok, pid()} | {error, term()}.
+responsive_channel(Deadline) ->
+    case channel(Deadline) of
+        {ok, Next} ->
+            case ssl2_channel:first_to_answer(lists:usort([Next | ssl2_rotation:all()]), Deadline) of
+                %% Those workers have left, and the rotation may not have heard yet.
+                {error, closed} -> timer:sleep(1), responsive_channel(Deadline);
+                Result -> Result
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+%% The caller gets `{ssl2_engine, channels, Channels}' with those that take work: now, and whenever that changes.
+-spec subscribe() -> ok.
+subscribe() ->
+    gen_server:cast(?MODULE, {subscribe, self()}).
+
 %% A request to the supervisor.
 -spec call(map(), ssl2_deadline:t()) -> result().
 call(Request, Deadline) ->
     ask({call, Request}, Deadline).
 
-%% The listener closes if the caller dies. The caller gets `{ssl2_engine, lost}' if the engine goes.
+%% The result is a Listening message and its descriptors. The engine closes the listener if the caller dies, and the
+%% caller gets `{ssl2_engine, lost}' if the engine goes.
 -spec listen(map(), ssl2_deadline:t()) -> result().
 listen(Listen, Deadline) ->
     ask({wait, {listen, Listen, Deadline}, Deadline}, Deadline).
 
--spec close_listener(pos_integer(), ssl2_deadline:t()) -> result().
-close_listener(Id, Deadline) ->
-    call(#{close_listener => #{listener => Id}}, Deadline).
+%% The same for the socket that an earlier engine opened. The result comes as `{Ref, result()}'.
+-spec listen_again(map(), ssl2_nif:fd()) -> reference().
+listen_again(Listen, Fd) ->
+    Ref = make_ref(),
+    gen_server:cast(?MODULE, {listen_again, Listen, Fd, {self(), Ref}}),
+    Ref.
+
+%% Returns when the engine has let go of the socket that this process listens on.
+-spec close_listener(pid(), ssl2_deadline:t()) -> result().
+close_listener(Listener, Deadline) ->
+    ask({close_listener, Listener}, Deadline).
 
 -spec stats() -> ssl2_stats:t() | {error, term()}.
 stats() ->
@@ -85,14 +117,24 @@ init(Settings) ->
 -spec handle_call(term(), gen_server:from(), #state{}) -> {reply, term(), #state{}} | {noreply, #state{}}.
 handle_call({call, Request}, From, #state{status = {attached, _}, attachment = Attachment} = State) ->
     {noreply, State#state{attachment = ssl2_attachment:request(Request, From, Attachment)}};
-handle_call({call, _}, _From, State) ->
+handle_call({close_listener, Listener}, From, #state{status = {attached, _}, attachment = Attachment} = State) ->
+    {noreply, State#state{attachment = ssl2_attachment:close_listener(Listener, From, Attachment)}};
+handle_call({Request, _}, _From, State) when Request =:= call; Request =:= close_listener ->
     {reply, {error, closed}, State};
 handle_call({wait, Wish, Deadline}, From, State) ->
     {noreply, grant_wishes(wait(Wish, From, Deadline, State))}.
 
 -spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
-handle_cast(_, State) ->
-    {noreply, State}.
+handle_cast({subscribe, Pid}, #state{subscribers = Subscribers} = State) ->
+    monitor(process, Pid, [{tag, subscriber_down}]),
+    Pid ! {?MODULE, channels, ssl2_rotation:all()},
+    {noreply, State#state{subscribers = Subscribers#{Pid => []}}};
+handle_cast({listen_again, Listen, Fd, From}, #state{status = {attached, _}, attachment = Attachment} = State) ->
+    Forever = ssl2_deadline:new(infinity),
+    {noreply, State#state{attachment = ssl2_attachment:listen(Listen, [Fd], From, Forever, Attachment)}};
+handle_cast({listen_again, _, Fd, From}, State) ->
+    ok = ssl2_nif:fd_close(Fd),
+    {noreply, reply(From, {error, closed}, State)}.
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}}.
 handle_info(Message, State) ->
@@ -114,6 +156,19 @@ info({ssl2_channel, Pid, ready}, #state{channels = Channels} = State) when is_ma
     set_channels(Channels#{Pid := ready}, State);
 info({ssl2_channel, Pid, draining}, #state{channels = Channels} = State) ->
     set_channels(maps:remove(Pid, Channels), State);
+info({ssl2_channel, _, {accepts_wait, Reason}}, #state{quiet_until = Until} = State) ->
+    case ssl2_deadline:left(Until) of
+        0 ->
+            logger:warning("ssl2 leaves new connections waiting: ~ts", [ssl2_error_text:format(Reason)]),
+            State#state{quiet_until = ssl2_deadline:new(?QUIET_MS)};
+        _ ->
+            State
+    end;
+info(collect_garbage, State) ->
+    garbage_collect(),
+    State;
+info({subscriber_down, _, process, Pid, _}, #state{subscribers = Subscribers} = State) ->
+    State#state{subscribers = maps:remove(Pid, Subscribers)};
 info({channel_down, _, process, Pid, Reason}, #state{channels = Channels} = State) ->
     channel_ended(Reason, set_channels(maps:remove(Pid, Channels), State));
 info({'DOWN', Monitor, process, _, _}, #state{attachment = Attachment} = State) when Attachment =/= undefined ->
@@ -165,7 +220,9 @@ news({offer, Fd}, #state{status = {attached, Offers}} = State) ->
     add_channel(Started, State#state{status = {attached, max(0, Offers - 1)}});
 news({offer, _}, State) ->
     retry(eproto, State);
-news({refused, Why}, State) ->
+news({refused, Why}, #state{status = Status, subscribers = Listeners} = State) ->
+    _ = [logger:error("ssl2's engine refuses this VM, so its clients wait: ~ts", [ssl2_error_text:format(Why)])
+         || Status =/= {detached, Why}, map_size(Listeners) > 0],
     retry(Why, State);
 news(closed, State) ->
     retry(closed, State).
@@ -198,8 +255,11 @@ channel_ended({shutdown, {no_channel, enomem}}, #state{waiting = Waiting} = Stat
 channel_ended(_, State) ->
     State.
 
-set_channels(Channels, State) ->
-    ssl2_rotation:set([Pid || {Pid, ready} <- maps:to_list(Channels)]),
+set_channels(Channels, #state{subscribers = Subscribers} = State) ->
+    Ready = [Pid || {Pid, ready} <- maps:to_list(Channels)],
+    Changed = Ready =/= ssl2_rotation:all(),
+    ssl2_rotation:set(Ready),
+    _ = [Pid ! {?MODULE, channels, Ready} || Changed, Pid <- maps:keys(Subscribers)],
     State#state{channels = Channels}.
 
 path(#state{settings = #{engine := embedded}}) -> ssl2_embedded:program();
@@ -254,7 +314,7 @@ answer(start, From, State) ->
 answer(channel, From, State) ->
     reply(From, ssl2_rotation:next(), State);
 answer({listen, Listen, Deadline}, From, #state{attachment = Attachment} = State) ->
-    State#state{attachment = ssl2_attachment:listen(Listen, From, Deadline, Attachment)}.
+    State#state{attachment = ssl2_attachment:listen(Listen, [], From, Deadline, Attachment)}.
 
 unavailable(#state{status = {detached, Why}} = State) ->
     {error, {engine_unavailable, path(State), Why}}.

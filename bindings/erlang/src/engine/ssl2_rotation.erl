@@ -2,7 +2,7 @@
 %% The channels that take new work, handed out in turn from a table that any process reads.
 -module(ssl2_rotation).
 
--export([create/0, set/1, next/0]).
+-export([create/0, set/1, all/0, next/0]).
 
 -spec create() -> ok.
 create() ->
@@ -13,6 +13,14 @@ create() ->
 set(Channels) ->
     true = ets:insert(?MODULE, {channels, list_to_tuple(Channels), atomics:new(1, [{signed, false}])}),
     ok.
+
+-spec all() -> [pid()].
+all() ->
+    try
+        tuple_to_list(ets:lookup_element(?MODULE, channels, 2))
+    catch
+        error:badarg -> []
+    end.
 
 -spec next() -> {ok, pid()} | none.
 next() ->

@@ -1,55 +1,62 @@
 %% @private
-%% A listener's process. It keeps one Accept with the workers for each waiting caller, and parks a connection that
-%% arrives after its caller has gone. It owns the parked sockets, so they are given back or closed when it ends.
+%% A listener's process. It hands the connections that the workers accept to the callers that wait, and parks those that
+%% arrive beyond them. It owns the parked sockets, so they are given back or closed when it ends.
 -module(ssl2_acceptor).
 -behaviour(gen_server).
 
--export([init/1, handle_call/3, handle_cast/2, handle_info/2, format_status/1]).
+-export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2, format_status/1]).
 
 -record(state, {
     owner :: {pid(), reference()},
-    id :: pos_integer() | undefined,
-    address :: {inet:ip_address(), inet:port_number()} | undefined,
+    socket :: ssl2_listen_socket:t() | undefined,
     options :: ssl2_options:t() | undefined,
-    renewal :: ssl2_renewal:t() | undefined,
+    credits = ssl2_credits:new() :: ssl2_credits:t(),
     waiters = gb_trees:empty() :: gb_trees:tree(integer(), {gen_server:from(), reference(), reference() | none}),
-    asked = #{} :: #{reference() => []},
-    parked = queue:new() :: queue:queue(ssl2_socket:t()),
-    pausing = false :: boolean(),
-    closing = false :: boolean()
+    %% Each with the options that its row has been given.
+    parked = queue:new() :: queue:queue({ssl2_socket:t(), map()}),
+    phase = resting :: accepting | about_to_rest | resting | closing
 }).
 
--define(RETRY_MS, 5).
 %% A connection in the backlog takes a round trip to fetch, and `accept(L, 0)' should find it.
 -define(SHORTEST_WAIT_MS, 10).
+%% A caller that has been served is usually back sooner, so the workers keep their accepts for this long.
+-define(REST_AFTER_MS, 20).
 
 -spec init(pid()) -> {ok, #state{}}.
 init(Owner) ->
+    process_flag(trap_exit, true),
     {ok, #state{owner = {Owner, monitor(process, Owner)}}}.
 
 -spec handle_call(term(), gen_server:from(), #state{}) ->
     {reply, term(), #state{}} | {noreply, #state{}} | {stop, normal, #state{}} | {stop, normal, term(), #state{}}.
-handle_call({close, _}, _From, #state{closing = true} = State) ->
-    %% The caller sees this process end.
+handle_call({close, _}, _From, #state{phase = closing} = State) ->
+    %% No reply: close/1 returns when this process ends.
     {noreply, State};
-handle_call(_, _From, #state{closing = true} = State) ->
+handle_call(_, _From, #state{phase = closing} = State) ->
     {reply, {error, closed}, State};
 handle_call({accept, Deadline}, From, State) ->
     {noreply, advance(add_waiter(From, Deadline, State))};
-handle_call({listen, Request, Options, Tls, Deadline}, _From, State) ->
-    Result = ssl2_error:result(ssl2_engine:listen(Request, Deadline)),
-    listening(Result, State#state{options = Options, renewal = ssl2_renewal:new(Tls)});
-handle_call({close, Deadline}, _From, #state{id = Id, waiters = Waiters} = State) ->
-    _ = spawn_opt(fun() -> ssl2_engine:close_listener(Id, Deadline) end, [{monitor, [{tag, closed}]}]),
+handle_call({listen, Request, Options, Tls}, _From, State) ->
+    case listen(Request, Tls) of
+        {ok, Socket} -> {reply, ok, State#state{socket = Socket, options = Options}};
+        {error, _} = Error -> {stop, normal, Error, State}
+    end;
+handle_call({close, Deadline}, _From, #state{socket = Socket, waiters = Waiters} = State) ->
+    ssl2_listen_socket:close(Socket),
+    Listener = self(),
+    _ = spawn_opt(fun() -> ssl2_engine:close_listener(Listener, Deadline) end, [{monitor, [{tag, closed}]}]),
     Refuse = fun(Key, Acc) -> answer(Key, {error, closed}, Acc) end,
-    {noreply, lists:foldl(Refuse, State#state{closing = true}, gb_trees:keys(Waiters))};
+    {noreply, lists:foldl(Refuse, State#state{phase = closing}, gb_trees:keys(Waiters))};
 handle_call(stop_if_orphan, _From, #state{owner = {Owner, _}} = State) ->
     case is_process_alive(Owner) of
         true -> {reply, ok, State};
         false -> {stop, normal, State}
     end;
-handle_call(describe, _From, #state{id = Id, address = Address, options = Options} = State) ->
-    {reply, {ok, #{id => Id, address => Address, options => Options}}, State};
+handle_call(describe, _From, #state{socket = Socket, options = Options} = State) ->
+    Place = #{id => ssl2_listen_socket:id(Socket), address => ssl2_listen_socket:address(Socket)},
+    {reply, {ok, Place#{options => Options}}, State};
+handle_call({kernel, Verb, Options}, _From, #state{socket = Socket} = State) ->
+    {reply, ssl2_listen_socket:ask(Socket, Verb, Options), State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
     {reply, ok, State#state{options = ssl2_options:merge(Options, Changes)}};
 handle_call({owner, Owner}, _From, #state{owner = {_, Old}} = State) ->
@@ -60,59 +67,74 @@ handle_call({owner, Owner}, _From, #state{owner = {_, Old}} = State) ->
 handle_cast(_, State) ->
     {noreply, State}.
 
--spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
-handle_info({'DOWN', Ref, process, _, _}, #state{owner = {_, Ref}, closing = false} = State) ->
+-spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, term(), #state{}}.
+handle_info({'DOWN', Ref, process, _, _}, #state{owner = {_, Ref}, phase = Phase} = State) when Phase =/= closing ->
     {stop, normal, State};
 handle_info({closed, _, process, _, _}, State) ->
     {stop, normal, State};
-handle_info({ssl2_engine, lost}, State) ->
-    {stop, normal, State};
+handle_info({config_owner_down, _, process, _, Reason}, State) ->
+    {stop, {config_owner, Reason}, State};
+handle_info({_, {engine_error, #{kind := posix} = Error}} = Message, #state{credits = Credits} = State) ->
+    %% Another holder of the socket, or `ss --kill', has shut it down.
+    case ssl2_credits:answer(element(1, Message), {engine_error, Error}, Credits) of
+        unknown -> {noreply, advance(info(Message, State))};
+        _ -> {stop, {listening_socket, ssl2_error:from_engine(Error)}, State}
+    end;
+handle_info(_, #state{socket = undefined} = State) ->
+    {noreply, State};
 handle_info(Message, State) ->
     {noreply, advance(info(Message, State))}.
+
+%% The port must be free by the time that anyone sees this process end.
+-spec terminate(term(), #state{}) -> ok.
+terminate(_Reason, #state{socket = undefined}) -> ok;
+terminate(_Reason, #state{socket = Socket}) -> ssl2_listen_socket:close(Socket).
 
 -spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
 format_status(Status) ->
     ssl2_crash_report:hide_status(Status).
 
-listening({ok, #{listener := Id, address := Address}}, State) ->
-    {reply, ok, State#state{id = Id, address = ssl2_inet:decode_address(Address)}};
-listening({error, _} = Error, State) ->
-    {stop, normal, Error, State}.
+%% The options are checked before the port opens.
+listen(Request, Tls) ->
+    case ssl2_config_owner:start(Tls, in_workers) of
+        {ok, Owner} ->
+            monitor(process, Owner, [{tag, config_owner_down}]),
+            ok = ssl2_engine:subscribe(),
+            ssl2_listen_socket:open(Request, ssl2_deadline:control());
+        {error, _} = Error ->
+            Error
+    end.
 
-info({Ref, Result}, #state{asked = Asked} = State) when is_map_key(Ref, Asked) ->
-    accepted(Result, State#state{asked = maps:remove(Ref, Asked)});
-info({'DOWN', Ref, process, _, _}, #state{asked = Asked} = State) when is_map_key(Ref, Asked) ->
-    pause(State#state{asked = maps:remove(Ref, Asked)});
+info({Ref, Result} = Message, #state{credits = Credits, socket = Socket} = State) when is_reference(Ref) ->
+    case ssl2_credits:answer(Ref, Result, Credits) of
+        {Options, Next} -> park(Result, Options, State#state{credits = Next});
+        unknown -> State#state{socket = ssl2_listen_socket:handle(Message, Socket)}
+    end;
+info({'DOWN', Ref, process, _, _}, State) ->
+    info({Ref, {error, closed}}, State);
 info({{waiter_down, Key}, _, process, _, _}, State) ->
     answer(Key, {error, closed}, State);
 info({timeout, _, Key}, State) ->
     answer(Key, {error, timeout}, State);
-info({ssl2_renewal, _, process, _, Verdict}, #state{renewal = Renewal} = State) ->
-    State#state{renewal = ssl2_renewal:checked(Verdict, Renewal)};
-info(resume, State) ->
-    State#state{pausing = false};
-info(_, State) ->
+info(rest, #state{phase = about_to_rest} = State) ->
+    rest(State);
+info({ssl2_config_owner, loaded, Channel, Id, Shelf}, #state{credits = Credits, socket = Socket} = State) ->
+    State#state{credits = ssl2_credits:set_config(Channel, Id, Shelf, ssl2_listen_socket:id(Socket), Credits)};
+info({ssl2_credits, Channel}, #state{credits = Credits} = State) ->
+    State#state{credits = ssl2_credits:resume(Channel, Credits)};
+info({ssl2_config_owner, gone, Channel}, #state{credits = Credits} = State) ->
+    State#state{credits = ssl2_credits:forget(Channel, Credits)};
+info(_, #state{phase = closing} = State) ->
+    State;
+info(Message, #state{socket = Socket} = State) ->
+    State#state{socket = ssl2_listen_socket:handle(Message, Socket)}.
+
+park({ok, Socket}, Options, #state{parked = Parked, phase = Phase} = State) ->
+    State#state{parked = queue:in({Socket, Options}, Parked), phase = awake(Phase)};
+park(_, _, State) ->
     State.
 
-accepted({ok, Socket}, #state{parked = Parked} = State) ->
-    State#state{parked = queue:in(Socket, Parked)};
-accepted({engine_error, #{kind := Kind} = Error}, #state{waiters = Waiters} = State) when
-    Kind =/= draining, Kind =/= closed
-->
-    case gb_trees:is_empty(Waiters) of
-        true -> State;
-        false -> pause(answer(first(Waiters), {error, ssl2_error:from_engine(Error)}, State))
-    end;
-accepted(_ThatWorkerIsLeaving, State) ->
-    pause(State).
-
-pause(#state{pausing = true} = State) ->
-    State;
-pause(State) ->
-    _ = erlang:send_after(?RETRY_MS, self(), resume),
-    State#state{pausing = true}.
-
-add_waiter({Pid, _} = From, Deadline, #state{waiters = Waiters} = State) ->
+add_waiter({Pid, _} = From, Deadline, #state{waiters = Waiters, phase = Phase} = State) ->
     Key = erlang:unique_integer([monotonic]),
     Timer =
         case ssl2_deadline:left(Deadline) of
@@ -120,7 +142,11 @@ add_waiter({Pid, _} = From, Deadline, #state{waiters = Waiters} = State) ->
             Left -> erlang:start_timer(max(Left, ?SHORTEST_WAIT_MS), self(), Key)
         end,
     Monitor = monitor(process, Pid, [{tag, {waiter_down, Key}}]),
-    State#state{waiters = gb_trees:insert(Key, {From, Monitor, Timer}, Waiters)}.
+    State#state{waiters = gb_trees:insert(Key, {From, Monitor, Timer}, Waiters),
+                phase = awake(Phase)}.
+
+awake(resting) -> accepting;
+awake(Phase) -> Phase.
 
 answer(Key, Result, #state{waiters = Waiters} = State) ->
     case gb_trees:take_any(Key, Waiters) of
@@ -133,37 +159,43 @@ answer(Key, Result, #state{waiters = Waiters} = State) ->
             State
     end.
 
-first(Waiters) ->
-    element(1, gb_trees:smallest(Waiters)).
-
-advance(#state{waiters = Waiters, parked = Parked, asked = Asked, pausing = Pausing} = State) ->
-    Waiting = gb_trees:size(Waiters),
-    case queue:is_empty(Parked) of
-        false when Waiting > 0 -> refresh_and_hand_over(State);
-        true when Waiting > map_size(Asked), not Pausing -> advance(ask_a_worker(State));
-        _ -> State
+advance(#state{waiters = Waiters, parked = Parked, phase = Phase} = State) ->
+    case {gb_trees:size(Waiters), queue:is_empty(Parked)} of
+        {0, _} when Phase =:= accepting ->
+            _ = erlang:send_after(?REST_AFTER_MS, self(), rest),
+            State#state{phase = about_to_rest};
+        {0, _} -> State;
+        {_, false} -> advance(hand_over(State));
+        {Waiting, true} -> ask_workers(Waiting, State)
     end.
 
-ask_a_worker(#state{id = Id, options = #{face := Face}, asked = Asked} = State) ->
-    case ssl2_rotation:next() of
-        {ok, Channel} ->
-            Extra = #{open => Face, listener => self()},
-            State#state{asked = Asked#{ssl2_channel:request(Channel, #{accept => #{listener => Id}}, Extra) => []}};
+ask_workers(Waiting, #state{socket = Socket, options = #{face := Face, kept := Kept}, credits = Credits} = State) ->
+    case ssl2_listen_socket:id(Socket) of
         none ->
-            pause(State)
+            State;
+        Id ->
+            Extra = #{open => Face, listener => self(), options => Kept},
+            State#state{credits = ssl2_credits:grant(Id, Waiting, Extra, Credits)}
     end.
 
-refresh_and_hand_over(#state{renewal = Renewal} = State) ->
-    case ssl2_renewal:refresh(Renewal) of
-        {checking, Next} -> State#state{renewal = Next};
-        {Tls, Next} -> advance(hand_over(Tls, State#state{renewal = Next}))
+%% With no caller, new connections stay in the backlog. Those of a shared listener go to the VMs that still accept.
+rest(#state{waiters = Waiters, socket = Socket, credits = Credits, parked = Parked} = State) ->
+    case gb_trees:is_empty(Waiters) of
+        true ->
+            Shared = maps:get(shared, map_get(bind, State#state.options), false),
+            _ = [ssl2_stream:close(element(2, Unused), give_back) || Shared, {Unused, _} <- queue:to_list(Parked)],
+            State#state{credits = ssl2_credits:withdraw(ssl2_listen_socket:id(Socket), Credits), phase = resting,
+                        parked = if Shared -> queue:new(); true -> Parked end};
+        false ->
+            State#state{phase = accepting}
     end.
 
 %% A parked socket is closed if its worker has died.
-hand_over(Tls, #state{waiters = Waiters, parked = Parked, options = Options} = State) ->
+hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options} = State) ->
     {Key, {{Pid, _}, _, _}} = gb_trees:smallest(Waiters),
-    {{value, Socket}, Rest} = queue:out(Parked),
-    case is_process_alive(Pid) andalso ssl2_socket:apply_options(Socket, Options#{server_tls => Tls}) of
+    {{value, {Socket, Given}}, Rest} = queue:out(Parked),
+    Missing = Options#{kept := if Given =:= Kept -> #{}; true -> Kept end},
+    case is_process_alive(Pid) andalso prepare(Socket, Missing) of
         false ->
             answer(Key, {error, closed}, State);
         ok ->
@@ -171,4 +203,10 @@ hand_over(Tls, #state{waiters = Waiters, parked = Parked, options = Options} = S
             answer(Key, {ok, Socket}, State#state{parked = Rest});
         {error, _} ->
             State#state{parked = Rest}
+    end.
+
+prepare(Socket, Options) ->
+    case ssl2_socket_table:is_open(element(2, Socket)) of
+        true -> ssl2_socket:apply_options(Socket, Options);
+        false -> {error, closed}
     end.

@@ -52,6 +52,8 @@ server(Socket, Deadline) ->
 -spec server(tuple(), [term()], ssl2_deadline:t()) -> result().
 server(Socket, Options, Deadline) ->
     with_row(Socket, fun
+        (#row{state = #opened{shelf = Shelf}} = Row) when Shelf =/= undefined, Options =:= [] ->
+            start_accepted(Socket, Row, Deadline);
         (#row{state = #opened{}} = Row) -> start_server(Socket, server_tls(Row, Options), Row, Deadline);
         (#row{state = #established{}}) when Options =:= [] -> ok;
         (_) -> {error, einval}
@@ -101,8 +103,16 @@ start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, cli
 caller(#row{state = #opened{caller = Caller}}) when is_pid(Caller) -> Caller;
 caller(_) -> self().
 
+server_tls(#row{state = #opened{shelf = Shelf}}, Options) when Shelf =/= undefined ->
+    ssl2_tls:extend(element(1, ssl2_server_config:server(Shelf)), Options);
 server_tls(#row{state = #opened{tls = Tls}}, Options) when Tls =/= undefined -> ssl2_tls:extend(Tls, Options);
 server_tls(#row{face = Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
+
+%% The worker has the listener's configuration and parameters already.
+start_accepted(Socket, #row{state = #opened{shelf = Shelf, received = Received}}, Deadline) ->
+    {Tls, Parameters} = ssl2_server_config:server(Shelf),
+    step({handshake, #{received => Received}}, #{},
+         #handshake{socket = Socket, tls = Tls, parameters = Parameters, deadline = Deadline}).
 
 start_server(Socket, {ok, Tls}, Row, Deadline) ->
     Parameters = ssl2_tls_parameters:server(Tls),
@@ -159,6 +169,14 @@ go_on(Tls, #handshake{client = Client} = Handshake) ->
 parameters(Tls, undefined) -> {ok, ssl2_tls_parameters:server(Tls)};
 parameters(Tls, {Host, _}) -> ssl2_tls_parameters:client(Tls, Host).
 
+on_verification(#{host := Host} = Verification, #handshake{tls = Tls} = Handshake) when Host =/= <<>> ->
+    case ssl2_tls:for_host(Tls, Host) of
+        {ok, ForHost} ->
+            Chosen = Handshake#handshake{tls = ForHost, parameters = ssl2_tls_parameters:server(ForHost)},
+            on_verification(Verification#{host := <<>>}, Chosen);
+        _ ->
+            give_up({error, eproto}, Handshake)
+    end;
 on_verification(Verification, #handshake{tls = Tls, parameters = Parameters} = Handshake) ->
     case run_user_code(fun() -> ssl2_tls_verify:judge(Verification, Parameters, Tls) end) of
         accept -> answer(#{}, #{}, Handshake);

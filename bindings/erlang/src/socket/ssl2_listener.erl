@@ -11,20 +11,14 @@
 -spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
 listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
     case ssl2_options:parse(Face, Opts) of
-        {ok, #{tls := TlsOptions} = Options} -> check(ssl2_tls:prepare(server, Face, TlsOptions), Port, Options);
+        {ok, #{tls := TlsOptions} = Options} -> open(ssl2_tls:prepare(server, Face, TlsOptions), Port, Options);
         {error, _} = Error -> Error
     end;
 listen(_, Port, _) ->
     {error, {options, {port, ssl2_tls_options:shown(port, Port)}}}.
 
-check({ok, Tls}, Port, Options) ->
-    Deadline = ssl2_deadline:control(),
-    case ssl2_preflight:check(Tls, Deadline) of
-        ok -> start_when_free(request(Port, Options), Options#{tls := []}, Tls, Deadline);
-        {error, _} = Error -> Error
-    end;
-check({error, _} = Error, _, _) ->
-    Error.
+open({ok, Tls}, Port, Options) -> start_when_free(request(Port, Options), Options#{tls := []}, Tls);
+open({error, _} = Error, _, _) -> Error.
 
 request(Port, #{bind := Bind, socket := SocketOptions}) ->
     #{
@@ -35,21 +29,22 @@ request(Port, #{bind := Bind, socket := SocketOptions}) ->
     }.
 
 %% A supervisor may learn that a listener's owner has died, and listen again, before that listener has heard of it.
-start_when_free(Request, Options, Tls, Deadline) ->
-    case start(Request, Options, Tls, Deadline) of
+start_when_free(Request, Options, Tls) ->
+    case start(Request, Options, Tls) of
         {error, eaddrinuse} ->
+            Deadline = ssl2_deadline:control(),
             Listeners = ssl2_group:members(ssl2_listener_sup),
             _ = [call(Pid, stop_if_orphan, ssl2_deadline:left(Deadline)) || Pid <- Listeners],
-            start(Request, Options, Tls, Deadline);
+            start(Request, Options, Tls);
         Result ->
             Result
     end.
 
-start(Request, #{face := Face} = Options, Tls, Deadline) ->
+start(Request, #{face := Face} = Options, Tls) ->
     try ssl2_group:start(ssl2_listener_sup, [self()]) of
         {ok, Pid} ->
             Listener = ssl2_face:wrap(Face, Pid),
-            case call(Listener, {listen, Request, Options, Tls, Deadline}) of
+            case call(Listener, {listen, Request, Options, Tls}) of
                 ok -> {ok, Listener};
                 {error, _} = Error -> Error
             end
@@ -77,25 +72,19 @@ sockname(Listener) ->
 
 -spec setopts(t(), term()) -> ok | {error, term()}.
 setopts(Listener, Opts) ->
-    Ask = fun(ForKernel) ->
-        with_description(Listener, fun(#{id := Id}) -> ask_kernel(Id, set_listener_options, ForKernel) end)
-    end,
+    Ask = fun(ForKernel) -> call(Listener, {kernel, set_options, ForKernel}) end,
     ssl2_options:change(ssl2_options:parse_changes(Opts), Ask, fun(Changes) -> call(Listener, {change, Changes}) end).
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->
-    with_description(Listener, fun(#{id := Id, options := Options}) ->
-        Ask = fun(Queries) -> ask_kernel(Id, get_listener_options, Queries) end,
+    with_description(Listener, fun(#{options := Options}) ->
+        Ask = fun(Queries) -> call(Listener, {kernel, get_options, Queries}) end,
         ssl2_options:read(Names, ssl2_options:known(Options), Ask)
     end).
 
 -spec controlling_process(t(), pid()) -> ok | {error, closed}.
 controlling_process(Listener, Owner) ->
     call(Listener, {owner, Owner}).
-
-ask_kernel(Id, Name, Options) ->
-    Request = #{Name => #{listener => Id, options => Options}},
-    ssl2_error:result(ssl2_engine:call(Request, ssl2_deadline:control())).
 
 with_description(Listener, Fun) ->
     case call(Listener, describe) of

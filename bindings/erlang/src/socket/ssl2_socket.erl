@@ -21,14 +21,14 @@
 open(Request, #{face := Face} = Options, Deadline) ->
     case ssl2_engine:channel(Deadline) of
         {ok, Channel} ->
-            Extra = (maps:with([fds], Options))#{open => Face},
+            Extra = (maps:with([fds], Options))#{open => Face, options => map_get(kept, Options)},
             opened(ssl2_channel:open(Channel, Request, Extra, Deadline), Request, Options, Deadline);
         {error, _} = Error ->
             Error
     end.
 
 opened({ok, Socket}, _, Options, _) ->
-    case apply_options(Socket, Options) of
+    case apply_options(Socket, Options#{kept := #{}}) of
         ok -> {ok, Socket};
         {error, _} = Error -> Error
     end;

@@ -6,7 +6,8 @@
 %% `service' (call serve/1), `sweep' (start sweeping), `finished' and `owner_down' (close it), and `violation'.
 -module(ssl2_nif).
 
--export([posix/1, dup/1, halt_driver/0, spare_address_space/0]).
+-export([posix/1, dup/1, fd_number/1, fd_option/5, fd_close/1]).
+-export([shelf_new/1, shelf_find/2, halt_driver/0, spare_address_space/0]).
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
 -export([channel_map/5, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
 -export([channel_exit/1, channel_end/1]).
@@ -18,6 +19,7 @@
 -on_load(load/0).
 
 -type fd() :: reference().
+-type shelf() :: reference().
 -type link() :: reference().
 -type channel() :: reference().
 -type stream() :: reference().
@@ -34,7 +36,7 @@
 %% `more': the dispatcher is gone, so the caller must deliver the rest with serve/1.
 -type kicked() :: ok | more | sync() | error().
 -type traffic() :: {Bytes :: non_neg_integer(), Messages :: non_neg_integer(), Largest :: non_neg_integer()}.
--export_type([fd/0, link/0, channel/0, stream/0, offer/0, verdict/0, kicked/0]).
+-export_type([fd/0, shelf/0, link/0, channel/0, stream/0, offer/0, verdict/0, kicked/0]).
 
 -define(NIF, erlang:nif_error(not_loaded)).
 
@@ -50,6 +52,24 @@ posix(_Errno) -> ?NIF.
 %% A copy of one of the VM's descriptors, which can be sent once.
 -spec dup(non_neg_integer()) -> {ok, fd()} | error().
 dup(_Number) -> ?NIF.
+
+%% It stays the descriptor's.
+-spec fd_number(fd()) -> integer().
+fd_number(_Fd) -> ?NIF.
+
+%% Sets or reads a socket option. To read, give a value that is as long as the answer may be.
+-spec fd_option(fd(), set_options | get_options, integer(), integer(), binary()) -> {ok, binary()} | error().
+fd_option(_Fd, _Verb, _Level, _Name, _Value) -> ?NIF.
+
+-spec fd_close(fd()) -> ok.
+fd_close(_Fd) -> ?NIF.
+
+%% A copy of a map, from which any process can read one value. It lives for as long as anything refers to it.
+-spec shelf_new(map()) -> shelf().
+shelf_new(_Map) -> ?NIF.
+
+-spec shelf_find(shelf(), term()) -> {ok, term()} | error.
+shelf_find(_Shelf, _Key) -> ?NIF.
 
 %% The name of the driver whose port holds a halt: see nif/halt.h.
 -spec halt_driver() -> string().

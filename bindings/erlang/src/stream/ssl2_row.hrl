@@ -9,7 +9,8 @@
 -record(opened, {
     %% Ciphertext that was read from the peer before the handshake.
     received = <<>> :: binary(),
-    %% A server's TLS options.
+    %% A server's TLS options: its listener's, which the worker has too, or its own.
+    shelf :: ssl2_nif:shelf() | undefined,
     tls :: term(),
     listener :: pid() | undefined,
     %% The process on whose behalf another shakes hands.

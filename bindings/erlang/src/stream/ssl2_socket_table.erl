@@ -3,7 +3,7 @@
 %% Each way in which a row can change is a function here. They return `{error, closed}' once the socket is closing.
 -module(ssl2_socket_table).
 
--export([create/0, insert/1, lookup/1, carriers/0]).
+-export([create/0, insert/1, lookup/1, is_open/1, carriers/0]).
 -export([set_options/3, set_received/2, set_caller/2, take_over/3, set_carrier/2, set_ticket_sink/2, add_key_line/2]).
 -export([set_state/2, mark_closing/1, take/1]).
 
@@ -32,6 +32,10 @@ lookup(Stream) ->
         [#row{state = State} = Row] when State =/= closing -> {ok, Row};
         _ -> {error, closed}
     end.
+
+-spec is_open(ssl2_nif:stream()) -> boolean().
+is_open(Stream) ->
+    if_running(fun() -> ets:member(?MODULE, Stream) end, false).
 
 %% Those that still run, whether their TLS sockets are open or not.
 -spec carriers() -> [#carrier{}].

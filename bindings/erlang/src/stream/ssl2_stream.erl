@@ -151,7 +151,7 @@ sync_mailbox(Stream, Owner, Mark) ->
 
 %% Starts to close, and returns the row that the socket had. The dispatcher is told first, so that ssl2_closing does its
 %% part even if the caller dies. The rest only makes the socket look closed at once.
--spec close(ssl2_nif:stream(), call | send_timeout) -> {ok, ssl2_socket_table:row()} | {error, closed}.
+-spec close(ssl2_nif:stream(), call | send_timeout | give_back) -> {ok, ssl2_socket_table:row()} | {error, closed}.
 close(Stream, Cause) ->
     Found = ssl2_socket_table:lookup(Stream),
     _ = [Dispatcher ! {close, Stream, Cause} || {ok, #row{channel = Dispatcher}} <- [Found]],

@@ -2,7 +2,7 @@
 %% TLS options, checked and made ready for the engine: parsed, given their defaults, their files read, and encoded.
 -module(ssl2_tls).
 
--export([prepare/3, extend/2, for_server/3, for_host/2, hosts/1, reread/1, lacks_certificate/1]).
+-export([prepare/3, extend/2, for_server/3, for_host/2, split_hosts/1, reread/1, lacks_certificate/1]).
 -export([face/1, options/1, files/1, config/1]).
 
 -record(tls, {
@@ -12,7 +12,7 @@
     given :: ssl2_tls_options:t(),
     options = #{} :: ssl2_tls_options:t(),
     files = none :: ssl2_tls_files:t() | none,
-    config :: ssl2_secret:t(binary()) | undefined
+    config :: ssl2_secret:t(ssl2_tls_config:t()) | undefined
 }).
 
 -opaque t() :: #tls{}.
@@ -42,10 +42,12 @@ for_server(#tls{face = Face, given = Given} = Tls, Host, Peer) ->
 -spec for_host(t(), binary()) -> {ok, t()} | unrecognized | {error, term()}.
 for_host(Tls, <<>>) ->
     {ok, Tls};
-for_host(#tls{options = #{sni_hosts := Hosts}} = Tls, Name) ->
-    case maps:find(<< <<(lower(Char))>> || <<Char>> <= Name >>, Hosts) of
-        {ok, Options} -> attempt(fun() -> merge(Options, missing, without_hosts(Tls)) end, Tls);
-        error -> {ok, Tls}
+for_host(#tls{options = #{sni_hosts := Hosts}, files = Known} = Tls, Name) ->
+    case find_host(<< <<(lower(Char))>> || <<Char>> <= Name >>, Hosts, Known) of
+        {ok, {Options, Files}} ->
+            attempt(fun() -> merge(Options, missing, without_hosts(Tls#tls{files = Files})) end, Tls);
+        error ->
+            {ok, Tls}
     end;
 for_host(#tls{options = #{sni_fun := Fun}} = Tls, Name) ->
     case Fun(binary_to_list(Name)) of
@@ -57,10 +59,22 @@ for_host(#tls{options = #{sni_fun := Fun}} = Tls, Name) ->
 for_host(Tls, _) ->
     {ok, Tls}.
 
-%% The names for which a server has a configuration. The empty one stands for any other.
--spec hosts(t()) -> [binary()].
-hosts(#tls{options = Options}) ->
-    [<<>> | maps:keys(maps:get(sni_hosts, Options, #{}))].
+%% The options of each of the `sni_hosts', and the server's own in a form whose size does not depend on theirs.
+-spec split_hosts(t()) -> {ok, t(), [{binary(), t()}]} | {error, term()}.
+split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
+    Split = fun() ->
+        Bare = without_hosts(Tls),
+        Each = [{Name, merge(Options, missing, Bare)} || {Name, Options} <- maps:to_list(Hosts)],
+        Entries = [{Name, {map_get(Name, Hosts), files(Host)}} || {Name, Host} <- Each],
+        Shelf = ssl2_nif:shelf_new(maps:from_list(Entries)),
+        {merge(#{sni_hosts => {shelf, Shelf}}, missing, Bare), Each}
+    end,
+    case attempt(Split, Tls) of
+        {ok, {Server, Each}} -> {ok, Server, Each};
+        {error, _} = Error -> Error
+    end;
+split_hosts(Tls) ->
+    {ok, Tls, []}.
 
 %% Reads the files anew.
 -spec reread(t()) -> {ok, t()} | {error, term()}.
@@ -85,7 +99,7 @@ options(#tls{options = Options}) -> Options.
 -spec files(t()) -> ssl2_tls_files:t().
 files(#tls{files = Files}) when Files =/= none -> Files.
 
--spec config(t()) -> binary().
+-spec config(t()) -> ssl2_tls_config:t().
 config(#tls{config = Config}) when Config =/= undefined -> ssl2_secret:reveal(Config).
 
 add(Options, Reading, #tls{role = Role} = Tls) ->
@@ -111,6 +125,17 @@ reason(ssl, {incompatible, _, Options}) -> {options, incompatible, Options};
 reason(ssl2, {wrong_role, _, Option}) -> {options, Option};
 reason(ssl2, {incompatible, Option, _}) -> {options, Option};
 reason(_, {options, _} = Reason) -> Reason.
+
+find_host(Name, Hosts, Known) when is_map(Hosts) ->
+    case Hosts of
+        #{Name := Options} -> {ok, {Options, Known}};
+        _ -> error
+    end;
+find_host(Name, {shelf, Shelf}, Known) ->
+    case ssl2_nif:shelf_find(Shelf, Name) of
+        {ok, {Options, Files}} -> {ok, {Options, ssl2_tls_files:join(Known, Files)}};
+        error -> error
+    end.
 
 without_hosts(#tls{given = Given} = Tls) ->
     Tls#tls{given = maps:remove(sni_hosts, Given)}.

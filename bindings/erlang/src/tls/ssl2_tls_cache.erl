@@ -6,34 +6,40 @@
 
 -define(SESSIONS, ssl2_tls_sessions).
 -define(FILES, ssl2_tls_files).
+-define(SIZES, ssl2_tls_cache_bytes).
+%% Of each table.
 -define(MAX_ENTRIES, 2048).
+-define(MAX_BYTES, 32 * 1024 * 1024).
 
 -spec create_tables() -> ok.
 create_tables() ->
-    lists:foreach(fun(Name) -> ets:new(Name, [named_table, public, {read_concurrency, true}]) end, [?SESSIONS, ?FILES]).
+    _ = [ets:new(Name, [named_table, public, {read_concurrency, true}]) || Name <- [?SESSIONS, ?FILES, ?SIZES]],
+    true = ets:insert(?SIZES, [{?SESSIONS, 0}, {?FILES, 0}]),
+    ok.
 
 -spec put_session(term(), binary()) -> ok.
 put_session(Key, Session) ->
-    insert(?SESSIONS, {Key, ssl2_secret:hide(Session)}).
+    insert(?SESSIONS, {Key, ssl2_secret:hide(Session), byte_size(Session)}).
 
 -spec get_session(term()) -> [binary()].
 get_session(Key) ->
-    [ssl2_secret:reveal(Session) || {_, Session} <- find(fun ets:lookup/2, ?SESSIONS, Key)].
+    [ssl2_secret:reveal(Session) || {_, Session, _} <- find(fun ets:lookup/2, ?SESSIONS, Key)].
 
 -spec take_session(term()) -> [binary()].
 take_session(Key) ->
-    [ssl2_secret:reveal(Session) || {_, Session} <- find(fun ets:take/2, ?SESSIONS, Key)].
+    [ssl2_secret:reveal(Session) || {_, Session, _} <- find(fun take/2, ?SESSIONS, Key)].
 
 %% What Load gave for this key, unless that was more than MaxAge milliseconds ago.
--spec file(term(), pos_integer(), fun(() -> Content)) -> Content.
+-spec file(term(), pos_integer(), fun(() -> Content)) -> Content when
+    Content :: {term(), ssl2_secret:t(binary())}.
 file(Key, MaxAge, Load) ->
     Now = erlang:monotonic_time(millisecond),
     case find(fun ets:lookup/2, ?FILES, Key) of
-        [{_, {Loaded, Content}}] when Now - Loaded < MaxAge ->
+        [{_, {Loaded, Content}, _}] when Now - Loaded < MaxAge ->
             Content;
         _ ->
-            Content = Load(),
-            insert(?FILES, {Key, {Now, Content}}),
+            {_, Bytes} = Content = Load(),
+            insert(?FILES, {Key, {Now, Content}, byte_size(ssl2_secret:reveal(Bytes))}),
             Content
     end.
 
@@ -45,13 +51,26 @@ find(Find, Table, Key) ->
         error:badarg -> []
     end.
 
-insert(Table, {Key, _} = Entry) ->
+%% Only the process that takes an entry or adds one counts its bytes, so the sum is right whatever the races.
+insert(Table, {Key, _, Bytes} = Entry) ->
     try
-        ets:insert(Table, Entry),
-        ets:info(Table, size) > ?MAX_ENTRIES andalso ets:delete(Table, victim(Table, Key)),
-        ok
+        _ = take(Table, Key),
+        _ = ets:insert_new(Table, Entry) andalso ets:update_counter(?SIZES, Table, Bytes),
+        make_room(Table, Key)
     catch
         error:badarg -> ok
+    end.
+
+take(Table, Key) ->
+    Entries = ets:take(Table, Key),
+    _ = [ets:update_counter(?SIZES, Table, -Bytes) || {_, _, Bytes} <- Entries],
+    Entries.
+
+make_room(Table, Key) ->
+    IsFull = ets:info(Table, size) > ?MAX_ENTRIES orelse ets:lookup_element(?SIZES, Table, 2) > ?MAX_BYTES,
+    case IsFull andalso take(Table, victim(Table, Key)) of
+        [_] -> make_room(Table, Key);
+        _ -> ok
     end.
 
 %% The neighbour in hash order is as good as a random choice. Another process may have taken Key by now.

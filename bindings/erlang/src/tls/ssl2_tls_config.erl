@@ -2,9 +2,16 @@
 %% Writes settled options as the TlsConfig that the engine compiles. Equal options give equal bytes.
 -module(ssl2_tls_config).
 
--export([encode/3, encode_source/3]).
+-export([encode/3, encode_source/3, encode_roots/1, roots_size/1, sample/1]).
 
--spec encode(client | server, ssl2_tls_options:t(), ssl2_tls_files:t()) -> binary().
+%% The roots stand apart, so that configurations share them: encoded, or as the Source of a file.
+-type t() :: {roots(), binary()}.
+-type roots() :: none | binary() | map().
+-export_type([t/0, roots/0]).
+
+-define(SAMPLE_BYTES, 4096).
+
+-spec encode(client | server, ssl2_tls_options:t(), ssl2_tls_files:t()) -> t().
 encode(Role, Options, Files) ->
     Fields = [Field || {Name, Value} <- maps:to_list(Options), Field <- fields(Name, Value)],
     Config = (maps:from_list(Fields))#{
@@ -12,7 +19,24 @@ encode(Role, Options, Files) ->
         credentials => credentials(Options, Files),
         resume_tls12 => resumes_tls12(Options)
     },
-    iolist_to_binary([roots(Options, Files), maps:get(crls, Options, []), ssl2_protobuf:encode(tls_config, Config)]).
+    {roots(Options, Files), iolist_to_binary([maps:get(crls, Options, []), ssl2_protobuf:encode(tls_config, Config)])}.
+
+-spec encode_roots(binary() | map()) -> binary().
+encode_roots(Encoded) when is_binary(Encoded) -> Encoded;
+encode_roots(Source) -> ssl2_protobuf:encode(tls_config, #{roots => Source}).
+
+-spec roots_size(roots()) -> non_neg_integer().
+roots_size(Roots) -> byte_size(roots_bytes(Roots)).
+
+%% A small term that tells nearly all configurations apart, at a cost that does not grow with them.
+-spec sample(t()) -> term().
+sample({Roots, Config}) ->
+    [{Size, erlang:crc32(binary:part(Bytes, Size, -min(Size, ?SAMPLE_BYTES)))}
+     || Bytes <- [roots_bytes(Roots), Config], Size <- [byte_size(Bytes)]].
+
+roots_bytes(none) -> <<>>;
+roots_bytes(#{parts := [Bytes]}) -> Bytes;
+roots_bytes(Encoded) -> Encoded.
 
 %% Encoded messages can be joined, so a long list is encoded once and then kept as one binary.
 -spec encode_source(roots | crls, atom(), [binary()]) -> binary().
@@ -45,9 +69,9 @@ resumes_tls12(Options) -> maps:get(reuse_sessions, Options, true) =/= false.
 roots(#{cacerts := Encoded}, _) ->
     Encoded;
 roots(#{cacertfile := Path}, Files) ->
-    ssl2_protobuf:encode(tls_config, #{roots => ssl2_tls_files:source(cacertfile, Path, Files)});
+    ssl2_tls_files:source(cacertfile, Path, Files);
 roots(_, _) ->
-    [].
+    none.
 
 credentials(#{certs_keys := List}, Files) ->
     [credential(Options, Files) || Options <- List];

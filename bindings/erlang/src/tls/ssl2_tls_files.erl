@@ -2,7 +2,7 @@
 %% Reads the files that options name. A file that cannot be read is thrown as `{options, {Name, {Path, Posix}}}'.
 -module(ssl2_tls_files).
 
--export([read/3, source/3]).
+-export([read/3, join/2, stamp/1, source/3]).
 
 -include_lib("kernel/include/file.hrl").
 
@@ -31,6 +31,24 @@ read(Mode, Options, Known) ->
     Wanted = maps:from_list([{Path, Name} || {Name, Path} <- paths(Options)]),
     maps:map(fun(Path, Name) -> read_file(Mode, Name, Path, maps:find(Path, Known)) end, Wanted).
 
+-spec join(t(), t()) -> t().
+join(Files, More) ->
+    maps:merge(Files, More).
+
+%% Differs from the last one whenever a file may have changed in between. It reads no content.
+-spec stamp(t()) -> term().
+stamp(Files) ->
+    Now = os:system_time(second),
+    erlang:md5(term_to_binary([stamp(Absolute, Now) || {Absolute, _} <- maps:values(Files)])).
+
+%% Its times have whole seconds, so they do not show a second change soon after the first.
+stamp(Path, Now) ->
+    case file:read_file_info(Path, [raw, {time, posix}]) of
+        {ok, #file_info{ctime = Changed}} when abs(Now - Changed) < 2 -> make_ref();
+        {ok, #file_info{size = Size, inode = Inode, ctime = Changed}} -> {Size, Inode, Changed};
+        {error, _} = Error -> Error
+    end.
+
 %% The Source message for a file that has been read.
 -spec source(atom(), path(), t()) -> map().
 source(Name, Path, Files) ->
@@ -39,7 +57,8 @@ source(Name, Path, Files) ->
     #{option => atom_to_binary(Name), file => shown(Shown), parts => [ssl2_secret:reveal(Bytes)]}.
 
 paths(Options) ->
-    Nested = maps:get(certs_keys, Options, []) ++ maps:values(maps:get(sni_hosts, Options, #{})),
+    Nested = maps:get(certs_keys, Options, []) ++
+        [Host || #{sni_hosts := #{} = Hosts} <- [Options], Host <- maps:values(Hosts)],
     [
         {Name, Path}
      || {Name, Overriders} <- [{keyfile, [key, certs_keys]}, {certfile, [cert, certs_keys]}, {cacertfile, [cacerts]}],

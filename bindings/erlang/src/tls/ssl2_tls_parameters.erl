@@ -2,7 +2,7 @@
 %% The HandshakeParameters for one connection: the name to send, the name to expect, and where to pause.
 -module(ssl2_tls_parameters).
 
--export([server/1, client/2, place/3]).
+-export([server/1, listener/2, client/2, place/3]).
 
 -spec server(ssl2_tls:t()) -> map().
 server(Tls) ->
@@ -10,6 +10,18 @@ server(Tls) ->
     Pause = pauses_at_hello(Options) orelse is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options),
     Expected = maps:get(rfc2818_verification_hostname, Options, none),
     (checks(Expected, Tls))#{pause_at_hello => Pause}.
+
+%% For a server whose workers have the configurations of its hosts. They choose among them without a pause, unless the
+%% VM needs to know the choice at once.
+-spec listener(ssl2_tls:t(), [ssl2_tls:t()]) -> map().
+listener(Tls, []) ->
+    server(Tls);
+listener(Tls, Hosts) ->
+    NeedsVm = fun(Each) ->
+        Options = ssl2_tls:options(Each),
+        pauses_at_hello(Options) orelse maps:get(keep_secrets, Options, false) =/= false
+    end,
+    (server(Tls))#{pause_at_hello := lists:any(NeedsVm, [Tls | Hosts])}.
 
 %% Host is what the client connected to, or `undefined' if its carrier has no address.
 -spec client(ssl2_tls:t(), term()) -> {ok, map()} | {error, term()}.

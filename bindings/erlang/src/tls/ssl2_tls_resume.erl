@@ -11,15 +11,10 @@
 
 %% TLS 1.3 tickets kept for each peer. Each is used once, so that an observer cannot link connections.
 -define(SLOTS, 4).
-%% The trust store comes first in a configuration, and all that differs between a VM's clients after it.
--define(SAMPLE_BYTES, 4096).
-
 -spec key(map(), ssl2_tls:t()) -> key().
 key(Target, Tls) ->
-    Config = ssl2_tls:config(Tls),
-    Size = byte_size(Config),
     Names = maps:with([server_name_indication, rfc2818_verification_hostname], ssl2_tls:options(Tls)),
-    {Target, Names, Size, erlang:crc32(binary:part(Config, Size, -min(Size, ?SAMPLE_BYTES)))}.
+    {Target, Names, ssl2_tls_config:sample(ssl2_tls:config(Tls))}.
 
 %% A session, or an empty binary.
 -spec offer(key(), ssl2_tls_options:t()) -> binary().

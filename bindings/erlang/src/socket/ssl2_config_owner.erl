@@ -1,0 +1,185 @@
+%% @private
+%% The process that owns a listener's TLS configuration. It watches the files, and loads each version on the workers, so
+%% that no accept waits for either. Until renewed files are usable, as while a certificate is written but its key is
+%% not, the old version stays.
+%%
+%% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shelf}' and `{ssl2_config_owner, gone, Channel}'. The
+%% listener drops the version that the first replaces, since only it knows when that is no longer asked for. A listener
+%% that accepts for itself is sent `{ssl2_config_owner, renewed, Shelf}' instead, and its versions are only checked.
+-module(ssl2_config_owner).
+-behaviour(gen_server).
+
+-export([start/2]).
+-export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2, format_status/1]).
+
+-record(state, {
+    listener :: pid(),
+    accepts :: accepts(),
+    tls :: ssl2_tls:t(),
+    config :: ssl2_server_config:t() | undefined,
+    stamp = unknown :: term(),
+    %% The files that were last found unusable, so that they are tried only once.
+    unusable :: term(),
+    workers = #{} :: #{Channel :: pid() => worker()},
+    %% What was last logged on each subject, so that it is logged only once.
+    warned = #{} :: #{renewal | loading => term()}
+}).
+
+-type accepts() :: in_workers | in_vm.
+%% The listener may still use an older version than the one that is loading, or has failed to.
+-type worker() :: {loaded | {loading, pid()} | failed, InUse :: pos_integer() | none}.
+
+-define(SHORTEST_INTERVAL_MS, 500).
+%% Very many files are looked at less often, so that it takes no more than this share of one core.
+-define(INTERVAL_PER_WORK, 50).
+
+%% The caller is the listener, and the process ends with it. It returns once a worker has compiled the options.
+-spec start(ssl2_tls:t(), accepts()) -> {ok, pid()} | {error, term()}.
+start(Tls, Accepts) ->
+    {ok, Owner} = gen_server:start(?MODULE, #state{listener = self(), accepts = Accepts, tls = Tls}, []),
+    case gen_server:call(Owner, load, infinity) of
+        ok -> {ok, Owner};
+        {error, _} = Error -> Error
+    end.
+
+-spec init(#state{}) -> {ok, #state{}}.
+init(#state{listener = Listener} = State) ->
+    monitor(process, Listener, [{tag, listener_down}]),
+    {ok, State}.
+
+-spec handle_call(load, gen_server:from(), #state{}) -> {reply, ok, #state{}} | {stop, normal, term(), #state{}}.
+handle_call(load, _From, #state{tls = Tls, accepts = Accepts} = State) ->
+    case adopt(Tls, State) of
+        {ok, Next} ->
+            _ = Accepts =:= in_workers andalso ssl2_engine:subscribe(),
+            _ = erlang:send_after(?SHORTEST_INTERVAL_MS, self(), look),
+            {reply, ok, Next};
+        {error, _} = Error ->
+            {stop, normal, Error, State}
+    end.
+
+-spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
+handle_cast(_, State) ->
+    {noreply, State}.
+
+-spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
+handle_info({listener_down, _, process, _, _}, State) ->
+    {stop, normal, State};
+handle_info(look, State) ->
+    {Microseconds, Stamp} = timer:tc(ssl2_tls_files, stamp, [ssl2_tls:files(State#state.tls)]),
+    Next = load_missing(renew(Stamp, State)),
+    _ = erlang:send_after(max(?SHORTEST_INTERVAL_MS, Microseconds * ?INTERVAL_PER_WORK div 1000), self(), look),
+    {noreply, Next};
+handle_info({ssl2_engine, channels, Channels}, #state{workers = Workers} = State) ->
+    maps:foreach(fun(Channel, Worker) -> unload(Channel, Worker, State) end, maps:without(Channels, Workers)),
+    {noreply, load_missing(State#state{workers = maps:merge(maps:from_keys(Channels, {failed, none}),
+                                                            maps:with(Channels, Workers))})};
+handle_info({{loaded, Channel}, _, process, Loader, Result}, #state{workers = Workers} = State) ->
+    case Workers of
+        #{Channel := {{loading, Loader}, InUse}} -> {noreply, loaded(Channel, Result, InUse, State)};
+        _ -> {noreply, State}
+    end;
+handle_info(_, State) ->
+    {noreply, State}.
+
+-spec terminate(term(), #state{}) -> ok.
+terminate(_Reason, #state{workers = Workers} = State) ->
+    maps:foreach(fun(Channel, Worker) -> unload(Channel, Worker, State) end, Workers).
+
+-spec format_status(ssl2_crash_report:status()) -> ssl2_crash_report:status().
+format_status(Status) ->
+    ssl2_crash_report:hide_status(Status).
+
+%% Renewal
+
+renew(Stamp, #state{stamp = Stamp} = State) ->
+    State;
+renew(Stamp, #state{tls = Tls, unusable = Unusable} = State) ->
+    case ssl2_tls:reread(Tls) of
+        {ok, Renewed} ->
+            case lists:member(ssl2_tls:files(Renewed), [ssl2_tls:files(Tls), Unusable]) of
+                true -> State#state{stamp = Stamp};
+                false -> renewed(adopt(Renewed, State), Renewed, Stamp, State)
+            end;
+        {error, Reason} ->
+            warn(renewal, Reason, State#state{stamp = Stamp})
+    end.
+
+renewed({ok, Next}, _, Stamp, _) ->
+    Next#state{stamp = Stamp, warned = #{}};
+renewed({error, {Kind, _} = Reason}, Renewed, Stamp, State) when Kind =:= options; Kind =:= engine ->
+    warn(renewal, Reason, State#state{stamp = Stamp, unusable = ssl2_tls:files(Renewed)});
+%% The files are not at fault, and are tried again.
+renewed({error, Reason}, _, _, State) ->
+    warn(renewal, Reason, State).
+
+%% Makes these options the current version, if a worker takes them.
+adopt(Tls, State) ->
+    case ssl2_server_config:new(Tls) of
+        {ok, Config} ->
+            case ssl2_server_config:load_first(Config) of
+                {ok, Channel} -> {ok, switch(Config, Channel, State#state{tls = Tls})};
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+switch(Config, Channel, #state{accepts = in_vm, listener = Listener} = State) ->
+    ssl2_server_config:drop(ssl2_server_config:id(Config), Channel),
+    Listener ! {?MODULE, renewed, ssl2_server_config:shelf(Config)},
+    State;
+switch(Config, Channel, #state{workers = Workers} = State) ->
+    Outdate = fun(Each, {Stage, InUse}) ->
+        stop_loading(Each, Stage, State),
+        {failed, InUse}
+    end,
+    loaded(Channel, ok, none, State#state{config = Config, workers = maps:map(Outdate, Workers)}).
+
+%% Loading
+
+load_missing(#state{config = Config, workers = Workers} = State) ->
+    Load = fun
+        (Channel, {failed, InUse}) -> {{loading, start_loader(Config, Channel)}, InUse};
+        (_, Worker) -> Worker
+    end,
+    State#state{workers = maps:map(Load, Workers)}.
+
+%% A worker that stalls holds up only its own loader, until it is replaced.
+start_loader(Config, Channel) ->
+    Load = fun() -> ssl2_server_config:load(Config, Channel, fun() -> ssl2_deadline:new(infinity) end) end,
+    element(1, spawn_opt(fun() -> exit(self(), {result, Load()}) end, [{monitor, [{tag, {loaded, Channel}}]}])).
+
+loaded(Channel, {result, Result}, InUse, State) ->
+    loaded(Channel, Result, InUse, State);
+loaded(Channel, ok, _, #state{listener = Listener, config = Config, workers = Workers} = State) ->
+    Id = ssl2_server_config:id(Config),
+    Listener ! {?MODULE, loaded, Channel, Id, ssl2_server_config:shelf(Config)},
+    State#state{workers = Workers#{Channel => {loaded, Id}}};
+loaded(Channel, Failure, InUse, #state{workers = Workers} = State) ->
+    Failed = State#state{workers = Workers#{Channel := {failed, InUse}}},
+    case Failure of
+        {error, {Kind, _} = Reason} when Kind =/= engine -> warn(loading, Reason, Failed);
+        _ThatWorkerHasGone -> Failed
+    end.
+
+unload(Channel, {Stage, InUse}, #state{listener = Listener} = State) ->
+    Listener ! {?MODULE, gone, Channel},
+    stop_loading(Channel, Stage, State),
+    _ = [ssl2_server_config:drop(InUse, Channel) || InUse =/= none],
+    ok.
+
+%% Its last request must not come after the drop.
+stop_loading(Channel, {loading, Loader}, #state{config = Config}) ->
+    exit(Loader, kill),
+    receive
+        {{loaded, Channel}, _, process, Loader, _} -> ssl2_server_config:drop(ssl2_server_config:id(Config), Channel)
+    end;
+stop_loading(_, _, _) ->
+    ok.
+
+warn(Subject, Reason, #state{warned = Warned} = State) ->
+    Format = map_get(Subject, #{renewal => "ssl2 keeps a listener's old certificates: ~ts",
+                                loading => "A worker of ssl2's engine refuses a listener's TLS options: ~ts"}),
+    _ = [logger:warning(Format, [ssl2_error_text:format(Reason)]) || maps:get(Subject, Warned, none) =/= Reason],
+    State#state{warned = Warned#{Subject => Reason}}.

@@ -1,0 +1,93 @@
+%% @private
+%% The VM's copy of a listening socket, which keeps the port and its backlog while there is no engine, and its place in
+%% the engine of the moment. It lives in the listener's process, which passes its messages to handle/2.
+%%
+%% It is no `socket' handle, because closing one makes the socket block for all who hold it.
+-module(ssl2_listen_socket).
+
+-export([open/2, id/1, address/1, handle/2, ask/3, close/1]).
+
+-record(socket, {
+    request :: map(),
+    fd :: ssl2_nif:fd(),
+    address :: {inet:ip_address(), inet:port_number()},
+    place :: {listening, pos_integer()} | {asking, reference()} | lost,
+    %% So that it is logged only once.
+    refusal :: term()
+}).
+
+-opaque t() :: #socket{}.
+-export_type([t/0]).
+
+%% No event says that an operator has changed the engine's mind.
+-define(RETRY_MS, 500).
+
+%% Request is a Listen message.
+-spec open(map(), ssl2_deadline:t()) -> {ok, t()} | {error, term()}.
+open(Request, Deadline) ->
+    case ssl2_error:result(ssl2_engine:listen(Request, Deadline)) of
+        {ok, {#{listener := Id, address := Address}, [Fd | _]}} ->
+            {ok, #socket{request = Request, fd = Fd, address = ssl2_inet:decode_address(Address),
+                         place = {listening, Id}}};
+        %% A descriptor is left out of its message if the VM has no room for it.
+        {ok, {_, []}} ->
+            {error, emfile};
+        {error, _} = Error ->
+            Error
+    end.
+
+%% By which the engine knows it, if one does.
+-spec id(t()) -> pos_integer() | none.
+id(#socket{place = {listening, Id}}) -> Id;
+id(_) -> none.
+
+-spec address(t()) -> {inet:ip_address(), inet:port_number()}.
+address(#socket{address = Address}) -> Address.
+
+-spec handle(term(), t()) -> t().
+handle({ssl2_engine, lost}, Socket) ->
+    Socket#socket{place = lost};
+handle({ssl2_engine, channels, [_ | _]}, #socket{place = lost} = Socket) ->
+    listen_again(Socket);
+handle({?MODULE, retry}, #socket{place = lost} = Socket) ->
+    listen_again(Socket);
+handle({Ref, Result}, #socket{place = {asking, Ref}} = Socket) ->
+    answered(ssl2_error:result(Result), Socket);
+handle(_, Socket) ->
+    Socket.
+
+listen_again(#socket{request = Request, fd = Kept} = Socket) ->
+    case ssl2_nif:dup(ssl2_nif:fd_number(Kept)) of
+        {ok, Fd} -> Socket#socket{place = {asking, ssl2_engine:listen_again(Request, Fd)}};
+        {error, _} = Error -> answered(Error, Socket)
+    end.
+
+answered({ok, {#{listener := Id}, Fds}}, Socket) ->
+    lists:foreach(fun ssl2_nif:fd_close/1, Fds),
+    Socket#socket{place = {listening, Id}, refusal = undefined};
+%% That engine has gone too, and the next one's channels will say when it is there.
+answered({error, closed}, Socket) ->
+    Socket#socket{place = lost};
+answered({error, Reason}, #socket{address = {_, Port}, refusal = Before} = Socket) ->
+    _ = [logger:error("ssl2's engine refuses the listener on port ~b, whose clients wait: ~ts",
+                      [Port, ssl2_error_text:format(Reason)]) || Reason =/= Before],
+    _ = erlang:send_after(?RETRY_MS, self(), {?MODULE, retry}),
+    Socket#socket{place = lost, refusal = Reason}.
+
+%% Sets or reads kernel options, and answers as the engine does for a connection.
+-spec ask(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
+ask(#socket{fd = Fd}, Verb, Options) ->
+    Results = [ssl2_nif:fd_option(Fd, Verb, Level, Name, Value)
+               || #{level := Level, name := Name, value := Value} <- Options],
+    case lists:keyfind(error, 1, Results) of
+        false ->
+            Answers = [Option#{value := Value} || {Option, {ok, Value}} <- lists:zip(Options, Results)],
+            {ok, #{options => #{options => Answers}}};
+        {error, _} = Error ->
+            Error
+    end.
+
+%% Closes the VM's copy. The engine closes its own when it is told to, or when the listener's process ends.
+-spec close(t()) -> ok.
+close(#socket{fd = Fd}) ->
+    ssl2_nif:fd_close(Fd).

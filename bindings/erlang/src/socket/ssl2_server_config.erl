@@ -1,0 +1,124 @@
+%% @private
+%% One version of a server's TLS configuration, with that of each of its `sni_hosts', and how it is loaded on a worker.
+-module(ssl2_server_config).
+
+-export([new/1, id/1, shelf/1, server/1, check/1, load_first/1, load/3, drop/2]).
+
+-record(config, {
+    id :: pos_integer(),
+    %% What accepted sockets hold, whatever the number of hosts.
+    shelf :: ssl2_nif:shelf(),
+    %% The server's own comes first, under the empty name.
+    parts :: [{Host :: binary(), ssl2_secret:t(ssl2_tls_config:t()), Parameters :: map()}]
+}).
+
+-opaque t() :: #config{}.
+-export_type([t/0]).
+
+%% Requests on their way at a time. The worker's other work waits for as many compilations.
+-define(WINDOW, 8).
+
+-spec new(ssl2_tls:t()) -> {ok, t()} | {error, term()}.
+new(Tls) ->
+    case ssl2_tls:lacks_certificate(Tls) orelse ssl2_tls:split_hosts(Tls) of
+        true -> {error, {options, {certfile, {invalid, "a server needs certfile, cert, certs_keys or identity"}}}};
+        {ok, Server, Hosts} -> {ok, new(Server, Hosts)};
+        {error, _} = Error -> Error
+    end.
+
+new(Server, Hosts) ->
+    Parameters = ssl2_tls_parameters:listener(Server, [Tls || {_, Tls} <- Hosts]),
+    Parts = [part(<<>>, Server, Parameters)
+             | [part(Name, Tls, ssl2_tls_parameters:server(Tls)) || {Name, Tls} <- Hosts]],
+    #config{id = erlang:unique_integer([positive]), shelf = ssl2_nif:shelf_new(#{server => {Server, Parameters}}),
+            parts = Parts}.
+
+part(Name, Tls, Parameters) ->
+    {Name, ssl2_secret:hide(ssl2_tls:config(Tls)), Parameters}.
+
+-spec id(t()) -> pos_integer().
+id(#config{id = Id}) -> Id.
+
+-spec shelf(t()) -> ssl2_nif:shelf().
+shelf(#config{shelf = Shelf}) -> Shelf.
+
+%% The server's options, and the parameters that the workers have for them.
+-spec server(ssl2_nif:shelf()) -> {ssl2_tls:t(), map()}.
+server(Shelf) ->
+    {ok, Server} = ssl2_nif:shelf_find(Shelf, server),
+    Server.
+
+%% Has a worker compile it and forget it, before any connection depends on it. A client's options can be checked too.
+-spec check(ssl2_tls:t()) -> ok | {error, term()}.
+check(Tls) ->
+    case new(Tls) of
+        {ok, Config} ->
+            case load_first(Config) of
+                {ok, Channel} -> drop(id(Config), Channel);
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+%% Loads it on a worker that is not stalled. It is tried on no other, since it may be what ends that one.
+-spec load_first(t()) -> {ok, pid()} | {error, term()}.
+load_first(Config) ->
+    load_first(Config, ssl2_deadline:control()).
+
+load_first(Config, Deadline) ->
+    case ssl2_engine:responsive_channel(Deadline) of
+        {ok, Channel} ->
+            case load(Config, Channel, fun ssl2_deadline:control/0) of
+                ok -> {ok, Channel};
+                {error, draining} -> load_first(Config, Deadline);
+                {error, _} = Error -> Error
+            end;
+        {error, _} = Error ->
+            Error
+    end.
+
+%% Patience gives the deadline of each step. After an error nothing is left on the worker.
+-spec load(t(), pid(), fun(() -> ssl2_deadline:t())) -> ok | {error, term()}.
+load(#config{id = Id, parts = Parts}, Channel, Patience) ->
+    Monitor = monitor(process, Channel),
+    Result = load(Parts, Id, Channel, Patience),
+    _ = [drop(Id, Channel) || Result =/= ok],
+    case Result of
+        {error, closed} ->
+            receive
+                {'DOWN', Monitor, process, _, Reason} -> {error, why_it_ended(Reason)}
+            end;
+        _ ->
+            demonitor(Monitor, [flush]),
+            Result
+    end.
+
+load([], _, _, _) ->
+    ok;
+load(Parts, Id, Channel, Patience) ->
+    {Now, Later} = take(?WINDOW, Parts, []),
+    Requests = [request(Part, Id, Channel) || Part <- Now],
+    Deadline = Patience(),
+    Replies = [ssl2_channel:await(Request, Deadline) || Request <- Requests],
+    case [Failure || {Tag, _} = Failure <- Replies, Tag =/= ok] of
+        [] -> load(Later, Id, Channel, Patience);
+        [{engine_error, #{kind := Kind, text := Text}} | _] when Kind =:= closed; Kind =:= draining ->
+            {error, {engine, ssl2_error:text(Text)}};
+        [Failure | _] -> ssl2_error:result(Failure)
+    end.
+
+take(Count, [Part | Parts], Taken) when Count > 0 -> take(Count - 1, Parts, [Part | Taken]);
+take(_, Parts, Taken) -> {lists:reverse(Taken), Parts}.
+
+request({Host, Secret, Parameters}, Id, Channel) ->
+    {Roots, Config} = ssl2_secret:reveal(Secret),
+    Load = #{config_id => Id, config => Config, host => Host, parameters => Parameters},
+    ssl2_channel:request(Channel, #{load_config => Load}, #{roots => Roots}).
+
+why_it_ended({shutdown, worker_gone}) -> {engine, "a worker died while it compiled these TLS options"};
+why_it_ended(_) -> draining.
+
+-spec drop(pos_integer(), pid()) -> ok.
+drop(Id, Channel) ->
+    ssl2_channel:notify(Channel, #{drop_config => #{config_id => Id}}).
