@@ -39,7 +39,7 @@ bool is_signed_under(const X509* certificate, std::uint32_t id) {
 bool has_weak_digest(const X509* certificate) {
   int digest = NID_undef;
   OBJ_find_sigid_algs(X509_get_signature_nid(certificate), &digest, nullptr);
-  return digest == NID_sha1 || digest == NID_md5 || digest == NID_md4;
+  return digest == NID_sha224 || digest == NID_sha1 || digest == NID_md5 || digest == NID_md4;
 }
 
 }  // namespace

@@ -236,12 +236,15 @@ weak_keys(Config) ->
      || Peer <- [leaf(root(Config), Small), leaf(intermediate(root(Config), Small), #{}),
                  leaf(?config(small, Config), #{})]].
 
-%% SHA-1 and MD5 signatures are refused, except a root's on itself, which proves nothing anyway.
+%% SHA-224, SHA-1 and MD5 signatures are refused, except a root's on itself, which proves nothing anyway.
 weak_digests(Config) ->
     Rsa = ?config(rsa, Config),
     [?refused(unsupported_certificate, "signed with", verdict(Config, Peer, trust(Peer), by_ssl2()))
      || Peer <- [leaf(Rsa, #{digest => sha}), leaf(root(Config), #{digest => sha}),
-                 leaf(intermediate(Rsa, #{digest => sha}), #{})]],
+                 leaf(intermediate(Rsa, #{digest => sha}), #{}), leaf(Rsa, #{digest => sha224}),
+                 leaf(root(Config), #{digest => sha224})]],
+    Sha224 = leaf(Rsa, #{digest => sha224}),
+    ok = verdict(Config, Sha224, [excusing([unsupported_signature]) | trust(Rsa)], by_ssl2()),
     %% BoringSSL cannot even check MD5, so no root is found to have signed.
     ?refused(unknown_ca, "signed with md5", verdict(Config, leaf(Rsa, #{digest => md5}), trust(Rsa), by_ssl2())),
     Old = test_certs:root(?config(priv_dir, Config), #{digest => sha}),

@@ -18,7 +18,7 @@
 %%   cn => string()
 %%   names => [DnsName | IpTuple]   the SANs; a leaf has localhost, 127.0.0.1 and ::1; [] leaves the extension out
 %%   key => p256 | p384 | p521 | ed25519 | {rsa, Bits} | {same_as, Cert}
-%%   digest => sha256 | sha384 | sha512 | sha | md5 | pss     of the issuer's signature
+%%   digest => sha256 | sha384 | sha512 | sha224 | sha | md5 | pss   of the issuer's signature
 %%   valid => {FromDay, ToDay}      relative to now: {-9, -1} has expired
 %%   ca => boolean(), path_length => N
 %%   key_usage => [digital_signature | key_encipherment | cert_sign | crl_sign]
@@ -155,11 +155,11 @@ algorithm(#'RSAPrivateKey'{}, pss) ->
     Parameters = sequence([explicit(0, Sha256), explicit(1, Mask), explicit(2, integer(32))]),
     sequence([oid({1, 2, 840, 113549, 1, 1, 10}), Parameters]);
 algorithm(#'RSAPrivateKey'{}, Digest) ->
-    pkcs1(maps:get(Digest, #{md5 => 4, sha => 5, sha256 => 11, sha384 => 12, sha512 => 13}));
+    pkcs1(maps:get(Digest, #{md5 => 4, sha => 5, sha256 => 11, sha384 => 12, sha512 => 13, sha224 => 14}));
 algorithm(#'ECPrivateKey'{parameters = {namedCurve, ?ED25519}}, _) -> sequence([oid(?ED25519)]);
 algorithm(#'ECPrivateKey'{}, sha) -> sequence([oid({1, 2, 840, 10045, 4, 1})]);
 algorithm(#'ECPrivateKey'{}, Digest) ->
-    sequence([oid({1, 2, 840, 10045, 4, 3, maps:get(Digest, #{sha256 => 2, sha384 => 3, sha512 => 4})})]).
+    sequence([oid({1, 2, 840, 10045, 4, 3, maps:get(Digest, #{sha224 => 1, sha256 => 2, sha384 => 3, sha512 => 4})})]).
 
 pkcs1(Arc) -> sequence([oid({1, 2, 840, 113549, 1, 1, Arc}), test_der:null()]).
 
