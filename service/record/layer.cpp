@@ -27,4 +27,9 @@ Reader::Read Layer::read(Bytes& input, Bytes into, Host& host) {
   return read;
 }
 
+bool Layer::update_key(bool ask_peer, Output& output) {
+  if (ask_peer) reader_.expect_key_update();
+  return writer_.update_key(ask_peer, output);
+}
+
 }  // namespace ssl2::record

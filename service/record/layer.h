@@ -25,7 +25,7 @@ class Layer {
   Reader::Read read(Bytes& input, Bytes into, Host& host);
   // As in Writer.
   [[nodiscard]] bool write(ConstBytes plaintext, Output& output) { return writer_.write(plaintext, output); }
-  [[nodiscard]] bool update_key(bool ask_peer, Output& output) { return writer_.update_key(ask_peer, output); }
+  [[nodiscard]] bool update_key(bool ask_peer, Output& output);
   // Reading can go on afterwards. Later calls do nothing.
   void send_close_notify(Output& output) { writer_.close(Alert::close_notify, output); }
 

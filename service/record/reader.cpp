@@ -209,7 +209,11 @@ void Reader::on_message(ConstBytes message, bool ends_record, Listener& listener
 }
 
 void Reader::on_key_update(ConstBytes body, bool ends_record, Listener& listener) {
-  if (++key_updates_ > kMaxKeyUpdates) return fail(Alert::unexpected_message, "too many key updates came in a row");
+  if (expected_key_updates_ > 0) {
+    --expected_key_updates_;
+  } else if (++key_updates_ > kMaxKeyUpdates) {
+    return fail(Alert::unexpected_message, "too many key updates came in a row");
+  }
   if (body.size() != 1 || body[0] > std::byte{1}) return fail(Alert::decode_error, "a key update is malformed");
   if (!ends_record) return fail(Alert::unexpected_message, "a message follows a key update under the old key");
   key_ = key_.next();

@@ -44,6 +44,9 @@ class Reader {
   // `into` may be shared, as it is never read. Only the bytes that are reported are authentic.
   Read read(Bytes& input, Bytes into, Listener& listener);
 
+  // We have asked the peer for a key update, so one more does not count towards kMaxKeyUpdates.
+  void expect_key_update() { ++expected_key_updates_; }
+
   // Why it failed.
   [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
   // Plaintext or ciphertext that it has taken and not yet delivered.
@@ -79,6 +82,7 @@ class Reader {
   std::vector<std::byte> plaintext_;  // The part of a record that found no room.
   std::optional<Fault> fault_;
   std::uint32_t max_ticket_bytes_;
+  std::uint32_t expected_key_updates_ = 0;
   std::uint16_t delivered_ = 0;  // Of `plaintext_`.
   Role role_;
   std::uint8_t empty_records_ = 0;

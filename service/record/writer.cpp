@@ -29,7 +29,8 @@ bool Writer::update_key(bool ask_peer, Output& output) {
   if (closed_) return false;
   key_ = key_.next();
   bytes_under_key_ = 0;
-  owes_update_ = false;
+  // An update that asks for one in return is no answer (RFC 8446, section 4.6.3).
+  if (!ask_peer) owes_update_ = false;
   return true;
 }
 

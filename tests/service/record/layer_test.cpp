@@ -205,6 +205,26 @@ TEST_P(Tls13Records, AnswerManyRequestsForAKeyUpdateOnceWithTheNextData) {
   EXPECT_EQ(up.take(), update + expected.seal(ContentType::data, "x"));
 }
 
+// RFC 8446 takes only an update that asks for nothing as an answer.
+TEST_P(Tls13Records, StillAnswerARequestAfterMakingOne) {
+  feed(client, forger.update_key(true), up);
+  ASSERT_TRUE(client.update_key(true, up));
+  ASSERT_TRUE(client.write(bytes_of("x"), up));
+  Forger expected{key(Role::client)};
+  std::string updates = expected.update_key(true);
+  updates += expected.update_key(false);
+  EXPECT_EQ(up.take(), updates + expected.seal(ContentType::data, "x"));
+}
+
+// A peer that only listens sends nothing but these answers.
+TEST_P(Tls13Records, LimitOnlyKeyUpdatesThatWereNotAskedFor) {
+  for (int count = 0; count < 300; ++count) ASSERT_TRUE(client.update_key(true, up));
+  for (int count = 0; count < 300 + 32; ++count) feed(client, forger.update_key(false), up);
+  EXPECT_FALSE(client.fault());
+  feed(client, forger.update_key(false), up);
+  EXPECT_TRUE(client.fault());
+}
+
 TEST_P(Tls13Records, ChangeKeysAfterEightMillionRecords) {
   constexpr std::uint64_t kLast = (std::uint64_t{1} << 23U) - 1;
   ASSERT_TRUE(layer(Role::server, {.fragment_bytes = 1}, kLast).write(bytes_of("ab"), down));
