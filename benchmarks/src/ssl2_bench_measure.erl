@@ -44,6 +44,10 @@ step(Rig, Name, Workload, Targets) ->
 warm_up(Rig, #{tuning := many} = Workload, Targets) ->
     _ = step(Rig, run, Workload#{limit := {count, 2}}, Targets),
     ok;
+%% Only one worker has compiled all the hosts by the time that the port is open.
+warm_up(Rig, #{variant := {hosts, _}, limit := {seconds, Seconds}} = Workload, Targets) ->
+    _ = step(Rig, run, Workload#{limit := {seconds, 3 * Seconds}}, Targets),
+    ok;
 warm_up(_, _, _) ->
     ok.
 

@@ -58,9 +58,20 @@ handshake(Profile, Handle) ->
 
 -spec connect(profile(), inet:ip_address(), inet:port_number()) -> {ok, t()} | {error, term()}.
 connect(#profile{carrier = Carrier, client = Options} = Profile, Ip, Port) ->
-    case Carrier:connect(Ip, Port, Options, infinity) of
-        {ok, Handle} -> upgrade(Profile, client, Handle);
-        Error -> Error
+    Ticket = [{use_ticket, [Last]} || Last <- last_ticket([])],
+    case Carrier:connect(Ip, Port, Ticket ++ Options, infinity) of
+        {ok, Handle} ->
+            _ = [{ok, [{_, true}]} = Carrier:connection_information(Handle, [session_resumption]) || Ticket =/= []],
+            upgrade(Profile, client, Handle);
+        Error ->
+            Error
+    end.
+
+%% From the caller's last connection, if it asked for tickets.
+last_ticket(Earlier) ->
+    receive
+        {_, session_ticket, Ticket} -> last_ticket([Ticket])
+    after 0 -> Earlier
     end.
 
 upgrade(#profile{peer = Peer, upgrade = Upgrade}, Role, Handle) ->

@@ -66,7 +66,8 @@ options(Peer, Role, Variant, Scratch) ->
     [Option || Option <- options(Peer, Role, Scratch), not is_tuple(Option) orelse
                                                        not lists:keymember(element(1, Option), 1, Changes)] ++ Changes.
 
-changes(client, resumed, _) -> [{session_tickets, auto}];
+%% Under `auto', OTP 29's clients crash when they race for a ticket.
+changes(client, resumed, _) -> [{session_tickets, manual}];
 changes(server, resumed, _) -> [{session_tickets, stateless}];
 changes(client, verified, Scratch) ->
     [{verify, verify_peer}, {cacertfile, chain_file(root, Scratch)}, {server_name_indication, "localhost"}];
