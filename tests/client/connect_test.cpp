@@ -33,7 +33,8 @@ TEST_F(ClientConnect, ReportsAddressesAndWhatWasNegotiated) {
 TEST_F(ClientConnect, RefusesAnUnknownIssuerUnlessToldNotToVerify) {
   const Listener listener = listen();
   auto refused_one = answer(listener);
-  EXPECT_TRUE(fails(alert, [&] { dial(listener, {}); }, "give its certificate in roots_file"));
+  EXPECT_TRUE(fails(
+      alert, [&] { dial(listener, {}); }, "give its certificate in roots_file"));
   EXPECT_THROW(refused_one.get(), Error);
   auto admitted = answer(listener);
   dial(listener, {.verify = false}).send("in");
