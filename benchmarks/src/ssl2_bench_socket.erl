@@ -8,7 +8,9 @@
 
 %% `send' and `recv' are funs because looking a function up by name takes a tenth of the time of a small ssl2:send/2.
 -record(socket, {peer :: module(), handle :: term(), mode = passive :: mode(), send :: fun(), recv :: fun()}).
--record(profile, {peer :: module(), carrier :: module(), client :: list(), server :: list(), upgrade :: map()}).
+%% Every connection's process gets a copy of this, so a listener's options, which can be large, are made when needed.
+-record(profile, {peer :: module(), carrier :: module(), client :: list(), server :: fun(() -> list()),
+                  upgrade :: map()}).
 
 -opaque t() :: #socket{}.
 -opaque profile() :: #profile{}.
@@ -20,18 +22,19 @@
 -spec profile(ssl2_bench_peers:t(), ssl2_bench_peers:tuning(), term(), file:filename()) -> profile().
 profile(Peer, Tuning, Variant, Scratch) ->
     Plain = [binary, {active, false} | ssl2_bench_peers:options(Peer, Tuning)],
-    [Client, Server] = [ssl2_bench_tls:options(Peer, Role, Variant, Scratch) || Role <- [client, server]],
+    Tls = fun(Role) -> ssl2_bench_tls:options(Peer, Role, Variant, Scratch) end,
     case Peer of
         fast_tls ->
-            Upgrade = #{client => Client, server => Server},
-            #profile{peer = Peer, carrier = gen_tcp, client = Plain, server = Plain, upgrade = Upgrade};
+            Upgrade = #{client => Tls(client), server => Tls(server)},
+            #profile{peer = Peer, carrier = gen_tcp, client = Plain, server = fun() -> Plain end, upgrade = Upgrade};
         _ ->
-            #profile{peer = Peer, carrier = Peer, client = Plain ++ Client, server = Plain ++ Server, upgrade = #{}}
+            #profile{peer = Peer, carrier = Peer, client = Plain ++ Tls(client),
+                     server = fun() -> Plain ++ Tls(server) end, upgrade = #{}}
     end.
 
 -spec listen(profile(), inet:ip_address(), inet:port_number()) -> {ok, term()} | {error, term()}.
 listen(#profile{carrier = Carrier, server = Options}, Ip, Port) ->
-    Carrier:listen(Port, [{ip, Ip}, {reuseaddr, true}, {backlog, ?BACKLOG} | Options]).
+    Carrier:listen(Port, [{ip, Ip}, {reuseaddr, true}, {backlog, ?BACKLOG} | Options()]).
 
 -spec port(profile(), term()) -> inet:port_number().
 port(#profile{carrier = Carrier}, Listener) ->
