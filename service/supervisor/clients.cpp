@@ -14,7 +14,10 @@ namespace {
 
 // Without this limit any local user could use up the engine's descriptors.
 constexpr std::uint64_t kMaxUnattachedPerUser = 32;
+constexpr std::size_t kMaxJoinsPerClient = 32;
 constexpr std::chrono::seconds kOfferAgainDelay{1};
+// By then the VMs of the last engine have attached again, and have handed over the sockets that they kept.
+constexpr std::chrono::seconds kTimeToReturn{3};
 
 std::vector<ipc::Fd> only(ipc::Fd fd) {
   std::vector<ipc::Fd> fds;
@@ -30,7 +33,10 @@ Clients::Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Acco
       listeners_(listeners),
       accounts_(accounts),
       events_(std::move(events)),
-      offer_again_(loop) {}
+      offer_again_(loop),
+      returning_(loop) {
+  returning_.start(kTimeToReturn, [this] { retry_joins(); });
+}
 
 void Clients::set_rules(std::vector<config::Rule> rules) {
   rules_ = std::move(rules);
@@ -116,10 +122,11 @@ void Clients::on_request(Caller& caller, const proto::Request& request, std::vec
   if (!caller.attached()) throw Failure(proto::Error::BAD_REQUEST, "the first request must be to attach");
   switch (request.body_case()) {
     case proto::Request::kListen:
-      if (!fds.empty()) return listen(caller, request.listen(), std::move(fds.front()), reply);
-      return listen_when_free(caller, request.listen(), reply);
+      if (fds.empty()) return listen_when_free(caller, request.listen(), reply);
+      listen(caller, request.listen(), std::move(fds.front()), reply);
+      return retry_joins();
     case proto::Request::kCloseListener:
-      return listeners_.close(caller.id(), request.close_listener().listener(), [reply] { reply.send(); });
+      return listeners_.close_port(caller.id(), request.close_listener().listener(), [reply] { reply.send(); });
     default:
       throw Failure(proto::Error::BAD_REQUEST, "the supervisor does not take this request");
   }
@@ -149,7 +156,12 @@ void Clients::listen_when_free(Caller& caller, const proto::Listen& request, con
   try {
     return listen(caller, request, {}, reply);
   } catch (const std::system_error& error) {
-    if (error.code() != std::errc::address_in_use || !listeners_.is_closing(request.address().port())) throw;
+    if (error.code() != std::errc::address_in_use) throw;
+    if (request.shared() && returning_.running() && joins_.count(caller.id()) < kMaxJoinsPerClient) {
+      joins_.emplace(caller.id(), std::pair(request, reply));
+      return;
+    }
+    if (!listeners_.is_closing(request.address().port())) throw;
   }
   workers_.ask_all({}, [this, id = caller.id(), request, reply] {
     try {
@@ -158,6 +170,16 @@ void Clients::listen_when_free(Caller& caller, const proto::Listen& request, con
       reply.fail(error_from(error));
     }
   });
+}
+
+void Clients::retry_joins() {
+  for (const auto& [id, join] : std::exchange(joins_, {})) {
+    try {
+      if (callers_.contains(id)) listen_when_free(*callers_.at(id), join.first, join.second);
+    } catch (const std::exception& error) {
+      join.second.fail(error_from(error));
+    }
+  }
 }
 
 void Clients::listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlier, const Reply& reply) {

@@ -47,6 +47,7 @@ class Clients {
   void attach(Caller& caller, const proto::Attach& attach, const Reply& reply);
   void listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlier, const Reply& reply);
   void listen_when_free(Caller& caller, const proto::Listen& listen, const Reply& reply);
+  void retry_joins();
   void offer_channels_later();
   void offer_channel(Caller& caller, Worker& worker);
   void remove(std::uint64_t id);
@@ -64,6 +65,9 @@ class Clients {
   std::map<std::uint64_t, std::shared_ptr<Caller>> callers_;
   std::set<std::pair<std::uint64_t, pid_t>> channels_;  // Caller and worker.
   io::Timer offer_again_;
+  // Requests for a shared port that is taken, perhaps by a VM that is about to hand its socket to this new engine.
+  std::multimap<std::uint64_t, std::pair<proto::Listen, Reply>> joins_;
+  io::Timer returning_;
 };
 
 }  // namespace ssl2::supervisor

@@ -96,6 +96,14 @@ void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Ca
   });
 }
 
+// A stalled worker's copy must not go on taking clients. A shared socket may have holders that have yet to attach.
+void Listeners::close_port(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped) {
+  if (holds(client, listener) && !listeners_.at(listener).shared) {
+    ::shutdown(listeners_.at(listener).socket.get(), SHUT_RD);
+  }
+  close(client, listener, on_dropped);
+}
+
 void Listeners::grant_all(std::uint64_t client, Worker& worker) const {
   for (const auto& [id, listener] : listeners_) {
     if (listener.clients.contains(client)) grant(client, id, worker);
@@ -142,7 +150,7 @@ std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const prot
   for (const auto& [id, listener] : listeners_) {
     const bool same = earlier ? inode_of(earlier) == inode_of(listener.socket)
                               : listener.address.ip() == address.ip() && listener.address.port() == address.port();
-    if (same && listener.shared() && listener.uid == uid && !listener.clients.contains(client)) return id;
+    if (same && listener.shared && listener.uid == uid && !listener.clients.contains(client)) return id;
   }
   return 0;
 }
@@ -153,7 +161,8 @@ std::uint64_t Listeners::create(uid_t uid, const proto::Listen& listen, ipc::Fd 
   listener.socket = earlier ? std::move(earlier) : open_listening_socket(listen, asker);
   listener.address = net::local_address(listener.socket.get());
   listener.uid = uid;
-  if (listen.shared()) listener.given_back = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);
+  listener.shared = listen.shared();
+  listener.given_back = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);
   listeners_.emplace(++last_id_, std::move(listener));
   return last_id_;
 }
@@ -162,14 +171,11 @@ void Listeners::grant(std::uint64_t client, std::uint64_t listener, Worker& work
   const Listener& granted = listeners_.at(listener);
   std::vector<ipc::Fd> fds;
   fds.push_back(ipc::duplicate(granted.socket.get()));
-  if (granted.shared()) {
-    fds.push_back(ipc::duplicate(granted.given_back.first.get()));
-    fds.push_back(ipc::duplicate(granted.given_back.second.get()));
-  }
+  fds.push_back(ipc::duplicate(granted.given_back.first.get()));
+  fds.push_back(ipc::duplicate(granted.given_back.second.get()));
   proto::Order order;
   order.mutable_grant_listener()->set_listener(listener);
   order.mutable_grant_listener()->set_client(client);
-  order.mutable_grant_listener()->set_shared(granted.shared());
   worker.tell(order, std::move(fds));
 }
 

@@ -23,9 +23,8 @@ class Listeners {
     proto::Address address;
     uid_t uid = 0;
     std::set<std::uint64_t> clients;
-    std::pair<ipc::Fd, ipc::Fd> given_back;  // Only if shared: see GrantListener.
-
-    [[nodiscard]] bool shared() const { return static_cast<bool>(given_back.first); }
+    std::pair<ipc::Fd, ipc::Fd> given_back;  // See GrantListener.
+    bool shared = false;
   };
 
   explicit Listeners(WorkerPool& workers);
@@ -36,6 +35,8 @@ class Listeners {
   std::pair<proto::Listening, ipc::Fd> open(std::uint64_t client, uid_t uid, const proto::Listen& listen,
                                             ipc::Fd earlier);
   void close(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped);
+  // For a client that wants the port no more. Otherwise its own copy of the socket goes on listening.
+  void close_port(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped);
   void grant_all(std::uint64_t client, Worker& worker) const;
 
   void note_missed(const Worker& worker, const proto::GrantListener& order);

@@ -37,7 +37,7 @@ proto::ListenerStatus describe_listener(const Listeners::Listener& listener) {
   proto::ListenerStatus status;
   *status.mutable_address() = listener.address;
   status.set_user(config::user_name(listener.uid));
-  status.set_shared(listener.shared());
+  status.set_shared(listener.shared);
   for (const std::uint64_t client : listener.clients) status.add_vms(client);
   status.set_waiting(backlog_of(listener.socket));
   return status;

@@ -71,8 +71,10 @@ int select_alpn(SSL*, const std::uint8_t** chosen, std::uint8_t* size, const std
 }  // namespace
 
 std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring,
-                                       std::shared_ptr<const Roots> roots) {
-  return std::make_shared<Context>(config, uid, keyring, roots ? std::move(roots) : load_roots(config.roots()));
+                                       std::shared_ptr<const Roots> roots, IdentitiesNeeded needed) {
+  auto context = std::make_shared<Context>(config, uid, keyring, roots ? std::move(roots) : load_roots(config.roots()));
+  if (needed == IdentitiesNeeded::now) std::ignore = context->credentials();
+  return context;
 }
 
 Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring,
@@ -96,7 +98,6 @@ Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyrin
       own_credentials_.push_back(std::make_shared<Credential>(credential, trust_.roots().certificates()));
     }
   }
-  std::ignore = credentials();
   if (!config.ticket_seed().empty()) seeded_sealer_.emplace(std::vector{config.ticket_seed()});
   set_up_native();
 }

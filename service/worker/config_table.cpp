@@ -54,24 +54,26 @@ void ConfigTable::define_roots(std::uint64_t id, const std::string& encoded) {
   });
 }
 
-void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id) {
+void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id,
+                         tls::IdentitiesNeeded needed) {
   put(id, [&] {
     std::shared_ptr<const tls::Roots> store = roots(roots_id);
     ledger::Charge charge = account_.charge_configuration(encoded, tls::fingerprint(encoded, store.get()));
-    return std::make_shared<Config>(Config{{compile(encoded, std::move(store), std::move(charge)), {}}, {}});
+    return std::make_shared<Config>(Config{{compile(encoded, std::move(store), std::move(charge), needed), {}}, {}});
   });
 }
 
 void ConfigTable::load(const proto::LoadConfig& request, std::uint64_t roots_id) {
+  const auto needed = request.in_service() ? tls::IdentitiesNeeded::at_handshake : tls::IdentitiesNeeded::now;
   if (request.host().empty()) {
-    define(request.config_id(), request.config(), roots_id);
+    define(request.config_id(), request.config(), roots_id, needed);
     find<Config>(request.config_id())->base.parameters = request.parameters();
     return;
   }
   const std::shared_ptr<Config> config = find<Config>(request.config_id());
   const std::shared_ptr<const tls::Roots> store = roots(roots_id);
   auto context = hosts_.find_or_make(tls::fingerprint(request.config(), store.get()), [&] {
-    return compile(request.config(), store, account_.charge_memory_for(request.config()));
+    return compile(request.config(), store, account_.charge_memory_for(request.config()), needed);
   });
   // The name and its parameters are charged even where the context is shared.
   context = with_charge(std::move(context), account_.charge_memory(request.ByteSizeLong() - request.config().size()));
@@ -89,9 +91,9 @@ std::shared_ptr<const tls::Roots> ConfigTable::roots(std::uint64_t id) const {
 }
 
 std::shared_ptr<const tls::Context> ConfigTable::compile(const std::string& encoded,
-                                                         std::shared_ptr<const tls::Roots> roots,
-                                                         ledger::Charge charge) {
-  return with_charge(tls::compile(parse_config(encoded), account_.uid(), keyring_, std::move(roots)),
+                                                         std::shared_ptr<const tls::Roots> roots, ledger::Charge charge,
+                                                         tls::IdentitiesNeeded needed) {
+  return with_charge(tls::compile(parse_config(encoded), account_.uid(), keyring_, std::move(roots), needed),
                      std::move(charge));
 }
 

@@ -24,7 +24,8 @@ class ConfigTable {
 
   // These throw Failure. A `roots_id` of 0 leaves a configuration with the roots that it holds itself.
   void define_roots(std::uint64_t id, const std::string& encoded);
-  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id);
+  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id,
+              tls::IdentitiesNeeded needed = tls::IdentitiesNeeded::now);
   void load(const proto::LoadConfig& request, std::uint64_t roots_id);
   [[nodiscard]] std::shared_ptr<const Config> get(std::uint64_t id) const { return find<Config>(id); }
 
@@ -39,7 +40,7 @@ class ConfigTable {
   void put(std::uint64_t id, const Make& make);
   [[nodiscard]] std::shared_ptr<const tls::Roots> roots(std::uint64_t id) const;
   std::shared_ptr<const tls::Context> compile(const std::string& encoded, std::shared_ptr<const tls::Roots> roots,
-                                              ledger::Charge charge);
+                                              ledger::Charge charge, tls::IdentitiesNeeded needed);
 
   const Account& account_;
   tls::Keyring& keyring_;

@@ -26,12 +26,12 @@ bool is_broken(int number) { return number == EINVAL || number == EINTR; }
 }  // namespace
 
 Listener::Listener(io::Loop& loop, ReturnQueue::Backlogged& backlogged, std::vector<ipc::Fd> fds)
-    : socket_(std::move(fds.at(0))), watch_(loop, socket_.get(), [this] { on_connection(); }), pause_(loop) {
-  if (fds.size() < 3) return;
-  returns_out_ = std::move(fds[1]);
-  returns_in_ = std::make_shared<ReturnQueue>(loop, backlogged, std::move(fds[2]));
-  returns_watch_.emplace(loop, returns_out_.get(), [this] { on_connection(); });
-}
+    : socket_(std::move(fds.at(0))),
+      returns_out_(std::move(fds.at(1))),
+      returns_in_(std::make_shared<ReturnQueue>(loop, backlogged, std::move(fds.at(2)))),
+      watch_(loop, socket_.get(), [this] { on_connection(); }),
+      returns_watch_(loop, returns_out_.get(), [this] { on_returned(); }),
+      pause_(loop) {}
 
 void Listener::revoke(ClientId client, const proto::Error& error) {
   grants_.erase(client);
@@ -56,7 +56,12 @@ void Listener::accept(ClientId client, Acceptor& acceptor, AcceptRequest request
 void Listener::await_connection() {
   if (waiters_.empty() || pause_.running()) return;
   watch_.await_readable();
-  if (returns_watch_) returns_watch_->await_readable();
+  returns_watch_.await_readable();
+}
+
+void Listener::on_returned() {
+  may_have_returns_ = true;
+  on_connection();
 }
 
 void Listener::on_connection() {
@@ -103,11 +108,12 @@ bool Listener::has_connection() const {
 }
 
 ipc::Fd Listener::next_connection() {
-  if (returns_out_) {
+  if (may_have_returns_) {
     std::array<char, 1> byte{};
     std::vector<ipc::Fd> returned;
     ipc::receive_with_descriptors(returns_out_.get(), byte, returned);
     if (!returned.empty()) return std::move(returned.front());
+    may_have_returns_ = false;
   }
   ipc::Fd socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   // Linux also passes a new connection's own network errors on through accept; the listener is still good then.

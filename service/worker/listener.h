@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <memory>
-#include <optional>
 #include <set>
 #include <vector>
 
@@ -31,7 +30,6 @@ class Acceptor {
   // Throws Failure if it cannot take a connection now; the connection then stays in the kernel's backlog.
   // The charge holds its place in the quota, so that no other worker takes that while this one accepts.
   virtual ledger::Charge admit() = 0;
-  // `way_back` is null unless the listener is shared.
   virtual void accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
                         std::shared_ptr<ReturnQueue> way_back) = 0;
   virtual void accept_failed(RequestId id, const proto::Error& error) = 0;
@@ -65,6 +63,7 @@ class Listener {
   enum class Outcome : std::uint8_t { answered, no_connection, no_room };
 
   void await_connection();
+  void on_returned();
   void on_connection();
   void serve(int most);
   Outcome serve_first();
@@ -75,10 +74,11 @@ class Listener {
   ipc::Fd returns_out_;
   std::shared_ptr<ReturnQueue> returns_in_;
   io::Watch watch_;
-  std::optional<io::Watch> returns_watch_;
+  io::Watch returns_watch_;
   io::Timer pause_;
   std::set<ClientId> grants_;
   std::deque<Waiter> waiters_;
+  bool may_have_returns_ = true;
 };
 
 }  // namespace ssl2::worker

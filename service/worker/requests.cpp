@@ -64,6 +64,7 @@ void Channel::answer_for_stream(const Request& request) {
     case Request::kReadPlain:
       return connection(request.read_plain().handle()).read_plain(id);
     case Request::kHandshake:
+      ways_back_.erase(Handle{request.handshake().handle()});
       return connection(request.handshake().handle()).start_handshake(id, config_of(request), request.handshake());
     case Request::kContinueHandshake:
       return connection(request.continue_handshake().handle())
@@ -147,7 +148,7 @@ void Channel::accepted(const AcceptRequest& request, ledger::Charge charge, ipc:
                        std::shared_ptr<ReturnQueue> way_back) {
   const Handle handle = open(request.id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(socket)));
   connection(number_of(handle)).keep_config(request.config);
-  if (way_back) ways_back_[handle] = std::move(way_back);
+  ways_back_[handle] = std::move(way_back);
   --waiting_accepts_;
 }
 

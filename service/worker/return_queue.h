@@ -9,8 +9,8 @@
 
 namespace ssl2::worker {
 
-// Where a shared listener's unused connections go back to all workers. It outlives this worker's copy of the listener,
-// since the client that takes them may be known only to newer workers.
+// Where a listener's unused connections go back to all workers. It outlives this worker's copy of the listener, since
+// the client that takes them may be known only to newer workers.
 class ReturnQueue : public std::enable_shared_from_this<ReturnQueue> {
  public:
   // The kernel's queue holds a few hundred. While more wait here, this set keeps the queue, and the worker, alive.

@@ -170,7 +170,7 @@ void Worker::add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds)
 // If it fails, the supervisor gives the order again later.
 void Worker::grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds) {
   try {
-    if (fds.size() < (order.shared() ? 3U : 1U)) throw Failure(posix_error(EMFILE, "taking a listener"));
+    if (fds.size() < 3) throw Failure(posix_error(EMFILE, "taking a listener"));
     const auto entry =
         shared_.listeners.try_emplace(order.listener(), shared_.loop, shared_.backlogged, std::move(fds));
     entry.first->second.grant(order.client());

@@ -10,7 +10,9 @@ all() ->
     [engine_is_killed, embedded_engine_is_killed, engine_restarts_with_a_connection, shared_listener_and_a_new_engine,
      privileged_port, new_engine_refuses, closed_without_an_engine, stalled_worker, timed_out_accept_strands_nothing,
      many_hosts, hosts_are_chosen_by_the_worker, roots_are_shared, caches_are_bounded_in_bytes,
-     fatal_configuration_is_tried_once, closed_listener_leaves_nothing].
+     fatal_configuration_is_tried_once, closed_listener_leaves_nothing, one_accept_holds_one_connection,
+     joining_a_shared_port_during_a_restart, closing_beside_a_stalled_worker, withdrawn_identity_of_one_host,
+     hosts_renew_apart, renewal_outlasts_a_death].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -240,6 +242,102 @@ closed_listener_leaves_nothing(Config) ->
     test_wait:until(fun() -> erlang:system_info(process_count) =< Processes end),
     Server = async(fun() -> ssl2:handshake(Accepted, bound()) end),
     ?assertMatch({{ok, _}, ok}, {test_carrier:shake(Early), await(Server)}).
+
+%% What other workers took meanwhile goes back, and counts against no quota.
+one_accept_holds_one_connection(Config) ->
+    Engine = attached("workers = 4"),
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    Clients = [test_carrier:dial(Port) || _ <- lists:seq(1, 12)],
+    Accept = fun(Held) ->
+        {ok, _} = ssl2:accept(Listener, bound()),
+        ?assertEqual({error, timeout}, ssl2:accept(element(1, test_pair:listen(Config, #{})), 100)),
+        test_host:await_metric(Engine, "ssl2_connections", Held)
+    end,
+    lists:foreach(Accept, lists:seq(1, 12)),
+    ?assertEqual([{error, timeout}], lists:usort([gen_tcp:recv(Client, 0, 0) || Client <- Clients])).
+
+%% The newcomer asks before the VM that holds the port has attached again.
+joining_a_shared_port_during_a_restart(Config) ->
+    Engine = test_host:start(),
+    Holder = test_host:vm(Engine),
+    {_, Port} = serve(Holder, 0, [{shared, true}], Config),
+    OsPid = list_to_integer(test_vm:call(Holder, os, getpid, [])),
+    test_host:attach(Engine),
+    test_os:signal(OsPid, "STOP"),
+    kill(Engine),
+    Joined = async(fun() -> serve(here, Port, [{shared, true}], Config) end),
+    Next = restart(Engine, ""),
+    test_host:await_metric(Next, "ssl2_vms", 1),
+    ?assertMatch({_, _}, test_pair:listen(Config, #{})),
+    test_os:signal(OsPid, "CONT"),
+    ?assertMatch({Service, Port} when is_pid(Service), await(Joined)).
+
+closing_beside_a_stalled_worker(Config) ->
+    Engine = attached("workers = 2\nwatchdog_seconds = 0"),
+    {Service, Port} = serve(here, 0, [], Config),
+    ok = test_service:request(Port),
+    [Stalled | _] = test_engine:workers(Engine),
+    test_os:signal(Stalled, "STOP"),
+    test_service:stop(here, Service),
+    ?assertEqual({error, econnrefused}, gen_tcp:connect(?LOOPBACK, Port, [])),
+    ?assertMatch({_, Port}, serve(here, Port, [], Config)),
+    ok = test_service:request(Port),
+    test_os:signal(Stalled, "CONT").
+
+%% New workers serve the other names, and that one again when its identity is back.
+withdrawn_identity_of_one_host(Config) ->
+    #{certfile := Cert, keyfile := Key, der := Der} = test_certs:leaf(?config(root, Config), #{}),
+    Toml = lists:flatten(io_lib:format("[identities.x]\ncertfile = '~s'\nkeyfile = '~s'\n", [Cert, Key])),
+    Engine = attached(Toml),
+    {_, Port} = serve(here, 0, [{sni_hosts, [{"x.test", [{identity, "x"}]}]}], Config),
+    kill(Engine),
+    Next = restart(Engine, ""),
+    ok = test_service:request(Port),
+    ?assertMatch({error, {tls_alert, {handshake_failure, _}}}, presented(Port, "x.test")),
+    {0, _} = test_host:reload(Next, Toml),
+    ?assertEqual({ok, Der}, presented(Port, "x.test")).
+
+%% Neither missing nor damaged files of one host hold up the renewal of another.
+hosts_renew_apart(Config) ->
+    ok = application:start(ssl2),
+    [Gone, Damaged, Old, New] = [test_certs:leaf(?config(root, Config), #{}) || _ <- lists:seq(1, 4)],
+    Hosts = [{host(N), [{certfile, File}, {keyfile, File}]}
+             || {N, #{bothfile := File}} <- lists:zip([1, 2, 3], [Gone, Damaged, Old])],
+    {_, Port} = serve(here, 0, [{sni_hosts, Hosts}], Config),
+    Log = test_log:capture(),
+    ok = file:delete(map_get(bothfile, Gone)),
+    {ok, _} = file:copy(map_get(certfile, New), map_get(bothfile, Damaged)),
+    ok = file:rename(map_get(bothfile, New), map_get(bothfile, Old)),
+    test_wait:equal([{ok, Der} || #{der := Der} <- [Gone, Damaged, New]],
+                    fun() -> [presented(Port, host(N)) || N <- [1, 2, 3]] end),
+    [test_wait:until(fun() -> contains(test_log:text(Log), File) end) || #{bothfile := File} <- [Gone, Damaged]],
+    test_log:stop(Log).
+
+%% The worker dies while the listener waits for it to compile the new files.
+renewal_outlasts_a_death(Config) ->
+    Engine = attached("workers = 1\nwatchdog_seconds = 0"),
+    Root = ?config(root, Config),
+    [#{bothfile := File}, #{bothfile := NewFile, der := New}] = [test_certs:leaf(Root, #{}) || _ <- [1, 2]],
+    {_, Port} = test_service:start(here, 0, [{certfile, File}]),
+    [Worker] = test_engine:workers(Engine),
+    [Owner] = [Pid || Pid <- processes(), proc_lib:translate_initial_call(Pid) =:= {ssl2_config_owner, init, 1}],
+    [Channel] = ssl2_group:members(ssl2_channel_sup),
+    ok = sys:install(Channel, {fun(_, {in, {request, {Pid, _}, _, #{roots := _}}}, _) when Pid =:= Owner ->
+                                       test_os:signal(Worker, "KILL"),
+                                       test_wait:until(fun() -> not test_proc:alive(Worker) end),
+                                       done;
+                                  (_, _, _) ->
+                                       waiting
+                               end, waiting}),
+    ok = file:rename(NewFile, File),
+    test_wait:down(Channel),
+    test_wait:equal({ok, New}, fun() -> presented(Port, "localhost") end).
+
+presented(Port, Name) ->
+    case test_carrier:shake(test_carrier:dial(Port), [{server_name_indication, Name}]) of
+        {ok, Client} -> try ssl:peercert(Client) after ssl:close(Client) end;
+        Error -> Error
+    end.
 
 %% The words in the table of sockets for one that is accepted, and the reductions of its handshake.
 cost_of_a_connection(Listener, Port) ->

@@ -74,7 +74,8 @@ handle_info({closed, _, process, _, _}, State) ->
     {stop, normal, State};
 handle_info({config_owner_down, _, process, _, Reason}, State) ->
     {stop, {config_owner, Reason}, State};
-handle_info({_, {engine_error, #{kind := posix} = Error}} = Message, #state{credits = Credits} = State) ->
+handle_info({_, {engine_error, #{kind := posix} = Error}} = Message, #state{credits = Credits, phase = Phase} = State)
+  when Phase =/= closing ->
     %% Another holder of the socket, or `ss --kill', has shut it down.
     case ssl2_credits:answer(element(1, Message), {engine_error, Error}, Credits) of
         unknown -> {noreply, advance(info(Message, State))};
@@ -178,14 +179,14 @@ ask_workers(Waiting, #state{socket = Socket, options = #{face := Face, kept := K
             State#state{credits = ssl2_credits:grant(Id, Waiting, Extra, Credits)}
     end.
 
-%% With no caller, new connections stay in the backlog. Those of a shared listener go to the VMs that still accept.
+%% With no caller, new connections stay in the backlog. Parked ones go back to the engine, where they count against no
+%% quota, and where the other VMs of a shared listener find them.
 rest(#state{waiters = Waiters, socket = Socket, credits = Credits, parked = Parked} = State) ->
     case gb_trees:is_empty(Waiters) of
         true ->
-            Shared = maps:get(shared, map_get(bind, State#state.options), false),
-            _ = [ssl2_stream:close(element(2, Unused), give_back) || Shared, {Unused, _} <- queue:to_list(Parked)],
-            State#state{credits = ssl2_credits:withdraw(ssl2_listen_socket:id(Socket), Credits), phase = resting,
-                        parked = if Shared -> queue:new(); true -> Parked end};
+            Withdrawn = ssl2_credits:withdraw(ssl2_listen_socket:id(Socket), Credits),
+            _ = [ssl2_stream:close(element(2, Unused), give_back) || {Unused, _} <- queue:to_list(Parked)],
+            State#state{credits = Withdrawn, phase = resting, parked = queue:new()};
         false ->
             State#state{phase = accepting}
     end.

@@ -1,7 +1,7 @@
 %% @private
 %% The process that owns a listener's TLS configuration. It watches the files, and loads each version on the workers, so
-%% that no accept waits for either. Until renewed files are usable, as while a certificate is written but its key is
-%% not, the old version stays.
+%% that no accept waits for either. Until a host's renewed files are usable, as while a certificate is written but
+%% its key is not, that host keeps its old ones.
 %%
 %% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shelf}' and `{ssl2_config_owner, gone, Channel}'. The
 %% listener drops the version that the first replaces, since only it knows when that is no longer asked for. A listener
@@ -18,11 +18,12 @@
     tls :: ssl2_tls:t(),
     config :: ssl2_server_config:t() | undefined,
     stamp = unknown :: term(),
-    %% The files that were last found unusable, so that they are tried only once.
-    unusable :: term(),
+    %% The files that were last tried, so that unusable ones are tried only once. A worker that died of them gives them
+    %% one more try, since it may have died of something else.
+    tried = none :: none | {done | once_more, ssl2_tls_files:t()},
     workers = #{} :: #{Channel :: pid() => worker()},
     %% What was last logged on each subject, so that it is logged only once.
-    warned = #{} :: #{renewal | loading => term()}
+    warned = #{} :: #{unreadable | unusable | loading => [term()]}
 }).
 
 -type accepts() :: in_workers | in_vm.
@@ -32,6 +33,8 @@
 -define(SHORTEST_INTERVAL_MS, 500).
 %% Very many files are looked at less often, so that it takes no more than this share of one core.
 -define(INTERVAL_PER_WORK, 50).
+%% At one look. Thousands of hosts can lose their files together.
+-define(MOST_WARNINGS, 10).
 
 %% The caller is the listener, and the process ends with it. It returns once a worker has compiled the options.
 -spec start(ssl2_tls:t(), accepts()) -> {ok, pid()} | {error, term()}.
@@ -49,7 +52,7 @@ init(#state{listener = Listener} = State) ->
 
 -spec handle_call(load, gen_server:from(), #state{}) -> {reply, ok, #state{}} | {stop, normal, term(), #state{}}.
 handle_call(load, _From, #state{tls = Tls, accepts = Accepts} = State) ->
-    case adopt(Tls, State) of
+    case adopt(Tls, opening, State) of
         {ok, Next} ->
             _ = Accepts =:= in_workers andalso ssl2_engine:subscribe(),
             _ = erlang:send_after(?SHORTEST_INTERVAL_MS, self(), look),
@@ -94,32 +97,51 @@ format_status(Status) ->
 
 renew(Stamp, #state{stamp = Stamp} = State) ->
     State;
-renew(Stamp, #state{tls = Tls, unusable = Unusable} = State) ->
-    case ssl2_tls:reread(Tls) of
-        {ok, Renewed} ->
-            case lists:member(ssl2_tls:files(Renewed), [ssl2_tls:files(Tls), Unusable]) of
-                true -> State#state{stamp = Stamp};
-                false -> renewed(adopt(Renewed, State), Renewed, Stamp, State)
-            end;
+renew(Stamp, #state{tls = Tls, tried = Tried} = Before) ->
+    {Files, Unreadable} = ssl2_tls_files:reread(ssl2_tls:options(Tls), ssl2_tls:files(Tls)),
+    State = warn(unreadable, Unreadable, Before),
+    case Tried =:= {done, Files} orelse adopt_usable(Files, [], State) of
+        true ->
+            State#state{stamp = Stamp};
+        {ok, Flaws, Next} ->
+            warn(unusable, Flaws, Next#state{stamp = Stamp, tried = {done, Files}});
+        {error, {engine, _}} when Tried =/= {once_more, Files} ->
+            State#state{tried = {once_more, Files}};
+        {error, {Kind, _} = Reason} when Kind =:= options; Kind =:= engine ->
+            warn(unusable, [Reason], State#state{stamp = Stamp, tried = {done, Files}});
+        %% The files are not at fault, and are tried again.
         {error, Reason} ->
-            warn(renewal, Reason, State#state{stamp = Stamp})
+            warn(unusable, [Reason], State)
     end.
 
-renewed({ok, Next}, _, Stamp, _) ->
-    Next#state{stamp = Stamp, warned = #{}};
-renewed({error, {Kind, _} = Reason}, Renewed, Stamp, State) when Kind =:= options; Kind =:= engine ->
-    warn(renewal, Reason, State#state{stamp = Stamp, unusable = ssl2_tls:files(Renewed)});
-%% The files are not at fault, and are tried again.
-renewed({error, Reason}, _, _, State) ->
-    warn(renewal, Reason, State).
+%% Each round puts back the old files of the hosts that were flawed in the last.
+adopt_usable(Files, Flaws, #state{tls = Tls} = State) ->
+    Old = ssl2_tls:files(Tls),
+    Restore = fun({Host, _}, Acc) -> ssl2_tls_files:restore(ssl2_tls:own_options(Tls, Host), Old, Acc) end,
+    case Files =:= Old orelse adopt_files(Files, State) of
+        true -> {ok, Flaws, State};
+        {ok, Next} -> {ok, Flaws, Next};
+        {flawed, [{_, Reason} | _] = Hosts} ->
+            case lists:foldl(Restore, Files, Hosts) of
+                Files -> {error, Reason};
+                Restored -> adopt_usable(Restored, [Flaw || {_, Flaw} <- Hosts] ++ Flaws, State)
+            end;
+        {error, _} = Error -> Error
+    end.
+
+adopt_files(Files, #state{tls = Tls} = State) ->
+    case ssl2_tls:with_files(Tls, Files) of
+        {ok, Renewed} -> adopt(Renewed, in_service, State);
+        {error, _} = Error -> Error
+    end.
 
 %% Makes these options the current version, if a worker takes them.
-adopt(Tls, State) ->
+adopt(Tls, Stage, State) ->
     case ssl2_server_config:new(Tls) of
         {ok, Config} ->
-            case ssl2_server_config:load_first(Config) of
+            case ssl2_server_config:load_first(Config, Stage) of
                 {ok, Channel} -> {ok, switch(Config, Channel, State#state{tls = Tls})};
-                {error, _} = Error -> Error
+                Failure -> Failure
             end;
         {error, _} = Error ->
             Error
@@ -147,7 +169,8 @@ load_missing(#state{config = Config, workers = Workers} = State) ->
 
 %% A worker that stalls holds up only its own loader, until it is replaced.
 start_loader(Config, Channel) ->
-    Load = fun() -> ssl2_server_config:load(Config, Channel, fun() -> ssl2_deadline:new(infinity) end) end,
+    Patience = fun() -> ssl2_deadline:new(infinity) end,
+    Load = fun() -> ssl2_server_config:load(Config, in_service, Channel, Patience) end,
     element(1, spawn_opt(fun() -> exit(self(), {result, Load()}) end, [{monitor, [{tag, {loaded, Channel}}]}])).
 
 loaded(Channel, {result, Result}, InUse, State) ->
@@ -159,7 +182,8 @@ loaded(Channel, ok, _, #state{listener = Listener, config = Config, workers = Wo
 loaded(Channel, Failure, InUse, #state{workers = Workers} = State) ->
     Failed = State#state{workers = Workers#{Channel := {failed, InUse}}},
     case Failure of
-        {error, {Kind, _} = Reason} when Kind =/= engine -> warn(loading, Reason, Failed);
+        {error, {Kind, _} = Reason} when Kind =/= engine -> warn(loading, [Reason], Failed);
+        {flawed, Hosts} -> warn(loading, [Reason || {_, Reason} <- Hosts], Failed);
         _ThatWorkerHasGone -> Failed
     end.
 
@@ -178,8 +202,12 @@ stop_loading(Channel, {loading, Loader}, #state{config = Config}) ->
 stop_loading(_, _, _) ->
     ok.
 
-warn(Subject, Reason, #state{warned = Warned} = State) ->
-    Format = map_get(Subject, #{renewal => "ssl2 keeps a listener's old certificates: ~ts",
-                                loading => "A worker of ssl2's engine refuses a listener's TLS options: ~ts"}),
-    _ = [logger:warning(Format, [ssl2_error_text:format(Reason)]) || maps:get(Subject, Warned, none) =/= Reason],
-    State#state{warned = Warned#{Subject => Reason}}.
+warn(Subject, Reasons, #state{warned = Warned} = State) ->
+    Format =
+        case Subject of
+            loading -> "A worker of ssl2's engine refuses a listener's TLS options: ~ts";
+            _ -> "ssl2 keeps a listener's old certificates: ~ts"
+        end,
+    New = lists:sublist(Reasons -- maps:get(Subject, Warned, []), ?MOST_WARNINGS),
+    _ = [logger:warning(Format, [ssl2_error_text:format(Reason)]) || Reason <- New],
+    State#state{warned = Warned#{Subject => Reasons}}.

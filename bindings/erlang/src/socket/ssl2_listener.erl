@@ -7,6 +7,8 @@
 -type t() :: ssl2_face:handle().
 
 -define(DEFAULT_BACKLOG, 1024).
+%% For the workers to drop their copies of a closed socket. A stalled one keeps only a copy that no longer listens.
+-define(CLOSE_WAIT_MS, 2000).
 
 -spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
 listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
@@ -63,7 +65,7 @@ accept(Listener, Timeout) ->
 
 -spec close(t()) -> ok.
 close(Listener) ->
-    _ = call(Listener, {close, ssl2_deadline:control()}),
+    _ = call(Listener, {close, ssl2_deadline:new(?CLOSE_WAIT_MS)}),
     ok.
 
 -spec sockname(t()) -> {ok, {inet:ip_address(), inet:port_number()}} | {error, closed}.

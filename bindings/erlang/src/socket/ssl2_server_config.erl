@@ -2,7 +2,7 @@
 %% One version of a server's TLS configuration, with that of each of its `sni_hosts', and how it is loaded on a worker.
 -module(ssl2_server_config).
 
--export([new/1, id/1, shelf/1, server/1, check/1, load_first/1, load/3, drop/2]).
+-export([new/1, id/1, shelf/1, server/1, check/1, load_first/2, load/4, drop/2]).
 
 -record(config, {
     id :: pos_integer(),
@@ -13,7 +13,10 @@
 }).
 
 -opaque t() :: #config{}.
--export_type([t/0]).
+%% At the opening, the first flaw is an error. In service, a withdrawn identity is no flaw, and flawed hosts are listed.
+-type stage() :: opening | in_service.
+-type failure() :: {error, term()} | {flawed, [{Host :: binary(), Reason :: term()}, ...]}.
+-export_type([t/0, stage/0, failure/0]).
 
 %% Requests on their way at a time. The worker's other work waits for as many compilations.
 -define(WINDOW, 8).
@@ -53,7 +56,7 @@ server(Shelf) ->
 check(Tls) ->
     case new(Tls) of
         {ok, Config} ->
-            case load_first(Config) of
+            case load_first(Config, opening) of
                 {ok, Channel} -> drop(id(Config), Channel);
                 {error, _} = Error -> Error
             end;
@@ -62,27 +65,28 @@ check(Tls) ->
     end.
 
 %% Loads it on a worker that is not stalled. It is tried on no other, since it may be what ends that one.
--spec load_first(t()) -> {ok, pid()} | {error, term()}.
-load_first(Config) ->
-    load_first(Config, ssl2_deadline:control()).
+-spec load_first(t(), stage()) -> {ok, pid()} | failure().
+load_first(Config, Stage) ->
+    load_first(Config, Stage, ssl2_deadline:control()).
 
-load_first(Config, Deadline) ->
+load_first(Config, Stage, Deadline) ->
     case ssl2_engine:responsive_channel(Deadline) of
         {ok, Channel} ->
-            case load(Config, Channel, fun ssl2_deadline:control/0) of
+            case load(Config, Stage, Channel, fun ssl2_deadline:control/0) of
                 ok -> {ok, Channel};
-                {error, draining} -> load_first(Config, Deadline);
-                {error, _} = Error -> Error
+                {error, draining} -> load_first(Config, Stage, Deadline);
+                Failure -> Failure
             end;
         {error, _} = Error ->
             Error
     end.
 
-%% Patience gives the deadline of each step. After an error nothing is left on the worker.
--spec load(t(), pid(), fun(() -> ssl2_deadline:t())) -> ok | {error, term()}.
-load(#config{id = Id, parts = Parts}, Channel, Patience) ->
+%% Patience gives the deadline of each step. After a failure nothing is left on the worker.
+-spec load(t(), stage(), pid(), fun(() -> ssl2_deadline:t())) -> ok | failure().
+load(#config{id = Id, parts = Parts}, Stage, Channel, Patience) ->
     Monitor = monitor(process, Channel),
-    Result = load(Parts, Id, Channel, Patience),
+    Send = fun(Part) -> request(Part, #{config_id => Id, in_service => Stage =:= in_service}, Channel) end,
+    Result = load(Parts, Stage, Send, Patience, []),
     _ = [drop(Id, Channel) || Result =/= ok],
     case Result of
         {error, closed} ->
@@ -94,26 +98,35 @@ load(#config{id = Id, parts = Parts}, Channel, Patience) ->
             Result
     end.
 
-load([], _, _, _) ->
+load([], _, _, _, []) ->
     ok;
-load(Parts, Id, Channel, Patience) ->
+load([], _, _, _, Flawed) ->
+    {flawed, Flawed};
+load(Parts, Stage, Send, Patience, Flawed) ->
     {Now, Later} = take(?WINDOW, Parts, []),
-    Requests = [request(Part, Id, Channel) || Part <- Now],
+    Requests = [{Host, Send(Part)} || {Host, _, _} = Part <- Now],
     Deadline = Patience(),
-    Replies = [ssl2_channel:await(Request, Deadline) || Request <- Requests],
-    case [Failure || {Tag, _} = Failure <- Replies, Tag =/= ok] of
-        [] -> load(Later, Id, Channel, Patience);
-        [{engine_error, #{kind := Kind, text := Text}} | _] when Kind =:= closed; Kind =:= draining ->
-            {error, {engine, ssl2_error:text(Text)}};
-        [Failure | _] -> ssl2_error:result(Failure)
+    Results = [{Host, result(ssl2_channel:await(Request, Deadline))} || {Host, Request} <- Requests],
+    Failed = [{Host, Reason} || {Host, {error, Reason}} <- Results],
+    IsFlaw = fun({_, {options, _}}) -> Stage =:= in_service; (_) -> false end,
+    case lists:partition(IsFlaw, Failed) of
+        {_, [{_, Reason} | _]} -> {error, Reason};
+        %% No host can be added to a server that failed.
+        {[{<<>>, _} = Server | _], []} -> {flawed, [Server]};
+        {Flaws, []} -> load(Later, Stage, Send, Patience, Flaws ++ Flawed)
     end.
+
+result({engine_error, #{kind := Kind, text := Text}}) when Kind =:= closed; Kind =:= draining ->
+    {error, {engine, ssl2_error:text(Text)}};
+result(Reply) ->
+    ssl2_error:result(Reply).
 
 take(Count, [Part | Parts], Taken) when Count > 0 -> take(Count - 1, Parts, [Part | Taken]);
 take(_, Parts, Taken) -> {lists:reverse(Taken), Parts}.
 
-request({Host, Secret, Parameters}, Id, Channel) ->
+request({Host, Secret, Parameters}, Common, Channel) ->
     {Roots, Config} = ssl2_secret:reveal(Secret),
-    Load = #{config_id => Id, config => Config, host => Host, parameters => Parameters},
+    Load = Common#{config => Config, host => Host, parameters => Parameters},
     ssl2_channel:request(Channel, #{load_config => Load}, #{roots => Roots}).
 
 why_it_ended({shutdown, worker_gone}) -> {engine, "a worker died while it compiled these TLS options"};

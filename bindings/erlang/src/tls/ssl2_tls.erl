@@ -2,7 +2,8 @@
 %% TLS options, checked and made ready for the engine: parsed, given their defaults, their files read, and encoded.
 -module(ssl2_tls).
 
--export([prepare/3, extend/2, for_server/3, for_host/2, split_hosts/1, reread/1, lacks_certificate/1]).
+-export([prepare/3, extend/2, for_server/3, for_host/2, split_hosts/1, lacks_certificate/1]).
+-export([with_files/2, own_options/2]).
 -export([face/1, options/1, files/1, config/1]).
 
 -record(tls, {
@@ -76,10 +77,15 @@ split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
 split_hosts(Tls) ->
     {ok, Tls, []}.
 
-%% Reads the files anew.
--spec reread(t()) -> {ok, t()} | {error, term()}.
-reread(Tls) ->
-    attempt(fun() -> merge(#{}, again, Tls) end, Tls).
+%% With another content for its files.
+-spec with_files(t(), ssl2_tls_files:t()) -> {ok, t()} | {error, term()}.
+with_files(Tls, Files) ->
+    attempt(fun() -> merge(#{}, missing, Tls#tls{files = Files}) end, Tls).
+
+%% Those that one of the `sni_hosts' was given, or for the empty name the server's without its hosts.
+-spec own_options(t(), binary()) -> ssl2_tls_options:t().
+own_options(#tls{options = Options}, <<>>) -> maps:remove(sni_hosts, Options);
+own_options(#tls{options = #{sni_hosts := Hosts}}, Name) -> map_get(Name, Hosts).
 
 %% As with `ssl', its face may leave the certificate until the handshake.
 -spec lacks_certificate(t()) -> boolean().

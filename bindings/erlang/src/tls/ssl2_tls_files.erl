@@ -2,7 +2,7 @@
 %% Reads the files that options name. A file that cannot be read is thrown as `{options, {Name, {Path, Posix}}}'.
 -module(ssl2_tls_files).
 
--export([read/3, join/2, stamp/1, source/3]).
+-export([read/3, reread/2, restore/3, join/2, stamp/1, source/3]).
 
 -include_lib("kernel/include/file.hrl").
 
@@ -23,13 +23,29 @@
 ]).
 
 %% `missing' reads those that are not in Known, and `recent' does so through a cache that is a second old at most.
-%% `again' reads the known ones anew, from where they were first found.
--spec read(missing | recent | again, ssl2_tls_options:t(), t() | none) -> t().
+-spec read(missing | recent, ssl2_tls_options:t(), t() | none) -> t().
 read(Mode, Options, none) ->
     read(Mode, Options, #{});
 read(Mode, Options, Known) ->
     Wanted = maps:from_list([{Path, Name} || {Name, Path} <- paths(Options)]),
     maps:map(fun(Path, Name) -> read_file(Mode, Name, Path, maps:find(Path, Known)) end, Wanted).
+
+%% Reads them anew, from where they were first found. One that cannot be read stays as it was, and gives an error.
+-spec reread(ssl2_tls_options:t(), t()) -> {t(), [{options, term()}]}.
+reread(Options, Known) ->
+    Reread = fun(Path, Name, {Files, Errors}) ->
+        try
+            {Files#{Path := load(Name, Path, element(1, map_get(Path, Known)))}, Errors}
+        catch
+            throw:Error -> {Files, [Error | Errors]}
+        end
+    end,
+    maps:fold(Reread, {Known, []}, maps:from_list([{Path, Name} || {Name, Path} <- paths(Options)])).
+
+%% Puts back the old content of the files that these options name.
+-spec restore(ssl2_tls_options:t(), Old :: t(), t()) -> t().
+restore(Options, Old, Files) ->
+    maps:merge(Files, maps:with([Path || {_, Path} <- paths(Options)], Old)).
 
 -spec join(t(), t()) -> t().
 join(Files, More) ->
@@ -72,8 +88,6 @@ is_needed(certfile, _, #{cert := _} = Options) ->
 is_needed(_, Overriders, Options) ->
     not lists:any(fun(Other) -> is_map_key(Other, Options) end, Overriders).
 
-read_file(again, Name, Path, {ok, {Absolute, _}}) ->
-    load(Name, Path, Absolute);
 read_file(_, _, _, {ok, File}) ->
     File;
 read_file(_, Name, system, error) ->
