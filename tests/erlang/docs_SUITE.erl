@@ -33,6 +33,9 @@ examples() ->
 not_run() ->
     [{"it would run this suite", "README.md", "scripts/test"},
      {"first_example runs it", "README.md", "openssl req"},
+     {"dist_SUITE starts such nodes", "docs/clusters.md", "-proto_dist"},
+     {"dist_SUITE starts such nodes", "docs/clusters.md", "{server,"},
+     {"it measures for minutes; bench_SUITE makes short runs", "docs/clusters.md", "--workloads cluster"},
      {"a drawing", "docs/design.md", "BEAM VM"},
      {"a drawing", "docs/design.md", "opened -->"},
      {"scripts/test-install builds such a project", "docs/install.md", "{deps,"},

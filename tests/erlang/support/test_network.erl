@@ -4,9 +4,12 @@
 %%   Network = test_network:start(#{kbit => 500, loss_percent => 1}),      % both apply from near to far
 %%   Vm = test_vm:start(#{exec => test_network:exec(Network, far, [test_vm:erl()])}),
 %%   test_network:cut(Network), test_network:mend(Network).
+%%
+%% lan(Count) instead gives the namespaces 1 to Count on one switch. split/2 puts some on a switch of their own, and
+%% split(Network, []) joins all again.
 -module(test_network).
 
--export([start/1, exec/3, address/1, cut/1, mend/1]).
+-export([start/1, exec/3, address/1, cut/1, mend/1, lan/1, split/2]).
 
 start(Link) ->
     #{far := Far} = Network = maps:from_list([{Side, hold_namespace()} || Side <- [near, far]]),
@@ -20,13 +23,31 @@ start(Link) ->
      || #{loss_percent := Percent} <- [Link]],
     Network.
 
+lan(Count) ->
+    Hosts = lists:seq(1, Count),
+    Network = maps:from_list([{Side, hold_namespace()} || Side <- [switch | Hosts]]),
+    run(Network, switch, ["ip link add main up type bridge && ip link add apart up type bridge"
+                          | [[" && ip link add ", port(Host), " up master main type veth peer name link0 netns ",
+                              map_get(Host, Network)] || Host <- Hosts]]),
+    [run(Network, Host, ["ip link set lo up && ip link set link0 up && ip address add ", inet:ntoa(address(Host)),
+                         "/24 dev link0"]) || Host <- Hosts],
+    Network.
+
+split(Network, Apart) ->
+    Switch = fun(Host) -> case lists:member(Host, Apart) of true -> "apart"; false -> "main" end end,
+    run(Network, switch, lists:join(" && ", [["ip link set ", port(Host), " master ", Switch(Host)]
+                                             || Host <- maps:keys(Network) -- [switch]])).
+
+port(Host) -> "port" ++ integer_to_list(Host).
+
 %% {Program, Args} that run a command on one side.
 exec(Network, Side, Command) ->
     Libraries = "ERL_LIBS=" ++ os:getenv("ERL_LIBS", ""),
     test_user:command(root, [Libraries, "nsenter", "--net", "--target", map_get(Side, Network) | Command]).
 
 address(near) -> {192, 0, 2, 1};
-address(far) -> {192, 0, 2, 2}.
+address(far) -> {192, 0, 2, 2};
+address(Host) -> {192, 0, 2, Host}.
 
 cut(Network) -> drop(Network, "outage", "").
 mend(Network) -> run(Network, far, "nft delete table ip outage").

@@ -23,8 +23,10 @@ stop(_State) ->
     ok.
 
 start_attached(Settings) ->
-    case ssl2_sup:start_link(Settings) of
+    Tree = case ssl2_core:is_separate() of true -> tenant; false -> whole end,
+    case ssl2_sup:start_link(Tree, Settings) of
         {ok, Supervisor} -> await_engine(Supervisor);
+        {error, {shutdown, {failed_to_start_child, ssl2_tenant, Reason}}} -> refuse(Reason);
         {error, _} = Error -> Error
     end.
 
@@ -33,10 +35,13 @@ await_engine(Supervisor) ->
         ok ->
             {ok, Supervisor};
         {error, Reason} ->
-            logger:error("ssl2 cannot start: ~ts", [ssl2_error_text:format(Reason)]),
             ok = proc_lib:stop(Supervisor),
-            {error, Reason}
+            refuse(Reason)
     end.
+
+refuse(Reason) ->
+    logger:error("ssl2 cannot start: ~ts", [ssl2_error_text:format(Reason)]),
+    {error, Reason}.
 
 replace_ssl(ok) -> ssl2_replace:install();
 replace_ssl({error, _} = Error) -> Error.

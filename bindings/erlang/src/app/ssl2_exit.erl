@@ -4,7 +4,7 @@
 -module(ssl2_exit).
 -behaviour(gen_server).
 
--export([start_link/1]).
+-export([start_link/1, close_application/1]).
 -export([init/1, handle_call/3, handle_cast/2, terminate/2]).
 
 -include("stream/ssl2_row.hrl").
@@ -18,12 +18,20 @@
 -define(HALT_PORT, ssl2_halt).
 
 -spec start_link(ssl2_settings:t()) -> {ok, pid()} | ignore | {error, term()}.
-start_link(#{exit_stall_seconds := Seconds, engine := Engine}) ->
+start_link(Settings) ->
+    gen_server:start_link(?MODULE, limits(Settings), []).
+
+%% For a stop that the channels outlive. They go on delivering, so only transports in the VM are waited for.
+-spec close_application(ssl2_settings:t()) -> ok.
+close_application(Settings) ->
+    ssl2_channel:admit(distribution),
+    close(fun(Channels, Deadline) -> ssl2_channel:close_unadmitted(Channels, Deadline), [] end, limits(Settings)).
+
+limits(#{exit_stall_seconds := Seconds, engine := Engine}) ->
     Short = min(1000 * Seconds, ?UNACKNOWLEDGED_MS),
     %% A shared engine outlives the VM, and goes on by itself.
-    Limits = #{unsent => 1000 * Seconds, unacknowledged => if Engine =:= embedded -> Short; true -> 0 end,
-               with_transport => Short},
-    gen_server:start_link(?MODULE, Limits, []).
+    #{unsent => 1000 * Seconds, unacknowledged => if Engine =:= embedded -> Short; true -> 0 end,
+      with_transport => Short}.
 
 -spec init(limits()) -> {ok, limits()}.
 init(#{unsent := Unsent, unacknowledged := Unacknowledged} = Limits) ->
@@ -46,10 +54,14 @@ handle_cast(_, Limits) ->
 
 -spec terminate(term(), limits()) -> ok.
 terminate(_Reason, Limits) ->
-    _ = await_delivery(fun close_inner/0, Limits),
-    Left = await_delivery(fun() -> close_all(Limits) end, Limits),
-    _ = [give_up() || lists:keymember(unsent, 1, Left)],
+    close(fun ssl2_channel:exit/2, Limits),
     remove_halt_port().
+
+close(CloseChannels, Limits) ->
+    _ = await_delivery(fun close_inner/0, Limits),
+    Left = await_delivery(fun() -> close_all(CloseChannels, Limits) end, Limits),
+    _ = [give_up() || lists:keymember(unsent, 1, Left)],
+    ok.
 
 remove_halt_port() ->
     case whereis(?HALT_PORT) of
@@ -70,9 +82,9 @@ close_inner() ->
     lists:map(fun delivery/1, Inner).
 
 %% A worker that starts meanwhile brings a new channel, so they are listed each time.
-close_all(#{unsent := Longest}) ->
+close_all(CloseChannels, #{unsent := Longest}) ->
     Deadline = ssl2_deadline:new(Longest + ?UNACKNOWLEDGED_MS),
-    ssl2_channel:exit(ssl2_group:members(ssl2_channel_sup), Deadline) ++
+    CloseChannels(ssl2_group:members(ssl2_channel_sup), Deadline) ++
         lists:map(fun delivery/1, ssl2_socket_table:carriers()).
 
 delivery(#carrier{delivery = Gauge}) ->

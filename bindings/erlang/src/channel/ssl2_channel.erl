@@ -3,6 +3,7 @@
 -module(ssl2_channel).
 
 -export([start_link/2, call/3, request/3, await/2, open/4, claim/1, first_to_answer/2, notify/2, exit/2]).
+-export([admit/1, admits/1, close_unadmitted/2]).
 
 -compile({no_auto_import, [exit/2]}).
 
@@ -90,6 +91,25 @@ notify(Channel, Request) ->
 %% A channel that has ended, or that does not answer, is left out.
 -spec exit([pid()], ssl2_deadline:t()) -> [ssl2_delivery:t()].
 exit(Channels, Deadline) ->
-    Requests = [gen_server:send_request(Channel, exit) || Channel <- Channels],
-    [Delivery || Request <- Requests,
-                 {reply, Delivery} <- [gen_server:receive_response(Request, ssl2_deadline:left(Deadline))]].
+    ask_each(Channels, exit, Deadline).
+
+%% Which sockets the channels open from now on. Erlang distribution keeps them running while the application is not.
+-spec admit(all | distribution) -> ok.
+admit(Which) ->
+    persistent_term:put(?MODULE, Which).
+
+%% Takes the options of a socket's row.
+-spec admits(map()) -> boolean().
+admits(Options) ->
+    is_map_key(distribution, Options) orelse persistent_term:get(?MODULE, all) =:= all.
+
+%% Closes the sockets that these channels would no longer open.
+-spec close_unadmitted([pid()], ssl2_deadline:t()) -> ok.
+close_unadmitted(Channels, Deadline) ->
+    _ = ask_each(Channels, close_unadmitted, Deadline),
+    ok.
+
+ask_each(Channels, Question, Deadline) ->
+    Requests = [gen_server:send_request(Channel, Question) || Channel <- Channels],
+    [Answer || Request <- Requests,
+               {reply, Answer} <- [gen_server:receive_response(Request, ssl2_deadline:left(Deadline))]].

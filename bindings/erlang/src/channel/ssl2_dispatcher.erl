@@ -26,16 +26,11 @@ init({Parent, Fd}) ->
     {ok, Link} = ssl2_link:open(Fd),
     {ok, #state{parent = Parent, requests = ssl2_requests:new(Link)}}.
 
-%% A carrier closes its half itself, when it has passed the last bytes on.
--spec handle_call(exit, gen_server:from(), #state{}) -> {reply, ssl2_delivery:t(), #state{}}.
-handle_call(exit, From, #state{phase = Phase, sockets = Sockets} = State) when Phase =/= exiting ->
-    Close = fun(_, Stream, Acc) ->
-        case ssl2_socket_table:lookup(Stream) of
-            {ok, #row{state = #ciphertext{}, transport = #carrier{}}} -> Acc;
-            _ -> close(Stream, exit, Acc)
-        end
-    end,
-    handle_call(exit, From, maps:fold(Close, State#state{phase = exiting}, Sockets));
+-spec handle_call(exit | close_unadmitted, gen_server:from(), #state{}) -> {reply, ssl2_delivery:t() | ok, #state{}}.
+handle_call(close_unadmitted, _From, State) ->
+    {reply, ok, close_unadmitted(State)};
+handle_call(exit, From, #state{phase = Phase} = State) when Phase =/= exiting ->
+    handle_call(exit, From, close_unadmitted(State#state{phase = exiting}));
 handle_call(exit, _From, #state{channel = undefined} = State) ->
     {reply, {delivered, 0}, State};
 handle_call(exit, _From, #state{channel = Channel} = State) ->
@@ -108,13 +103,27 @@ sweep_again(more) -> self() ! sweep;
 sweep_again(wait) -> erlang:send_after(?SWEEP_MS, self(), sweep);
 sweep_again(ok) -> garbage_collect().
 
-request({_, Ref}, _, #{open := _}, #state{phase = exiting} = State) ->
-    Ref ! {Ref, {error, ssl2_not_started}},
-    State;
 request({_, Ref} = From, Body, Extra, #state{requests = Requests} = State) ->
-    {Result, Next} = ssl2_requests:send(Body, Extra, {call, From, maps:without([fds, config, roots], Extra)}, Requests),
+    {Result, Next} =
+        case is_map_key(open, Extra) andalso not admits(maps:get(options, Extra, #{}), State) of
+            true -> {{error, ssl2_not_started}, Requests};
+            false -> ssl2_requests:send(Body, Extra, {call, From, maps:without([fds, config, roots], Extra)}, Requests)
+        end,
     _ = [Ref ! {Ref, Result} || Result =/= ok],
     State#state{requests = Next}.
+
+admits(Options, #state{phase = Phase}) ->
+    Phase =/= exiting andalso ssl2_channel:admits(Options).
+
+%% A carrier closes its half itself, when it has passed the last bytes on.
+close_unadmitted(#state{sockets = Sockets} = State) ->
+    Stays = fun
+        ({ok, #row{state = #ciphertext{}, transport = #carrier{}}}) -> true;
+        ({ok, #row{options = Options}}) -> admits(Options, State);
+        ({error, closed}) -> false
+    end,
+    Unadmitted = [Stream || Stream <- maps:values(Sockets), not Stays(ssl2_socket_table:lookup(Stream))],
+    lists:foldl(fun(Stream, Acc) -> close(Stream, exit, Acc) end, State, Unadmitted).
 
 close(Stream, Cause, #state{requests = Requests} = State) ->
     case ssl2_closing:close(Stream, Cause) of
@@ -202,14 +211,15 @@ reply({close, Handle}, _, #state{channel = Channel, sockets = Sockets} = State) 
 reply({call, {_, Ref}, _}, #{error := Error}, State) ->
     Ref ! {Ref, {engine_error, Error}},
     State;
-reply({call, {Owner, Ref}, #{open := _} = Extra}, #{opened := Opened}, #state{phase = Phase} = State) ->
+reply({call, {Owner, Ref}, #{open := _} = Extra}, #{opened := Opened}, State) ->
     {[Socket | _] = Halves, Next} = open(Owner, Extra, Opened, State),
-    case Phase =/= exiting andalso ssl2_channel:claim(Extra) of
+    Admitted = admits(maps:get(options, Extra, #{}), State),
+    case Admitted andalso ssl2_channel:claim(Extra) of
         true ->
             Ref ! {Ref, {ok, Socket}},
             Next;
         false ->
-            _ = [Ref ! {Ref, {error, ssl2_not_started}} || Phase =:= exiting],
+            _ = [Ref ! {Ref, {error, ssl2_not_started}} || not Admitted],
             lists:foldl(fun(Half, Acc) -> close(element(2, Half), owner_exit, Acc) end, Next, Halves)
     end;
 reply({call, {_, Ref}, Extra}, Reply, State) when not is_map_key(open, Extra) ->

@@ -1,0 +1,97 @@
+%% @private
+%% Keeps the core running in a VM whose distribution is ssl2's. Distribution and the application start and stop in any
+%% order, so it belongs to neither. The first of them starts it, and the kernel stops it when the VM does.
+-module(ssl2_core).
+-behaviour(gen_server).
+
+-export([is_separate/0, start/0, settings/0, adopt/1]).
+-export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2]).
+
+-type state() :: {Supervisor :: pid(), ssl2_settings:t()}.
+
+%% Whether the core runs here, or will once distribution starts.
+-spec is_separate() -> boolean().
+is_separate() ->
+    Protocols = [Name || {ok, [Names | _]} <- [init:get_argument(proto_dist)], Name <- Names],
+    whereis(?MODULE) =/= undefined orelse lists:member("inet_ssl2", Protocols) orelse
+        lists:member("inet6_ssl2", Protocols).
+
+%% Does nothing if a core is running. Otherwise it returns once an engine has answered.
+-spec start() -> ok | {error, term()}.
+start() ->
+    case whereis(ssl2_engine) =:= undefined andalso gen_server:start({local, ?MODULE}, ?MODULE, [], []) of
+        false -> ok;
+        {ok, _} -> ok;
+        {error, {already_started, _}} -> ok;
+        {error, {shutdown, Reason}} -> {error, Reason};
+        {error, _} = Error -> Error
+    end.
+
+%% Those with which it was started.
+-spec settings() -> {ok, ssl2_settings:t()} | {error, ssl2_not_started}.
+settings() ->
+    try
+        gen_server:call(?MODULE, settings, infinity)
+    catch
+        exit:_ -> {error, ssl2_not_started}
+    end.
+
+%% Runs in the kernel's supervisor, as the start of a child that is already there.
+-spec adopt(pid()) -> {ok, pid()}.
+adopt(Core) ->
+    link(Core),
+    {ok, Core}.
+
+-spec init([]) -> {ok, state()} | {stop, {shutdown, term()}}.
+init([]) ->
+    process_flag(trap_exit, true),
+    %% An application kills the processes of its group when it stops.
+    group_leader(whereis(init), self()),
+    %% The controller keeps an application's settings to itself until it is loaded.
+    _ = application:load(ssl2),
+    ssl2_tls_environment:load(),
+    case ssl2_settings:read() of
+        {ok, Settings} -> attach(Settings);
+        {error, Reason} -> {stop, {shutdown, Reason}}
+    end.
+
+attach(Settings) ->
+    {ok, Supervisor} = ssl2_sup:start_link(core, Settings),
+    case ssl2_engine:await_start() of
+        ok ->
+            Core = self(),
+            _ = spawn(fun() -> join_kernel(Core) end),
+            {ok, {Supervisor, Settings}};
+        {error, Reason} ->
+            ok = proc_lib:stop(Supervisor),
+            {stop, {shutdown, Reason}}
+    end.
+
+%% The kernel stops after every application, and this supervisor lets the core deliver for as long as that takes.
+%% During boot it is not there yet, and the first call waits until it is.
+join_kernel(Core) ->
+    _ = supervisor:count_children(kernel_sup),
+    Child = #{id => Core, start => {?MODULE, adopt, [Core]}, restart => temporary, shutdown => infinity},
+    supervisor:start_child(kernel_safe_sup, Child).
+
+-spec handle_call(settings, gen_server:from(), state()) -> {reply, {ok, ssl2_settings:t()}, state()}.
+handle_call(settings, _From, {Supervisor, Settings} = State) ->
+    %% A restart that is under way ends first.
+    _ = supervisor:count_children(Supervisor),
+    {reply, {ok, Settings}, State}.
+
+-spec handle_cast(term(), state()) -> {noreply, state()}.
+handle_cast(_, State) ->
+    {noreply, State}.
+
+-spec handle_info(term(), state()) -> {noreply, state()} | {stop, term(), state()}.
+handle_info({'EXIT', _, Reason}, State) -> {stop, Reason, State};
+handle_info(_, State) -> {noreply, State}.
+
+-spec terminate(term(), state()) -> ok.
+terminate(_Reason, {Supervisor, _}) ->
+    Monitor = monitor(process, Supervisor),
+    exit(Supervisor, shutdown),
+    receive
+        {'DOWN', Monitor, process, _, _} -> ok
+    end.

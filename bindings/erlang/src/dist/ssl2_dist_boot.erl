@@ -1,0 +1,56 @@
+%% @private
+%% The start of distribution: the core runs and the options are usable, or else the node says why it cannot start.
+-module(ssl2_dist_boot).
+
+-export([start/0, start_server/0]).
+
+%% The start of a supervisor's child, which leaves no process behind.
+-spec start() -> ignore | {error, string()}.
+start() ->
+    Start = fun() ->
+        load_nifs(),
+        case ssl2_core:start() of
+            ok -> ssl2_dist_tls:load(client);
+            {error, _} = Error -> Error
+        end
+    end,
+    case attempt(Start) of
+        ok -> ignore;
+        {error, _} = Error -> Error
+    end.
+
+%% Only a node that listens needs a server's options.
+-spec start_server() -> ok | {error, string()}.
+start_server() ->
+    attempt(fun() -> ssl2_dist_tls:load(server) end).
+
+attempt(Start) ->
+    case with_file_server(Start) of
+        ok -> ok;
+        {error, Reason} -> refuse("ssl2 cannot start distribution: " ++ ssl2_dist_options:format_error(Reason))
+    end.
+
+%% During boot a failure would bury its cause in the kernel's crash reports, and write the options into a crash dump.
+refuse(Text) ->
+    case is_booting() of
+        true ->
+            erlang:display_string(Text ++ "\n"),
+            halt(1);
+        false ->
+            logger:error("~ts", [Text]),
+            {error, Text}
+    end.
+
+is_booting() ->
+    whereis(kernel_refc) =:= undefined.
+
+%% OTP 25 starts distribution before its file server, and before the `on_load' functions of a release have run. Later
+%% releases of OTP do those two first, and so does this.
+with_file_server(Fun) ->
+    case gen_server:start({local, file_server_2}, file_server, [], []) of
+        {ok, Server} -> try Fun() after gen_server:stop(Server) end;
+        {error, {already_started, _}} -> Fun()
+    end.
+
+load_nifs() ->
+    init:run_on_load_handlers().
