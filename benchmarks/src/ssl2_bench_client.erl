@@ -2,7 +2,7 @@
 %% The client end: one process per connection. It crashes on any error, and on any byte lost or gained.
 -module(ssl2_bench_client).
 
--export([probe/1, start_link/2, await/1, run/2, close/1]).
+-export([probe/1, start_link/2, await/1, run/2, close/1, repeat/3]).
 -export_type([target/0, tally/0]).
 
 -type target() :: {ssl2_bench_socket:profile(), inet:ip_address(), inet:port_number()}.
@@ -107,6 +107,8 @@ exchange(pinger, Socket, Payload) ->
     exchange(round_trip, Socket, Payload).
 
 %% Step(N) does N messages, and returns ok or a latency. It is called at least once.
+-spec repeat(fun((pos_integer()) -> ok | integer()), pos_integer(), {count | until, integer()}) ->
+    {pos_integer(), [integer()]}.
 repeat(Step, Batch, Rest) -> repeat(Step, Batch, Rest, 0, []).
 
 repeat(Step, Batch, {count, Total} = Rest, Done, Latencies) when Total - Done < Batch ->

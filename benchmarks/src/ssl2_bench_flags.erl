@@ -12,7 +12,7 @@
 
 flags() ->
     [
-        {workloads, "LIST", workloads, "names from the list below, or table, scale or all (default: reference)"},
+        {workloads, "LIST", workloads, "names from below, or table, scale, all or cluster (default: reference)"},
         {peers, "LIST", peers, "any of ssl2, ssl, fast_tls, gen_tcp, cpp, haproxy (default: all that suit)"},
         {mode, "LIST", modes, "receive modes: passive (default), once, true, or N for {active, N}"},
         {connections, "N", count, "concurrent connections, in each VM"},
@@ -43,7 +43,7 @@ help() ->
         "\nWorkloads:\n",
         [
             help_line(atom_to_list(Name), ssl2_bench_workloads:describe(Workload))
-         || #{name := Name} = Workload <- ssl2_bench_workloads:named("all")
+         || #{name := Name} = Workload <- lists:flatmap(fun ssl2_bench_workloads:named/1, ["all", "cluster"])
         ]
     ].
 

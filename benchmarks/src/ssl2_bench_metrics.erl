@@ -8,6 +8,7 @@
 unit(throughput) -> <<"MB/s">>;
 unit(messages) -> <<"thousand messages/s">>;
 unit(echoes) -> <<"thousand echoes/s">>;
+unit(calls) -> <<"thousand calls/s">>;
 unit(requests) -> <<"thousand requests/s">>;
 unit(handshakes) -> <<"handshakes/s">>;
 unit(opened) -> <<"connections opened/s">>;
@@ -21,7 +22,7 @@ unit(later_memory) -> <<"KiB/idle endpoint afterwards">>.
 
 -spec better(atom()) -> higher | lower.
 better(Metric) ->
-    case lists:member(Metric, [throughput, messages, echoes, requests, handshakes, opened]) of
+    case lists:member(Metric, [throughput, messages, echoes, calls, requests, handshakes, opened]) of
         true -> higher;
         false -> lower
     end.
@@ -30,7 +31,7 @@ better(Metric) ->
 value(throughput, #{bytes := Bytes, seconds := Seconds}) -> Bytes / Seconds / 1.0e6;
 value(handshakes, #{messages := Count, seconds := Seconds}) -> Count / Seconds;
 value(Metric, #{messages := Count, seconds := Seconds}) when
-    Metric =:= messages; Metric =:= echoes; Metric =:= requests
+    Metric =:= messages; Metric =:= echoes; Metric =:= calls; Metric =:= requests
 ->
     Count / Seconds / 1000;
 value(opened, #{connections := Count, opening_seconds := Seconds}) -> Count / Seconds;

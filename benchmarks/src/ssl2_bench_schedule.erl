@@ -32,6 +32,8 @@ run(#{workloads := Chosen} = Flags) ->
 server(_, #{kind := alone}, _, #{vms := Vms} = Flags)
         when Vms > 1; is_map_key(engine, Flags); is_map_key(connect, Flags) ->
     {absent, <<"a server is not alone on a core with --vms, --engine or --connect">>};
+server(_, #{kind := cluster}, _, #{vms := Vms} = Flags) when Vms > 1; is_map_key(connect, Flags) ->
+    {absent, <<"a cluster is two nodes on this host, so it takes neither --vms nor --connect">>};
 server(Peer, #{kind := Kind} = Workload, Servers, #{vms := Vms}) ->
     case {ssl2_bench_peers:absence(Peer, Kind), ssl2_bench_peers:shortage(Peer, Workload, Vms)} of
         {none, none} -> ssl2_bench_remote:server(Peer, Kind, Servers);
@@ -68,6 +70,8 @@ rig_flags(#{tuning := idle}) -> #{vm_flags => ["+MMmcs", "0"]};
 rig_flags(#{}) -> #{}.
 
 %% A rig is kept for its peer's next turn, unless it has failed.
+measure(#{kind := cluster} = Workload, Peer, local, Rigs, Flags) ->
+    {attempt(fun() -> ssl2_bench_cluster:measure(Workload, Peer, Flags) end), Rigs};
 measure(Workload, Peer, Server, Rigs, _) when is_map_key(Peer, Rigs) ->
     Rig = maps:get(Peer, Rigs),
     case attempt(fun() -> ssl2_bench_measure:run(Rig, Workload, Server) end) of

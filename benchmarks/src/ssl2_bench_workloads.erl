@@ -8,7 +8,7 @@
 -type limit() :: {count, pos_integer()} | {seconds, number()}.
 -type t() :: #{
     name := atom(),
-    kind := stream | echo | round_trip | ping | storm | handshake | http | alone,
+    kind := stream | echo | round_trip | ping | storm | handshake | http | alone | cluster,
     connections := pos_integer(),
     size := non_neg_integer(),
     limit := limit(),
@@ -17,7 +17,8 @@
     tuning := ssl2_bench_peers:tuning(),
     mode => ssl2_bench_socket:mode(),
     %% What each connection's handshake does beyond the least, or that each reply has a connection of its own.
-    variant => ssl2_bench_tls:variant() | new_connections,
+    %% For a cluster, what its processes send.
+    variant => ssl2_bench_tls:variant() | new_connections | messages | calls | timed_calls,
     runs => pos_integer()
 }.
 
@@ -31,7 +32,8 @@ named("table") -> table();
 named("scale") -> scale();
 named("all") -> table() ++ scale() ++ hosts();
 named("hosts") -> hosts();
-named(Text) -> [Workload || #{name := Name} = Workload <- named("all"), atom_to_list(Name) =:= Text].
+named("cluster") -> cluster();
+named(Text) -> [Workload || #{name := Name} = Workload <- named("all") ++ cluster(), atom_to_list(Name) =:= Text].
 
 %% Most run for a time, not for a count, since the peers' speeds are up to a hundred times apart.
 table() ->
@@ -71,13 +73,20 @@ hosts() ->
     [workload(Name, handshake, 16, 0, [handshakes], #{peers => [ssl2], variant => {hosts, Count}})
      || {Name, Count} <- [{hosts_1, 1}, {hosts_10000, 10000}]].
 
+cluster() ->
+    [workload(Name, cluster, Senders, Size, [Metric], #{peers => [ssl2, ssl, gen_tcp], variant => Variant})
+     || {Name, Variant, Senders, Size, Metric} <- [{cluster_100, messages, 1, 100, messages},
+                                                   {cluster_1mb, messages, 1, ?MB, throughput},
+                                                   {cluster_calls, calls, 64, 100, calls},
+                                                   {cluster_round_trip, timed_calls, 1, 100, median_latency}]].
+
 workload(Name, Kind, Connections, Size, Metrics, Special) ->
     Usual = #{limit => {seconds, 2}, peers => ssl2_bench_peers:all(), tuning => throughput},
     maps:merge(
         Usual#{name => Name, kind => Kind, connections => Connections, size => Size, metrics => Metrics}, Special
     ).
 
-%% One workload per receive mode. Cowboy chooses its own, and a handshake has none.
+%% One workload per receive mode. Cowboy chooses its own, and a handshake or a cluster has none.
 -spec apply_flags(t(), ssl2_bench_flags:t()) -> [t()].
 apply_flags(#{kind := alone} = Workload, #{count := _} = Flags) ->
     %% wrk cannot stop at a count.
@@ -86,7 +95,7 @@ apply_flags(#{kind := Kind, limit := Limit} = Workload, #{mode := Modes} = Flags
     Scaled = Workload#{limit := limit(Limit, Flags), runs => runs(Workload, Flags)},
     Sized = maps:merge(Scaled, maps:with([connections, size, peers], Flags)),
     case Kind of
-        _ when Kind =:= http; Kind =:= handshake -> [Sized#{mode => passive}];
+        _ when Kind =:= http; Kind =:= handshake; Kind =:= cluster -> [Sized#{mode => passive}];
         _ -> [Sized#{mode => Mode} || Mode <- Modes]
     end.
 
@@ -100,6 +109,10 @@ limit({count, Count}, #{scale := Scale}) -> {count, max(1, round(Count * Scale))
 limit({seconds, Seconds}, #{scale := Scale}) -> {seconds, Seconds * Scale}.
 
 -spec describe(t()) -> binary().
+describe(#{kind := cluster, variant := Variant, connections := Senders, size := Size, limit := Limit}) ->
+    What = case Variant of messages -> " messages"; calls -> " calls"; timed_calls -> " round trip of a call" end,
+    From = case Senders of 1 -> "1 process"; _ -> [ssl2_bench_table:figure(Senders), " processes"] end,
+    iolist_to_binary(["Two nodes, ", times(Limit), bytes(Size), What, " from ", From]);
 describe(#{kind := Kind, connections := Connections, size := Size, limit := Limit} = Workload) ->
     iolist_to_binary([
         ["Scale: " || maps:get(tuning, Workload) =:= many],

@@ -11,6 +11,7 @@ all() ->
         pings_beside_handshakes,
         weighs_memory,
         warms_up_outside_the_count,
+        runs_two_nodes,
         loads_cowboy,
         serves_alone_under_wrk,
         gives_the_floor_of_bulk_figures,
@@ -65,6 +66,12 @@ weighs_memory(_) ->
     {_, #{rows := [Idle, Later]}} = measure("--workloads idle --connections 20 --peers ssl2"),
     ?assertEqual(#{ssl2 => [40]}, samples(endpoints, Idle)),
     ?assertEqual(#{ssl2 => [40 * 256 * 1024]}, samples(bytes, Later)).
+
+%% Every message and call arrives, over each kind of distribution.
+runs_two_nodes(_) ->
+    {_, #{rows := Rows}} = measure("--workloads cluster_1mb,cluster_round_trip --connections 2 --count 3"),
+    ?assertEqual([for_each([ssl2, ssl, gen_tcp], [Bytes]) || Bytes <- [6000000, 1200]],
+                 [samples(bytes, Row) || Row <- Rows]).
 
 %% h2load gets every reply from Cowboy, over each transport.
 loads_cowboy(_) ->
