@@ -24,6 +24,11 @@ bool would_block() { return errno == EAGAIN || errno == EINTR; }
 Link::Link(Fd socket, std::size_t max_incoming_bytes)
     : socket_(std::move(socket)), max_incoming_bytes_(max_incoming_bytes) {}
 
+Link::Link(Fd socket, Transit transit) : Link(std::move(socket)) {
+  transit_ = std::move(transit);
+  for (const Batch& batch : transit_.outgoing) unsent_bytes_ += batch.bytes.size() - batch.sent;
+}
+
 Fd Link::connect(const std::string& path) {
   const UnixAddress address(path);
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -38,16 +43,16 @@ void Link::queue(std::string_view payload, std::vector<Fd> fds) {
   const std::array<char, kHeaderBytes> header{static_cast<char>(fds.size()), static_cast<char>(size >> 16U),
                                               static_cast<char>(size >> 8U), static_cast<char>(size)};
   // A frame with descriptors is sent alone, so that the read which brings them ends inside that frame.
-  const bool joins_last = fds.empty() && !outgoing_.empty() && outgoing_.back().bytes.front() == 0 &&
-                          outgoing_.back().bytes.size() < kReadBytes;
-  if (!joins_last) outgoing_.push_back({{}, 0, std::move(fds)});
-  outgoing_.back().bytes.append(header.data(), header.size()).append(payload);
+  const bool joins_last = fds.empty() && !transit_.outgoing.empty() && transit_.outgoing.back().bytes.front() == 0 &&
+                          transit_.outgoing.back().bytes.size() < kReadBytes;
+  if (!joins_last) transit_.outgoing.push_back({{}, 0, std::move(fds)});
+  transit_.outgoing.back().bytes.append(header.data(), header.size()).append(payload);
   unsent_bytes_ += kHeaderBytes + size;
 }
 
 bool Link::flush() {
-  while (!outgoing_.empty()) {
-    Batch& batch = outgoing_.front();
+  while (!transit_.outgoing.empty()) {
+    Batch& batch = transit_.outgoing.front();
     const ssize_t sent = send_with_descriptors(fd(), std::span(batch.bytes).subspan(batch.sent), batch.fds);
     if (sent < 0 && would_block()) return false;
     // Descriptors that other peers leave unread count against this user. Receivers cope with a frame that lacks its
@@ -59,60 +64,60 @@ bool Link::flush() {
     if (sent < 0) {
       // Frames are lost, so the link is of no more use. Both sides learn that by reading.
       ::shutdown(fd(), SHUT_RDWR);
-      outgoing_.clear();
+      transit_.outgoing.clear();
       unsent_bytes_ = 0;
       break;
     }
     batch.fds.clear();
     batch.sent += static_cast<std::size_t>(sent);
     unsent_bytes_ -= static_cast<std::size_t>(sent);
-    if (batch.sent == batch.bytes.size()) outgoing_.pop_front();
+    if (batch.sent == batch.bytes.size()) transit_.outgoing.pop_front();
   }
   return true;
 }
 
 bool Link::fill() {
-  if (ended_) return false;
+  if (transit_.ended) return false;
   discard_taken_bytes();
   std::array<char, kReadBytes> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
   std::vector<Fd> fds;
   const ssize_t received = receive_with_descriptors(fd(), buffer, fds);
   if (received <= 0) {
-    ended_ = received == 0 || !would_block();
+    transit_.ended = received == 0 || !would_block();
     return false;
   }
-  incoming_.append(buffer.data(), static_cast<std::size_t>(received));
-  if (!fds.empty()) arrivals_.push_back({incoming_.size(), std::move(fds)});
-  ended_ = arrivals_.size() > kMaxUnclaimedArrivals;
+  transit_.incoming.append(buffer.data(), static_cast<std::size_t>(received));
+  if (!fds.empty()) transit_.arrivals.push_back({transit_.incoming.size(), std::move(fds)});
+  transit_.ended = transit_.arrivals.size() > kMaxUnclaimedArrivals;
   return true;
 }
 
 std::optional<Frame> Link::next() {
-  const std::string_view waiting = std::string_view(incoming_).substr(taken_);
+  const std::string_view waiting = std::string_view(transit_.incoming).substr(transit_.taken);
   if (waiting.size() < kHeaderBytes) return std::nullopt;
   const auto byte = [&](std::size_t i) { return std::size_t{static_cast<unsigned char>(waiting[i])}; };
   const std::size_t size = byte(1) << 16U | byte(2) << 8U | byte(3);
   if (size > max_incoming_bytes_ || byte(0) > kMaxDescriptorsPerMessage) {
-    ended_ = true;
+    transit_.ended = true;
     return std::nullopt;
   }
   if (waiting.size() < kHeaderBytes + size) return std::nullopt;
-  const std::size_t start = std::exchange(taken_, taken_ + kHeaderBytes + size);
-  return Frame{std::string(waiting.substr(kHeaderBytes, size)), take_descriptors(start, taken_, byte(0))};
+  const std::size_t start = std::exchange(transit_.taken, transit_.taken + kHeaderBytes + size);
+  return Frame{std::string(waiting.substr(kHeaderBytes, size)), take_descriptors(start, transit_.taken, byte(0))};
 }
 
 void Link::discard_taken_bytes() {
-  incoming_.erase(0, taken_);
-  for (Arrival& arrival : arrivals_) arrival.read_end -= taken_;
-  taken_ = 0;
-  if (incoming_.empty() && incoming_.capacity() > 2 * kReadBytes) incoming_.shrink_to_fit();
+  transit_.incoming.erase(0, transit_.taken);
+  for (Arrival& arrival : transit_.arrivals) arrival.read_end -= transit_.taken;
+  transit_.taken = 0;
+  if (transit_.incoming.empty() && transit_.incoming.capacity() > 2 * kReadBytes) transit_.incoming.shrink_to_fit();
 }
 
 // Descriptors that the frame did not announce are closed.
 std::vector<Fd> Link::take_descriptors(std::size_t frame_start, std::size_t frame_end, std::size_t count) {
   std::vector<Fd> fds;
-  for (; !arrivals_.empty() && arrivals_.front().read_end <= frame_end; arrivals_.pop_front()) {
-    if (fds.empty() && arrivals_.front().read_end > frame_start) fds = std::move(arrivals_.front().fds);
+  for (; !transit_.arrivals.empty() && transit_.arrivals.front().read_end <= frame_end; transit_.arrivals.pop_front()) {
+    if (fds.empty() && transit_.arrivals.front().read_end > frame_start) fds = std::move(transit_.arrivals.front().fds);
   }
   if (fds.size() > count) fds.resize(count);
   return fds;

@@ -25,7 +25,27 @@ struct Frame {
 // payload; the descriptors travel with its first byte. No call blocks. One thread at a time.
 class Link {
  public:
+  struct Batch {
+    std::string bytes;
+    std::size_t sent = 0;
+    std::vector<Fd> fds;
+  };
+  struct Arrival {
+    std::size_t read_end;  // Offset in `incoming` of the end of the read that brought the descriptors.
+    std::vector<Fd> fds;
+  };
+  // What is on its way in each direction.
+  struct Transit {
+    std::deque<Batch> outgoing;
+    std::string incoming;
+    std::size_t taken = 0;
+    std::deque<Arrival> arrivals;
+    bool ended = false;
+  };
+
   explicit Link(Fd socket, std::size_t max_incoming_bytes = kMaxFrameBytes);
+  // Goes on where another Link on this socket has stopped.
+  Link(Fd socket, Transit transit);
 
   // Throws std::system_error.
   static Fd connect(const std::string& path);
@@ -43,30 +63,18 @@ class Link {
   // The next whole frame that fill() has read.
   std::optional<Frame> next();
   // The peer has closed or has broken the framing. Frames before that point can still be taken.
-  [[nodiscard]] bool ended() const { return ended_; }
+  [[nodiscard]] bool ended() const { return transit_.ended; }
+
+  [[nodiscard]] const Transit& transit() const { return transit_; }
 
  private:
-  struct Batch {
-    std::string bytes;
-    std::size_t sent = 0;
-    std::vector<Fd> fds;
-  };
-  struct Arrival {
-    std::size_t read_end;  // Offset in `incoming_` of the end of the read that brought the descriptors.
-    std::vector<Fd> fds;
-  };
-
   void discard_taken_bytes();
   std::vector<Fd> take_descriptors(std::size_t frame_start, std::size_t frame_end, std::size_t count);
 
   Fd socket_;
   std::size_t max_incoming_bytes_;
-  std::deque<Batch> outgoing_;
+  Transit transit_;
   std::size_t unsent_bytes_ = 0;
-  std::string incoming_;
-  std::size_t taken_ = 0;
-  std::deque<Arrival> arrivals_;
-  bool ended_ = false;
 };
 
 }  // namespace ssl2::ipc

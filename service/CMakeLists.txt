@@ -6,6 +6,7 @@ add_library(ssl2_log STATIC log.cpp printable.cpp)
 target_link_libraries(ssl2_log PRIVATE spdlog::spdlog)
 
 add_subdirectory(io)
+add_subdirectory(handover)
 add_subdirectory(net)
 add_subdirectory(ledger)
 add_subdirectory(report)

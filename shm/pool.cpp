@@ -71,6 +71,21 @@ std::vector<Slot> Pool::holders() const {
   return {holders_.begin(), holders_.end()};
 }
 
+Pool::State Pool::state() const {
+  const std::scoped_lock lock(mutex_);
+  return {free_, {holders_.begin(), holders_.end()}, resident_bytes_, budget_used_};
+}
+
+void Pool::resume_at(State state) {
+  const std::scoped_lock lock(mutex_);
+  free_ = std::move(state.free);
+  holders_ = {state.holders.begin(), state.holders.end()};
+  resident_bytes_ = state.resident_bytes;
+  budget_used_ = state.budget_used;
+  sweeping_ = resident_bytes_ > 0;
+  sweeps_wanted_ = sweeping_;
+}
+
 bool Pool::punch_some() {
   const std::scoped_lock lock(mutex_);
   std::size_t bytes = 0;

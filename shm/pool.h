@@ -30,14 +30,23 @@ class Pool {
   bool punch_some();
   bool end_sweep();
 
- private:
   struct FreeBlocks {
     std::vector<std::uint32_t> recent;   // Freed since the last sweep.
     std::vector<std::uint32_t> idle;     // Freed before it.
     std::vector<std::uint32_t> punched;  // These have no pages.
     std::uint32_t never_used_from = 0;
   };
+  // What another process needs to go on leasing.
+  struct State {
+    std::array<FreeBlocks, kBlockBytes.size()> free;
+    std::vector<Slot> holders;
+    std::size_t resident_bytes = 0;
+    std::size_t budget_used = 0;
+  };
+  [[nodiscard]] State state() const;
+  void resume_at(State state);
 
+ private:
   std::uint32_t take(std::uint32_t size_class);
 
   Lane lane_;

@@ -22,6 +22,10 @@ class ReadyWriter {
     if (unannounced_.load(std::memory_order_relaxed)) announce();
   }
 
+  // For a process that takes this side of the channel over.
+  [[nodiscard]] std::uint32_t pushed() const { return pushed_; }
+  void resume_at(std::uint32_t pushed) { pushed_ = pushed; }
+
  private:
   void announce();
 
@@ -45,6 +49,10 @@ class ReadyReader {
   bool prepare_to_sleep();
   // Spares the writer a system call while this side is awake.
   void cancel_sleep();
+
+  // As in ReadyWriter.
+  [[nodiscard]] std::uint32_t popped() const { return popped_; }
+  void resume_at(std::uint32_t popped) { popped_ = popped; }
 
  private:
   Lane lane_;

@@ -13,6 +13,17 @@ class RingReader {
  public:
   RingReader(Endpoint& endpoint, Slot slot) : endpoint_(endpoint), state_(endpoint.other.ring(slot)), slot_(slot) {}
 
+  // What another process needs to go on reading.
+  struct Cursors {
+    Position consumed;
+    Position released;
+  };
+  [[nodiscard]] Cursors cursors() const { return {consumed_, released_}; }
+  void resume_at(Cursors cursors) {
+    written_ = consumed_ = cursors.consumed;
+    released_ = cursors.released;
+  }
+
   std::size_t available();
   // The first contiguous run of what is available. The bytes stay in place until release(), but they are shared:
   // a faulty producer can change them at any time.

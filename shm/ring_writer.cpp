@@ -16,6 +16,22 @@ std::uint32_t class_that_holds(std::size_t bytes) {
 
 }  // namespace
 
+RingWriter::Cursors RingWriter::cursors() const {
+  return {block_.empty() ? std::nullopt : std::optional(block_id_), outgrown_, block_start_, written_, published_, consumed_};
+}
+
+void RingWriter::resume_at(const Cursors& cursors) {
+  if (cursors.block) {
+    block_id_ = *cursors.block;
+    block_ = endpoint_.own.block(block_id_);
+  }
+  outgrown_ = cursors.outgrown;
+  block_start_ = cursors.block_start;
+  written_ = cursors.written;
+  published_ = cursors.published;
+  consumed_ = cursors.consumed;
+}
+
 std::span<std::byte> RingWriter::reserve(std::size_t wanted) {
   const std::size_t used = unconsumed();
   if (used == 0) restart(wanted);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "shm/endpoint.h"
@@ -15,6 +16,18 @@ class RingWriter {
   RingWriter& operator=(const RingWriter&) = delete;
   // Without reclaim(), the storage stays leased for as long as the segment lives: the consumer may still be reading it.
   ~RingWriter() = default;
+
+  // What another process needs to go on writing. The block's lease is part of the pool's state.
+  struct Cursors {
+    std::optional<BlockId> block;
+    bool outgrown;
+    Position block_start;
+    Position written;
+    Position published;
+    Position consumed;
+  };
+  [[nodiscard]] Cursors cursors() const;
+  void resume_at(const Cursors& cursors);
 
   // Contiguous free bytes; none if the caller must await_room(). `wanted` chooses the storage if the ring is empty.
   std::span<std::byte> reserve(std::size_t wanted);

@@ -5,13 +5,31 @@
 namespace ssl2::io {
 
 Peer::Peer(Loop& loop, ipc::Fd socket, std::function<void(ipc::Frame)> on_frame, Callback on_end)
+    : Peer(loop, ipc::Link(std::move(socket)), std::move(on_frame), std::move(on_end)) {
+  watch_.await_readable();
+}
+
+Peer::Peer(Loop& loop, Resumed resumed, std::function<void(ipc::Frame)> on_frame, Callback on_end)
+    : Peer(loop, std::move(resumed.link), std::move(on_frame), std::move(on_end)) {
+  resumed.dropped ? drop() : resume();
+}
+
+Peer::Peer(Loop& loop, ipc::Link link, std::function<void(ipc::Frame)> on_frame, Callback on_end)
     : loop_(loop),
-      link_(std::move(socket)),
+      link_(std::move(link)),
       watch_(
           loop, link_.fd(), [this] { on_readable(); }, [this] { flush(); }),
       on_frame_(std::move(on_frame)),
-      on_end_(std::move(on_end)) {
-  watch_.await_readable();
+      on_end_(std::move(on_end)) {}
+
+// Whole frames may be waiting in the link, and no event announces those.
+void Peer::resume() {
+  paused_ = false;
+  loop_.post([this, alive = std::weak_ptr(alive_)] {
+    if (alive.expired()) return;
+    send_queued();
+    on_readable();
+  });
 }
 
 void Peer::send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds) {
@@ -52,7 +70,7 @@ void Peer::drop() {
 void Peer::on_readable() {
   const std::weak_ptr alive(alive_);
   const Received received = receive_some();
-  if (alive.expired() || dropped_) return;
+  if (alive.expired() || dropped_ || paused_) return;
   if (received != Received::full_turn) return watch_.await_readable();
   loop_.post([this, alive] {
     if (!alive.expired()) on_readable();
@@ -64,6 +82,7 @@ Peer::Received Peer::receive_some() {
   const auto on_frame = on_frame_;
   bool filled = false;
   for (std::size_t count = 0; !dropped_; ++count) {
+    if (paused_) return Received::nothing;
     if (count == kFramesPerTurn) return Received::full_turn;
     std::optional<ipc::Frame> frame = link_.next();
     if (!frame && !filled && link_.fill()) {

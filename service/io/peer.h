@@ -22,8 +22,16 @@ class Peer {
 
   // `on_end` runs once: when the peer has closed, broken the framing or stopped reading, or after drop().
   Peer(Loop& loop, ipc::Fd socket, std::function<void(ipc::Frame)> on_frame, Callback on_end);
+  // Goes on where the Peer of another process has stopped. It neither reads nor writes until the loop runs.
+  struct Resumed {
+    ipc::Link link;
+    bool dropped;
+  };
+  Peer(Loop& loop, Resumed resumed, std::function<void(ipc::Frame)> on_frame, Callback on_end);
 
   [[nodiscard]] int fd() const { return link_.fd(); }
+  [[nodiscard]] const ipc::Link& link() const { return link_; }
+  [[nodiscard]] bool dropped() const { return dropped_; }
 
   void send(const google::protobuf::MessageLite& message, std::vector<ipc::Fd> fds = {});
   // The same in two steps, so that many messages take one system call.
@@ -35,11 +43,16 @@ class Peer {
   void receive_now();
   // Handles no more frames; `on_end` follows from the loop.
   void drop();
+  // Leaves frames where they are until resume(). Sending goes on.
+  void pause() { paused_ = true; }
+  void resume();
 
  private:
   enum class Received { nothing, some, full_turn };
   // One read can bring thousands of requests.
   static constexpr std::size_t kFramesPerTurn = 64;
+
+  Peer(Loop& loop, ipc::Link link, std::function<void(ipc::Frame)> on_frame, Callback on_end);
 
   Received receive_some();  // `nothing` also if the Peer no longer exists.
   void on_readable();
@@ -52,6 +65,7 @@ class Peer {
   Callback on_end_;
   bool dropped_ = false;
   bool blocked_ = false;
+  bool paused_ = false;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 

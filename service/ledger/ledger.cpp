@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <limits>
+#include <optional>
 #include <span>
 #include <unordered_set>
 
@@ -40,11 +41,25 @@ namespace {
 
 constexpr std::uint64_t kUnlimited = std::numeric_limits<std::uint64_t>::max();
 
+// Without a file, the page is private.
 std::shared_ptr<Page> map(const ipc::Fd& file) {
-  void* address = ::mmap(nullptr, sizeof(Page), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  const int flags = file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* address = ::mmap(nullptr, sizeof(Page), PROT_READ | PROT_WRITE, flags, file.get(), 0);
   if (address == MAP_FAILED) ipc::throw_errno("cannot map a ledger");
   return {static_cast<Page*>(address), [](Page* page) { ::munmap(page, sizeof(Page)); }};
 }
+
+}  // namespace
+
+struct Book {
+  explicit Book(const ipc::Fd& ledger) : file(ipc::duplicate(ledger.get())), shared(map(file)), page(shared) {}
+
+  ipc::Fd file;
+  std::shared_ptr<Page> shared;
+  std::shared_ptr<Page> page;  // Where charges are written: the shared page, a draft, or nowhere.
+};
+
+namespace {
 
 std::uint64_t sum(const Page& page, Cell Totals::*column) {
   std::uint64_t total = 0;
@@ -64,15 +79,14 @@ std::uint64_t distinct_fingerprints(Page& page) {
   return seen.size() - 1;
 }
 
-// Null if the row is full.
-Cell* record_fingerprint(Page& page, std::uint32_t row, std::uint64_t fingerprint) {
+// Returns its place, or nothing if the row is full.
+std::optional<std::uint32_t> record_fingerprint(Page& page, std::uint32_t row, std::uint64_t fingerprint) {
   const std::span<Cell> used = fingerprints(page, row);
   const auto index = static_cast<std::size_t>(std::ranges::find_if(used, std::logical_not()) - used.begin());
-  if (index == kMaxConfigurations) return nullptr;
-  Cell& cell = page.fingerprints.at(row).at(index);
-  cell = fingerprint | 1U;
+  if (index == kMaxConfigurations) return std::nullopt;
+  page.fingerprints.at(row).at(index) = fingerprint | 1U;
   page.totals.at(row).fingerprints_end = std::max(used.size(), index + 1);
-  return &cell;
+  return static_cast<std::uint32_t>(index);
 }
 
 void check_connections(const Page& page) {
@@ -96,26 +110,29 @@ class Entry {
     std::uint64_t ring_bytes = 0;
   };
 
-  Entry(std::shared_ptr<Page> page, std::uint32_t row, Amounts amounts, Cell* fingerprint = nullptr)
-      : page_(std::move(page)), totals_(page_->totals.at(row)), amounts_(amounts), fingerprint_(fingerprint) {
-    totals_.connections += amounts_.connections;
-    totals_.memory_bytes += amounts_.memory_bytes;
-    totals_.ring_bytes += amounts_.ring_bytes;
+  Entry(std::shared_ptr<Book> book, std::uint32_t row, Amounts amounts, std::optional<std::uint32_t> fingerprint = {})
+      : book_(std::move(book)), amounts_(amounts), fingerprint_(fingerprint), row_(row) {
+    Totals& totals = book_->page->totals.at(row_);
+    totals.connections += amounts_.connections;
+    totals.memory_bytes += amounts_.memory_bytes;
+    totals.ring_bytes += amounts_.ring_bytes;
   }
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
   ~Entry() {
-    totals_.connections -= amounts_.connections;
-    totals_.memory_bytes -= amounts_.memory_bytes;
-    totals_.ring_bytes -= amounts_.ring_bytes;
-    if (fingerprint_ != nullptr) *fingerprint_ = 0;
+    if (!book_->page) return;
+    Totals& totals = book_->page->totals[row_];
+    totals.connections -= amounts_.connections;
+    totals.memory_bytes -= amounts_.memory_bytes;
+    totals.ring_bytes -= amounts_.ring_bytes;
+    if (fingerprint_) book_->page->fingerprints[row_][*fingerprint_] = 0;
   }
 
  private:
-  std::shared_ptr<Page> page_;
-  Totals& totals_;
+  std::shared_ptr<Book> book_;
   Amounts amounts_;
-  Cell* fingerprint_;
+  std::optional<std::uint32_t> fingerprint_;  // Its place in the row.
+  std::uint32_t row_;
 };
 
 }  // namespace
@@ -124,6 +141,8 @@ Ledger::Ledger() : file_(::memfd_create("ssl2-ledger", MFD_CLOEXEC)) {
   if (!file_ || ::ftruncate(file_.get(), sizeof(Page)) != 0) ipc::throw_errno("cannot make a ledger");
   page_ = map(file_);
 }
+
+Ledger::Ledger(ipc::Fd file) : file_(std::move(file)), page_(map(file_)) {}
 
 void Ledger::set_limits(const Limits& limits) {
   page_->max_connections = limits.connections;
@@ -144,52 +163,73 @@ std::uint64_t Ledger::memory_bytes() const {
   return sum(*page_, &Totals::memory_bytes) + sum(*page_, &Totals::ring_bytes);
 }
 
-Row::Row(const ipc::Fd& ledger, std::uint32_t row) : page_(map(ledger)), row_(row) {
+Row::Row(const ipc::Fd& ledger, std::uint32_t row) : book_(std::make_shared<Book>(ledger)), row_(row) {
   if (row >= kRows) throw Failure(proto::Error::INTERNAL, "the ledger has no such row");
-  std::uint64_t end = page_->rows_end;
-  while (end <= row && !page_->rows_end.compare_exchange_weak(end, row + 1)) {
+  std::uint64_t end = book_->page->rows_end;
+  while (end <= row && !book_->page->rows_end.compare_exchange_weak(end, row + 1)) {
   }
 }
 
+Row Row::draft(const ipc::Fd& ledger, std::uint32_t row) {
+  Row made(ledger, row);
+  Page& page = *(made.book_->page = map({}));
+  page.max_connections = page.max_configurations = page.max_memory_bytes = kUnlimited;
+  page.workers = 1;
+  return made;
+}
+
+void Row::publish() const {
+  const std::shared_ptr<Page> draft = std::exchange(book_->page, book_->shared);
+  std::ranges::transform(fingerprints(*draft, row_), book_->page->fingerprints.at(row_).begin(),
+                         [](const Cell& cell) { return cell.load(); });
+  for (const auto column : {&Totals::connections, &Totals::memory_bytes, &Totals::ring_bytes, &Totals::fingerprints_end}) {
+    book_->page->totals.at(row_).*column = (draft->totals.at(row_).*column).load();
+  }
+}
+
+void Row::give_up() const { book_->page.reset(); }
+
+int Row::ledger_fd() const { return book_->file.get(); }
+
 Charge Row::charge_connection() const {
-  auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.connections = 1, .memory_bytes = kConnectionBytes});
-  check_connections(*page_);
-  check_memory(*page_);
+  auto entry = std::make_shared<Entry>(book_, row_, Entry::Amounts{.connections = 1, .memory_bytes = kConnectionBytes});
+  check_connections(*book_->page);
+  check_memory(*book_->page);
   return entry;
 }
 
 Charge Row::charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes) const {
-  Cell* cell = record_fingerprint(*page_, row_, fingerprint);
-  auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.memory_bytes = bytes}, cell);
-  const std::uint64_t limit = page_->max_configurations;
-  if (limit != kUnlimited && (cell == nullptr || distinct_fingerprints(*page_) > limit)) {
+  const std::optional<std::uint32_t> place = record_fingerprint(*book_->page, row_, fingerprint);
+  auto entry = std::make_shared<Entry>(book_, row_, Entry::Amounts{.memory_bytes = bytes}, place);
+  const std::uint64_t limit = book_->page->max_configurations;
+  if (limit != kUnlimited && (!place || distinct_fingerprints(*book_->page) > limit)) {
     throw_quota_reached("tls_configurations", limit);
   }
-  check_memory(*page_);
+  check_memory(*book_->page);
   return entry;
 }
 
 Charge Row::charge_memory(std::uint64_t bytes) const {
-  auto entry = std::make_shared<Entry>(page_, row_, Entry::Amounts{.memory_bytes = bytes});
-  check_memory(*page_);
+  auto entry = std::make_shared<Entry>(book_, row_, Entry::Amounts{.memory_bytes = bytes});
+  check_memory(*book_->page);
   return entry;
 }
 
 // The margin is an eighth of a share and half a connection, so that connections which come and go rarely cross it.
 bool Row::is_busier_than_others() const {
-  const std::uint64_t total = sum(*page_, &Totals::connections);
-  const std::uint64_t workers = page_->workers;
-  return page_->totals.at(row_).connections * workers > total + total / 8 + workers / 2;
+  const std::uint64_t total = sum(*book_->page, &Totals::connections);
+  const std::uint64_t workers = book_->page->workers;
+  return book_->page->totals.at(row_).connections * workers > total + total / 8 + workers / 2;
 }
 
 // A VM takes about a quarter of what is left, over all its channels, so that later ones find something too.
 std::pair<Charge, std::uint64_t> Row::reserve_rings(std::uint64_t wanted_bytes) const {
-  const std::uint64_t limit = page_->max_memory_bytes;
+  const std::uint64_t limit = book_->page->max_memory_bytes;
   const auto left = [](std::uint64_t most, std::uint64_t used) { return most - std::min(most, used); };
-  const std::uint64_t for_rings = std::min(limit / 2, left(limit, sum(*page_, &Totals::memory_bytes)));
-  const std::uint64_t available = left(for_rings, sum(*page_, &Totals::ring_bytes));
-  const std::uint64_t bytes = std::min(wanted_bytes, available / (4 * page_->workers));
-  return {std::make_shared<Entry>(page_, row_, Entry::Amounts{.ring_bytes = bytes}), bytes};
+  const std::uint64_t for_rings = std::min(limit / 2, left(limit, sum(*book_->page, &Totals::memory_bytes)));
+  const std::uint64_t available = left(for_rings, sum(*book_->page, &Totals::ring_bytes));
+  const std::uint64_t bytes = std::min(wanted_bytes, available / (4 * book_->page->workers));
+  return {std::make_shared<Entry>(book_, row_, Entry::Amounts{.ring_bytes = bytes}), bytes};
 }
 
 void throw_quota_reached(const std::string& quota, std::uint64_t limit) {

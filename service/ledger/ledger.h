@@ -28,11 +28,14 @@ struct Limits {
 using Charge = std::shared_ptr<void>;
 
 struct Page;
+struct Book;
 
 // The supervisor's side.
 class Ledger {
  public:
-  Ledger();  // Throws std::system_error.
+  // Both throw std::system_error.
+  Ledger();
+  explicit Ledger(ipc::Fd file);
 
   [[nodiscard]] int fd() const { return file_.get(); }
   void set_limits(const Limits& limits);
@@ -52,6 +55,16 @@ class Row {
 
   Row(const ipc::Fd& ledger, std::uint32_t row);
 
+  // A worker's successor takes its row, so that nothing counts twice or not at all. It starts with a draft, which no
+  // quota limits and no other process sees. Copies of a Row share it.
+  static Row draft(const ipc::Fd& ledger, std::uint32_t row);
+  // The draft replaces what the row holds, and is the row from now on.
+  void publish() const;
+  // The row is another worker's now, so the end of a charge leaves it alone. Make no more charges.
+  void give_up() const;
+  [[nodiscard]] int ledger_fd() const;
+  [[nodiscard]] std::uint32_t number() const { return row_; }
+
   [[nodiscard]] Charge charge_connection() const;
   // Copies of one configuration on several workers count once, if they have the same fingerprint.
   [[nodiscard]] Charge charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes) const;
@@ -62,7 +75,7 @@ class Row {
   [[nodiscard]] std::pair<Charge, std::uint64_t> reserve_rings(std::uint64_t wanted_bytes) const;
 
  private:
-  std::shared_ptr<Page> page_;
+  std::shared_ptr<Book> book_;
   std::uint32_t row_;
 };
 

@@ -1,2 +1,2 @@
-ssl2_library(ssl2_record)
+ssl2_library(ssl2_record ssl2_state)
 target_link_libraries(ssl2_record PRIVATE boringssl)

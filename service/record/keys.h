@@ -8,9 +8,14 @@
 
 #include "service/record/format.h"
 
+namespace ssl2::saved {
+class Session;
+}
+
 namespace ssl2::record {
 
 void wipe(Bytes bytes);
+void wipe(saved::Session& session);
 
 template <std::size_t kSize>
 struct Secret : std::array<std::byte, kSize> {
@@ -54,6 +59,10 @@ struct Exporter {
   // Nothing if the label or the context is too long for the version. `size` is at most kMaxBytes.
   [[nodiscard]] std::optional<std::string> derive(std::string_view label, std::optional<std::string_view> context,
                                                   std::size_t size) const;
+
+  // With the suite, which the record layer's restore() needs too.
+  void save(saved::Session& into) const;
+  static Exporter restore(const saved::Session& session);
 
   Suite suite{};
   Secret<kMaxHashBytes> secret;  // The master secret in TLS 1.2, and the exporter secret in TLS 1.3.

@@ -21,6 +21,13 @@ class Layer {
  public:
   Layer(Reader reader, const Writer& writer) : reader_(std::move(reader)), writer_(writer) {}
 
+  void save(saved::Session& session) const {
+    reader_.save(session);
+    writer_.save(session);
+  }
+  // Throws std::exception if the message is malformed.
+  static Layer restore(const saved::Session& session) { return {Reader::restore(session), Writer::restore(session)}; }
+
   // As Reader::read(). A fault of the peer's is answered with an alert, and any fault ends both directions.
   Reader::Read read(Bytes& input, Bytes into, Host& host);
   // As in Writer.

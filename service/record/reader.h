@@ -39,6 +39,9 @@ class Reader {
   Reader(const TrafficKey& key, Role role, std::uint32_t max_ticket_bytes)
       : key_(key), max_ticket_bytes_(max_ticket_bytes), role_(role) {}
 
+  void save(saved::Session& session) const;
+  static Reader restore(const saved::Session& session);
+
   // Opens records, which may be split anywhere, until `input` is used up or `into` is full.
   // `input` is advanced and may be overwritten; no other process may be able to write it.
   // `into` may be shared, as it is never read. Only the bytes that are reported are authentic.

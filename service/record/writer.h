@@ -29,6 +29,9 @@ class Writer {
 
   Writer(const TrafficKey& key, Limits limits) : key_(key), limits_(limits) {}
 
+  void save(saved::Session& session) const;
+  static Writer restore(const saved::Session& session);
+
   // Seals all of `plaintext`, which another process may be changing. Returns false if the writer is or becomes closed.
   [[nodiscard]] bool write(ConstBytes plaintext, Output& output);
   // TLS 1.3 only. Returns false if the writer is closed.

@@ -1,1 +1,1 @@
-ssl2_library(ssl2_supervisor ssl2_config ssl2_io ssl2_ledger ssl2_log ssl2_net ssl2_report ssl2_tls)
+ssl2_library(ssl2_supervisor ssl2_config ssl2_handover ssl2_io ssl2_ledger ssl2_log ssl2_net ssl2_report ssl2_tls)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "service/failure.h"
+#include "service/handover/state.pb.h"
 
 namespace ssl2::tls {
 namespace {
@@ -81,10 +82,24 @@ Established::Established(HostedSsl& hosted, const proto::TlsConfig& settings)
       is_server_(SSL_is_server(hosted.ssl()) != 0) {
   if (is_server_) return;
   if (!is_tls13()) {
-    tls12_session_.reset(SSL_get1_session(hosted.ssl()));
+    tls12_session_ = encode_session(SSL_get_session(hosted.ssl()));
   } else if (settings.resume_tls13()) {
     ticket_maker_ = hosted.disconnect();
   }
+}
+
+Established::Established(const saved::Session& session, SessionHost& host)
+    : host_(host),
+      layer_(record::Layer::restore(session)),
+      exporter_(record::Exporter::restore(session)),
+      tls12_session_(session.tls12_session()),
+      is_server_(session.is_server()) {}
+
+void Established::save(saved::Session& into) const {
+  into.set_is_server(is_server_);
+  exporter_.save(into);
+  layer_.save(into);
+  if (!tls12_session_.empty()) into.set_tls12_session(tls12_session_);
 }
 
 // Servers send their tickets together, at the start. Once data has followed them, the SSL is not worth its memory.
@@ -135,7 +150,7 @@ void Established::report_secrets(proto::TlsResult& result) const {
   result.set_client_random(exporter_.client_random.data(), exporter_.client_random.size());
   result.set_server_random(exporter_.server_random.data(), exporter_.server_random.size());
   if (!is_tls13()) result.set_master_secret(exporter_.secret.data(), exporter_.secret.size());
-  if (tls12_session_) result.set_session(encode_session(tls12_session_.get()));
+  if (!is_server_ && !is_tls13()) result.set_session(tls12_session_);
 }
 
 proto::Error Established::error() const {

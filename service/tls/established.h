@@ -18,8 +18,10 @@ class Established final : private record::Host {
  public:
   // Takes the SSL if it needs it. Either way `hosted` is of no further use.
   Established(HostedSsl& hosted, const proto::TlsConfig& settings);
+  Established(const saved::Session& session, SessionHost& host);
 
   // As in Session.
+  void save(saved::Session& into) const;
   Session::Read read(std::span<std::byte> into);
   bool write(std::span<const std::byte> plaintext) { return layer_.write(plaintext, host_); }
   void send_close_notify() { layer_.send_close_notify(host_); }
@@ -39,7 +41,7 @@ class Established final : private record::Host {
   record::Layer layer_;
   record::Exporter exporter_;
   bssl::UniquePtr<SSL> ticket_maker_;           // A TLS 1.3 client's SSL, while it expects tickets.
-  bssl::UniquePtr<SSL_SESSION> tls12_session_;  // A TLS 1.2 client's.
+  std::string tls12_session_;  // A TLS 1.2 client's, encoded.
   std::uint8_t tickets_ = 0;
   bool is_server_;
 };

@@ -33,11 +33,11 @@ void HostedSsl::install_callbacks(SSL_CTX* context, bool log_keys) {
     of(ssl).note_key_line(line);
     proto::TlsNotice notice;
     notice.set_key_line(line);
-    of(ssl).host_.notify(std::move(notice));
+    of(ssl).host_->notify(std::move(notice));
   });
 }
 
-HostedSsl::HostedSsl(SSL_CTX* context, SessionHost& host) : host_(host), ssl_(own(SSL_new(context))) {
+HostedSsl::HostedSsl(SSL_CTX* context, SessionHost& host) : host_(&host), ssl_(own(SSL_new(context))) {
   BIO* bio = own(BIO_new(bio_method())).release();
   BIO_set_data(bio, this);
   BIO_set_init(bio, 1);
@@ -69,7 +69,7 @@ const BIO_METHOD* HostedSsl::bio_method() {
 }
 
 std::size_t HostedSsl::pull(std::span<std::byte> into) {
-  std::span<std::byte>& waiting = host_.waiting_ciphertext();
+  std::span<std::byte>& waiting = host_->waiting_ciphertext();
   const std::size_t size = std::min(into.size(), waiting.size());
   std::ranges::copy(waiting.first(size), into.begin());
   waiting = waiting.subspan(size);
@@ -80,7 +80,7 @@ std::size_t HostedSsl::pull(std::span<std::byte> into) {
 // TLS 1.3 then reports a bad record in place of the alert.
 void HostedSsl::push(std::span<const std::byte> records) {
   constexpr std::size_t kPlainAlertBytes = SSL3_RT_HEADER_LENGTH + 2;
-  const std::span<std::byte> copy = host_.append_ciphertext(records.size());
+  const std::span<std::byte> copy = host_->append_ciphertext(records.size());
   std::ranges::copy(records, copy.begin());
   if (peer_knows_tls12_ && copy.size() == kPlainAlertBytes && copy[0] == std::byte{SSL3_RT_ALERT}) {
     copy[2] = std::byte{TLS1_2_VERSION & 0xff};

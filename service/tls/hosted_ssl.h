@@ -22,7 +22,8 @@ class HostedSsl {
   HostedSsl& operator=(const HostedSsl&) = delete;
 
   [[nodiscard]] SSL* ssl() const { return ssl_.get(); }
-  [[nodiscard]] SessionHost& host() const { return host_; }
+  [[nodiscard]] SessionHost& host() const { return *host_; }
+  void set_host(SessionHost& host) { host_ = &host; }
   // Gives the SSL away, unable to read or write.
   bssl::UniquePtr<SSL> disconnect();
 
@@ -49,7 +50,7 @@ class HostedSsl {
   void push(std::span<const std::byte> records);
   void note_key_line(std::string_view line);
 
-  SessionHost& host_;
+  SessionHost* host_;
   bssl::UniquePtr<SSL> ssl_;
   std::string reason_;
   std::optional<std::uint8_t> alert_;

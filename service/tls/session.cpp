@@ -19,7 +19,16 @@ Session::Session(std::shared_ptr<const Context> context, const proto::HandshakeP
                  SessionHost& host)
     : handshaking_(std::make_unique<Handshaking>(std::move(context), parameters, host)) {}
 
+Session::Session(const saved::Session& session, SessionHost& host)
+    : established_(std::make_unique<Established>(session, host)) {}
+
+Session::Session(Session&& handshaking, SessionHost& host) : handshaking_(std::move(handshaking.handshaking_)) {
+  handshaking_->hosted.set_host(host);
+}
+
 Session::~Session() = default;
+
+void Session::save(saved::Session& into) const { established_->save(into); }
 
 Session::Step Session::handshake(proto::HandshakeProgress& progress) {
   if (established_) return Step::established;

@@ -34,7 +34,16 @@ class Session {
 
   // Throws Failure if the parameters are bad. The host must outlive the session.
   Session(std::shared_ptr<const Context> context, const proto::HandshakeParameters& parameters, SessionHost& host);
+  // Goes on where an established session of another process has stopped. A client makes no more sessions of tickets,
+  // since that takes the SSL.
+  Session(const saved::Session& session, SessionHost& host);
+  // Takes over a handshake in progress, for another host.
+  Session(Session&& handshaking, SessionHost& host);
   ~Session();
+
+  [[nodiscard]] bool is_established() const { return established_ != nullptr; }
+  // It must be established. Only one of the two copies may go on, or nonces would repeat.
+  void save(saved::Session& into) const;
 
   // Goes as far as the input allows. Fills `progress` when established or paused.
   Step handshake(proto::HandshakeProgress& progress);

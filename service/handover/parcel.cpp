@@ -1,0 +1,109 @@
+#include "service/handover/parcel.h"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <memory>
+
+#include "ipc/descriptor_passing.h"
+
+namespace ssl2::handover {
+namespace {
+
+auto map_file(const ipc::Fd& file, std::size_t size) {
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file.get(), 0);
+  if (address == MAP_FAILED) ipc::throw_errno("mapping the state");
+  const auto unmap = [size](std::uint8_t* bytes) { ::munmap(bytes, size); };
+  return std::unique_ptr<std::uint8_t, decltype(unmap)>(static_cast<std::uint8_t*>(address), unmap);
+}
+
+}  // namespace
+
+std::chrono::milliseconds time_until(Clock::time_point deadline) {
+  return std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - Clock::now(), Clock::duration::zero()));
+}
+
+std::uint32_t Outgoing::add(int fd) {
+  if (fd < 0) return 0;
+  fds_.push_back(fd);
+  return static_cast<std::uint32_t>(fds_.size());
+}
+
+ipc::Fd Incoming::take(std::uint32_t number) {
+  if (number == 0 || number > fds_.size() || !fds_[number - 1]) throw std::runtime_error("a descriptor is missing");
+  return std::move(fds_[number - 1]);
+}
+
+std::vector<ipc::Fd> Incoming::take(const google::protobuf::RepeatedField<std::uint32_t>& numbers) {
+  std::vector<ipc::Fd> taken;
+  for (const std::uint32_t number : numbers) taken.push_back(take(number));
+  return taken;
+}
+
+ipc::Fd write_file(const google::protobuf::MessageLite& message) {
+  const std::size_t size = message.ByteSizeLong();
+  if (size > INT_MAX) throw std::runtime_error("the state is larger than 2 GiB");
+  ipc::Fd file(::memfd_create("ssl2-state", MFD_CLOEXEC));
+  if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0) ipc::throw_errno("saving the state");
+  message.SerializeWithCachedSizesToArray(map_file(file, size).get());
+  return file;
+}
+
+void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message) {
+  const off_t size = ::lseek(file.get(), 0, SEEK_END);
+  if (size <= 0 || size > INT_MAX ||
+      !message.ParseFromArray(map_file(file, static_cast<std::size_t>(size)).get(), static_cast<int>(size))) {
+    throw std::runtime_error("the state is malformed");
+  }
+}
+
+// A packet is two bytes: whether it is the last, and how many descriptors it carries. The last has the message's file.
+void Courier::send(const saved::Step& step, const Outgoing& descriptors) const {
+  const ipc::Fd file = write_file(step);
+  for (std::span<const int> rest = descriptors.all(); !rest.empty();) {
+    const std::size_t count = std::min(rest.size(), ipc::kKernelDescriptorsPerMessage);
+    send_packet(false, std::exchange(rest, rest.subspan(count)).first(count));
+  }
+  send_packet(true, std::array{file.get()});
+}
+
+void Courier::send_packet(bool is_last, std::span<const int> fds) const {
+  const std::array packet{static_cast<char>(is_last), static_cast<char>(fds.size())};
+  while (ipc::send_with_descriptors(fd(), packet, fds) < 0) {
+    if (errno == EPIPE || errno == ECONNRESET) throw Hangup();
+    // The second means that this user has too many descriptors in transit, until the other side has taken some.
+    if (errno != EAGAIN && errno != ETOOMANYREFS && errno != EINTR) ipc::throw_errno("sending the state");
+    await(POLLOUT);
+  }
+}
+
+Incoming Courier::receive(saved::Step& step) const {
+  std::vector<ipc::Fd> fds;
+  for (std::array<char, 2> packet{}; packet[0] == 0;) {
+    await(POLLIN);
+    const std::size_t before = fds.size();
+    const ssize_t size = ipc::receive_with_descriptors(fd(), packet, fds, ipc::kKernelDescriptorsPerMessage);
+    if (size == 0 || (size < 0 && errno == ECONNRESET)) throw Hangup();
+    if (size < 0) ipc::throw_errno("receiving the state");
+    if (fds.size() - before != static_cast<unsigned char>(packet[1]) || fds.empty()) {
+      throw std::system_error(EMFILE, std::generic_category(), "receiving the state");
+    }
+  }
+  read_file(fds.back(), step);
+  fds.pop_back();
+  return Incoming(std::move(fds));
+}
+
+void Courier::await(short events) const {
+  for (pollfd socket{fd(), events, 0};;) {
+    const int timeout = deadline_ ? static_cast<int>(time_until(*deadline_).count()) : -1;
+    if (timeout == 0) throw std::runtime_error("the other process did not answer in time");
+    if (::poll(&socket, 1, timeout) > 0) return;
+  }
+}
+
+}  // namespace ssl2::handover

@@ -1,0 +1,78 @@
+// How state crosses from a process to its successor: one message, and the descriptors that it names.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "ipc/fd.h"
+#include "service/handover/state.pb.h"
+
+namespace ssl2::handover {
+
+// See state.proto.
+inline constexpr const char* kFormat = "ssl2-handover 1";
+
+using Clock = std::chrono::steady_clock;
+
+inline std::int64_t save_time(Clock::time_point time) { return time.time_since_epoch() / std::chrono::nanoseconds(1); }
+inline Clock::time_point restore_time(std::int64_t saved) { return Clock::time_point(std::chrono::nanoseconds(saved)); }
+// For a timer. It is never negative.
+std::chrono::milliseconds time_until(Clock::time_point deadline);
+
+// Descriptors that their owners must keep open until the parcel has been sent.
+class Outgoing {
+ public:
+  // Returns its number in the parcel, which is 0 for -1.
+  std::uint32_t add(int fd);
+  [[nodiscard]] const std::vector<int>& all() const { return fds_; }
+
+ private:
+  std::vector<int> fds_;
+};
+
+class Incoming {
+ public:
+  explicit Incoming(std::vector<ipc::Fd> fds = {}) : fds_(std::move(fds)) {}
+
+  // These throw std::runtime_error if there is no such descriptor, or it has been taken.
+  ipc::Fd take(std::uint32_t number);
+  std::vector<ipc::Fd> take(const google::protobuf::RepeatedField<std::uint32_t>& numbers);
+
+ private:
+  std::vector<ipc::Fd> fds_;
+};
+
+// A message of any size, in a memfd. Both throw std::runtime_error.
+ipc::Fd write_file(const google::protobuf::MessageLite& message);
+void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message);
+
+// One end of a SOCK_SEQPACKET pair that carries parcels. Its calls block, since nothing else may happen to the state
+// meanwhile. They throw Hangup if the other process has gone, and otherwise std::runtime_error.
+class Courier {
+ public:
+  struct Hangup : std::runtime_error {
+    Hangup() : runtime_error("the other process has ended") {}
+  };
+
+  explicit Courier(ipc::Fd socket) : socket_(std::move(socket)) {}
+
+  [[nodiscard]] int fd() const { return socket_.get(); }
+  void set_deadline(Clock::time_point deadline) { deadline_ = deadline; }
+
+  // If it throws, the other side has not got the whole parcel.
+  void send(const saved::Step& step, const Outgoing& descriptors = {}) const;
+  Incoming receive(saved::Step& step) const;
+
+ private:
+  void send_packet(bool is_last, std::span<const int> fds) const;
+  void await(short events) const;
+
+  ipc::Fd socket_;
+  std::optional<Clock::time_point> deadline_;
+};
+
+}  // namespace ssl2::handover
