@@ -47,6 +47,10 @@ Account::Account(const proto::AddClient& client, const ipc::Fd& ledger, shm::Geo
   segment_ = shm::Segment::create(geometry_);
 }
 
+Account::Account(std::uint64_t client, std::uint32_t uid, ledger::Row row, shm::Geometry geometry, ipc::Fd segment)
+    : client_(client), uid_(uid), row_(std::move(row)), rings_(row_.reserve_rings(2 * geometry.budget_bytes).first),
+      geometry_(geometry), segment_(std::move(segment)) {}
+
 ledger::Charge Account::charge_connection() const {
   ledger::Charge charge = row_.charge_connection();
   if (is_short_of_descriptors(segment_)) throw Failure(posix_error(EMFILE, "the engine's worker is full"));

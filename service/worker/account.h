@@ -14,8 +14,11 @@ class Account {
  public:
   // Makes the channel's segment, as large as `wanted` if the memory quota allows.
   Account(const proto::AddClient& client, const ipc::Fd& ledger, shm::Geometry wanted);
+  // For a channel that another worker has made.
+  Account(std::uint64_t client, std::uint32_t uid, ledger::Row row, shm::Geometry geometry, ipc::Fd segment);
 
   [[nodiscard]] std::uint32_t uid() const { return uid_; }
+  [[nodiscard]] const ledger::Row& row() const { return row_; }
   [[nodiscard]] shm::Geometry geometry() const { return geometry_; }
   [[nodiscard]] const ipc::Fd& segment() const { return segment_; }
 

@@ -54,18 +54,8 @@ Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control
 
 Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
                  std::pair<ipc::Fd, ipc::Fd> doorbell)
-    : shared_(shared),
-      client_(client.client()),
-      account_(std::move(account)),
-      endpoint_(shm::Side::engine, account_.segment(), account_.geometry(), std::move(doorbell.first)),
-      streams_(endpoint_.other),
-      configs_(account_, shared.keyring),
-      peer_(
-          std::in_place, shared.loop, std::move(control),
-          [this](ipc::Frame frame) { guarded([&] { on_frame(std::move(frame)); }); },
-          [this] { guarded([this] { detach(false); }); }),
-      doorbell_watch_(shared.loop, endpoint_.doorbell.fd(), [this] { on_doorbell(); }),
-      sweep_timer_(shared.loop) {
+    : Channel(shared, client.client(), std::move(account), std::move(doorbell.first)) {
+  talk_to({ipc::Link(std::move(control)), false});
   std::vector<ipc::Fd> for_client;
   for_client.push_back(ipc::duplicate(account_.segment().get()));
   for_client.push_back(std::move(doorbell.second));
@@ -73,6 +63,16 @@ Channel::Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control
   doorbell_watch_.await_readable();
   if (shared.draining) announce_drain();
 }
+
+Channel::Channel(Shared& shared, ClientId client, Account account, ipc::Fd doorbell)
+    : shared_(shared),
+      client_(client),
+      account_(std::move(account)),
+      endpoint_(shm::Side::engine, account_.segment(), account_.geometry(), std::move(doorbell)),
+      streams_(endpoint_.other),
+      configs_(account_, shared.keyring),
+      doorbell_watch_(shared.loop, endpoint_.doorbell.fd(), [this] { on_doorbell(); }),
+      sweep_timer_(shared.loop) {}
 
 Channel::~Channel() {
   leave_listeners();
@@ -87,6 +87,12 @@ void Channel::guarded(const Work& work) {
     log::warning("detaching a channel of client " + std::to_string(client_) + ": " + exception.what());
     detach(true);
   }
+}
+
+void Channel::talk_to(io::Peer::Resumed client) {
+  peer_.emplace(
+      loop(), std::move(client), [this](ipc::Frame frame) { guarded([&] { on_frame(std::move(frame)); }); },
+      [this] { guarded([this] { detach(false); }); });
 }
 
 // A remote peer decides how large a ticket or a handshake's result is, and must not be able to end the channel with

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "schemas/worker.pb.h"
+#include "service/handover/parcel.h"
 #include "service/io/peer.h"
 #include "service/worker/config_table.h"
 #include "service/worker/connector.h"
@@ -16,10 +17,16 @@
 
 namespace ssl2::worker {
 
+class ConfigRestorer;
+class ConfigSaver;
 class Connection;
+class LentHandshakes;
 
 // What a worker's channels have in common.
 struct Shared {
+  // The last of each kind that stays in force, encoded.
+  using StandingOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
+
   io::Loop loop;
   BatchBuffers buffers;
   tls::Keyring keyring;
@@ -27,6 +34,8 @@ struct Shared {
   std::map<ListenerId, Listener> listeners;
   std::function<void()> catch_up_with_supervisor;
   std::function<void(ClientId)> report_end;
+  StandingOrders standing_orders;
+  std::uint64_t channels_made = 0;
   std::chrono::seconds close_stall{};
   bool embedded = false;
   bool draining = false;
@@ -65,11 +74,27 @@ class Channel final : private StreamHost, private Acceptor {
   // Adds the connections in the slots from `first` up to `end`. Returns true if there may be more after those.
   bool list_connections(std::uint32_t first, std::uint32_t end, proto::ConnectionPage& page) const;
 
+  // For an upgrade: channel_saving.cpp. The old worker's calls, in their order.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  saved::ChannelBasis save_basis(handover::Outgoing& descriptors) const;
+  void save_configs(ConfigSaver& configs) const;
+  void save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;
+  [[nodiscard]] bool has_handshakes() const;
+  // After this it may only lend its handshakes and be destroyed, which the client does not notice.
+  void give_up();
+  std::unique_ptr<LentHandshakes> lend_handshakes(ipc::Fd link);
+  // The successor's. The listeners must be there before restore().
+  Channel(Shared& shared, const saved::ChannelBasis& basis, handover::Incoming& descriptors, const ledger::Row& row);
+  ConfigTable& configs() { return configs_; }
+  void restore(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors);
+  void resume() { on_doorbell(); }
+
  private:
   using Clock = std::chrono::steady_clock;
 
   Channel(Shared& shared, const proto::AddClient& client, ipc::Fd control, Account account,
           std::pair<ipc::Fd, ipc::Fd> doorbell);
+  Channel(Shared& shared, ClientId client, Account account, ipc::Fd doorbell);
 
   io::Loop& loop() override { return shared_.loop; }
   shm::Endpoint& endpoint() override { return endpoint_; }
@@ -89,6 +114,7 @@ class Channel final : private StreamHost, private Acceptor {
   template <typename Work>
   void guarded(const Work& work);
   [[nodiscard]] bool congested() const { return peer_ && peer_->congested(); }
+  void talk_to(io::Peer::Resumed client);
   void on_doorbell();
   void collect_ready();
   void sweep();
@@ -101,6 +127,7 @@ class Channel final : private StreamHost, private Acceptor {
   void answer(const proto::Request& request, std::vector<ipc::Fd> fds);
   void answer_for_stream(const proto::Request& request);
   void connect(RequestId id, const proto::Connect& request);
+  void await_connection(Connector::Attempt attempt, ledger::Charge charge);
   void accept(AcceptRequest request, ListenerId listener);
   void withdraw_accepts(ListenerId listener);
   void adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds);
@@ -113,7 +140,14 @@ class Channel final : private StreamHost, private Acceptor {
   Stream& stream(std::uint64_t handle) const;
   Connection& connection(std::uint64_t handle) const;
 
+  // channel_saving.cpp
+  [[nodiscard]] std::vector<Connection*> connections() const;
+  void save_openings(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;
+  void restore_streams(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors);
+  void restore_openings(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors);
+
   Shared& shared_;
+  std::uint64_t serial_ = ++shared_.channels_made;
   ClientId client_;
   Account account_;
   shm::Endpoint endpoint_;

@@ -8,8 +8,7 @@
 namespace ssl2::worker {
 namespace {
 
-// No event tells of an acknowledgement. A peer that has been silent for long is looked at less often.
-constexpr std::chrono::seconds kShortestLook{1};
+// A peer that has been silent for long is looked at less often.
 constexpr int kLooksPerStall = 8;
 
 }  // namespace

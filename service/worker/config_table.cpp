@@ -7,10 +7,8 @@
 namespace ssl2::worker {
 namespace {
 
-proto::TlsConfig parse_config(const std::string& encoded) {
-  proto::TlsConfig config;
-  if (!config.ParseFromString(encoded)) throw Failure(proto::Error::BAD_REQUEST, "the TLS configuration is malformed");
-  return config;
+std::string fingerprint(const std::string& encoded, const std::shared_ptr<const TrustStore>& store) {
+  return tls::fingerprint(encoded, store ? store->roots.get() : nullptr);
 }
 
 // The charge lasts as long as the object, which connections may keep after it is dropped here.
@@ -48,18 +46,14 @@ void ConfigTable::put(std::uint64_t id, const Make& make) {
 }
 
 void ConfigTable::define_roots(std::uint64_t id, const std::string& encoded) {
-  put(id, [&] {
-    ledger::Charge charge = account_.charge_memory_for(encoded);
-    return with_charge(tls::load_roots(parse_config(encoded).roots()), std::move(charge));
-  });
+  put(id, [&] { return make_store(encoded); });
 }
 
-void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id,
-                         tls::IdentitiesNeeded needed) {
+void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id, tls::IdentitiesNeeded needed) {
   put(id, [&] {
-    std::shared_ptr<const tls::Roots> store = roots(roots_id);
-    ledger::Charge charge = account_.charge_configuration(encoded, tls::fingerprint(encoded, store.get()));
-    return std::make_shared<Config>(Config{{compile(encoded, std::move(store), std::move(charge), needed), {}}, {}});
+    auto config = std::make_shared<Config>();
+    config->base.compiled = compile_base(encoded, trust_store(roots_id), needed);
+    return config;
   });
 }
 
@@ -71,30 +65,43 @@ void ConfigTable::load(const proto::LoadConfig& request, std::uint64_t roots_id)
     return;
   }
   const std::shared_ptr<Config> config = find<Config>(request.config_id());
-  const std::shared_ptr<const tls::Roots> store = roots(roots_id);
-  auto context = hosts_.find_or_make(tls::fingerprint(request.config(), store.get()), [&] {
-    return compile(request.config(), store, account_.charge_memory_for(request.config()), needed);
-  });
-  // The name and its parameters are charged even where the context is shared.
-  context = with_charge(std::move(context), account_.charge_memory(request.ByteSizeLong() - request.config().size()));
-  config->hosts[request.host()] = {std::move(context), request.parameters()};
+  add_host(*config, request.host(), {compile_host(request.config(), trust_store(roots_id), needed), request.parameters()});
 }
 
 std::size_t ConfigTable::count_configurations() const {
   return static_cast<std::size_t>(std::ranges::count_if(entries_, [](const auto& entry) {
-    return !std::holds_alternative<std::shared_ptr<const tls::Roots>>(entry.second);
+    return !std::holds_alternative<std::shared_ptr<const TrustStore>>(entry.second);
   }));
 }
 
-std::shared_ptr<const tls::Roots> ConfigTable::roots(std::uint64_t id) const {
-  return id == 0 ? nullptr : find<const tls::Roots>(id);
+std::shared_ptr<const TrustStore> ConfigTable::make_store(const std::string& encoded) const {
+  ledger::Charge charge = account_.charge_memory_for(encoded);
+  return std::make_shared<TrustStore>(TrustStore{tls::load_roots(parse_config(encoded).roots()), encoded, std::move(charge)});
 }
 
-std::shared_ptr<const tls::Context> ConfigTable::compile(const std::string& encoded,
-                                                         std::shared_ptr<const tls::Roots> roots, ledger::Charge charge,
-                                                         tls::IdentitiesNeeded needed) {
-  return with_charge(tls::compile(parse_config(encoded), account_.uid(), keyring_, std::move(roots), needed),
-                     std::move(charge));
+std::shared_ptr<const Compiled> ConfigTable::compile_base(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed) {
+  return compile(encoded, store, account_.charge_configuration(encoded, fingerprint(encoded, store)), needed);
+}
+
+std::shared_ptr<const Compiled> ConfigTable::compile_host(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed) {
+  return hosts_.find_or_make(fingerprint(encoded, store), [&] { return compile(encoded, store, account_.charge_memory_for(encoded), needed); });
+}
+
+// The name and its parameters are charged even where the context is shared.
+void ConfigTable::add_host(Config& config, const std::string& name, Config::Host host) const {
+  constexpr std::size_t kEntryBytes = 16;
+  host.compiled = with_charge(std::move(host.compiled), account_.charge_memory(kEntryBytes + name.size() + host.parameters.ByteSizeLong()));
+  config.hosts[name] = std::move(host);
+  ++config.revision;
+}
+
+std::shared_ptr<const TrustStore> ConfigTable::trust_store(std::uint64_t id) const {
+  return id == 0 ? nullptr : find<const TrustStore>(id);
+}
+
+std::shared_ptr<const Compiled> ConfigTable::compile(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, ledger::Charge charge, tls::IdentitiesNeeded needed) {
+  auto context = tls::compile(parse_config(encoded), account_.uid(), keyring_, store ? store->roots : nullptr, needed);
+  return std::make_shared<Compiled>(Compiled{std::move(context), encoded, store, std::move(charge)});
 }
 
 }  // namespace ssl2::worker

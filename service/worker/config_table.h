@@ -24,8 +24,7 @@ class ConfigTable {
 
   // These throw Failure. A `roots_id` of 0 leaves a configuration with the roots that it holds itself.
   void define_roots(std::uint64_t id, const std::string& encoded);
-  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id,
-              tls::IdentitiesNeeded needed = tls::IdentitiesNeeded::now);
+  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id, tls::IdentitiesNeeded needed = tls::IdentitiesNeeded::now);
   void load(const proto::LoadConfig& request, std::uint64_t roots_id);
   [[nodiscard]] std::shared_ptr<const Config> get(std::uint64_t id) const { return find<Config>(id); }
 
@@ -33,22 +32,28 @@ class ConfigTable {
   void clear() { entries_.clear(); }
   [[nodiscard]] std::size_t count_configurations() const;
 
+  // The steps of the calls above, from which a worker's successor builds the table again.
+  using Entry = std::variant<std::shared_ptr<Config>, std::shared_ptr<const TrustStore>, proto::Error>;
+  [[nodiscard]] const std::unordered_map<std::uint64_t, Entry>& entries() const { return entries_; }
+  void restore(std::uint64_t id, Entry entry) { entries_[id] = std::move(entry); }
+  [[nodiscard]] std::shared_ptr<const TrustStore> make_store(const std::string& encoded) const;
+  std::shared_ptr<const Compiled> compile_base(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed);
+  std::shared_ptr<const Compiled> compile_host(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed);
+  void add_host(Config& config, const std::string& name, Config::Host host) const;
+
  private:
   template <typename T>
   [[nodiscard]] std::shared_ptr<T> find(std::uint64_t id) const;
   template <typename Make>
   void put(std::uint64_t id, const Make& make);
-  [[nodiscard]] std::shared_ptr<const tls::Roots> roots(std::uint64_t id) const;
-  std::shared_ptr<const tls::Context> compile(const std::string& encoded, std::shared_ptr<const tls::Roots> roots,
-                                              ledger::Charge charge, tls::IdentitiesNeeded needed);
+  [[nodiscard]] std::shared_ptr<const TrustStore> trust_store(std::uint64_t id) const;
+  std::shared_ptr<const Compiled> compile(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, ledger::Charge charge, tls::IdentitiesNeeded needed);
 
   const Account& account_;
   tls::Keyring& keyring_;
-  std::unordered_map<std::uint64_t,
-                     std::variant<std::shared_ptr<Config>, std::shared_ptr<const tls::Roots>, proto::Error>>
-      entries_;
+  std::unordered_map<std::uint64_t, Entry> entries_;
   // So that a renewal compiles only the hosts that have changed.
-  tls::WeakCache<tls::Context> hosts_;
+  tls::WeakCache<Compiled> hosts_;
 };
 
 }  // namespace ssl2::worker

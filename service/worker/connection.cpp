@@ -2,6 +2,8 @@
 
 #include "ipc/link.h"
 #include "service/failure.h"
+#include "service/handover/parcel.h"
+#include "service/worker/remote_handshake.h"
 
 namespace ssl2::worker {
 namespace {
@@ -69,7 +71,7 @@ void Connection::start_handshake(RequestId id, const std::shared_ptr<const Confi
   // Where the client pauses at the hello, it chooses the host itself.
   const bool chooses_host = !config && !config_->hosts.empty() && !parameters.pause_at_hello();
   if (chooses_host) parameters.set_pause_at_hello(true);
-  session_.emplace((config ? config : config_)->base.context, parameters, static_cast<tls::SessionHost&>(*this));
+  session_.emplace((config ? config : config_)->base.context(), parameters, static_cast<tls::SessionHost&>(*this));
   if (!chooses_host) config_.reset();
   wire_.unread(request.received());
   run_handshake_for(id);
@@ -79,15 +81,19 @@ void Connection::continue_handshake(RequestId id, const std::shared_ptr<const Co
                                     const proto::HandshakeAnswer& answer) {
   require(is<Paused>());
   const WireTurn turn(wire_);
-  session_->answer(answer, config ? config->base.context : nullptr);
+  if (remote_) {
+    remote_->answer(answer, config.get());
+  } else {
+    session_->answer(answer, config ? config->base.context() : nullptr);
+  }
   wire_.end_turn();
   run_handshake_for(id);
 }
 
-void Connection::run_handshake_for(RequestId id) {
-  auto deadline = std::make_unique<io::Timer>(host_.loop());
-  deadline->start(kHandshakeLimit, [this] { fail(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
-  enter(Handshaking{id, std::move(deadline), {}});
+void Connection::run_handshake_for(RequestId id, Clock::time_point deadline) {
+  auto timer = std::make_unique<io::Timer>(host_.loop());
+  timer->start(handover::time_until(deadline), [this] { fail(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
+  enter(Handshaking{id, deadline, std::move(timer), {}});
   host_.schedule(handle_);
 }
 
@@ -150,10 +156,13 @@ void Connection::plain_turn() {
 bool Connection::handshake_turn() {
   wire_.fill(kHandshakeReadBytes);
   proto::Event event;
-  const tls::Session::Step step = advance_handshake(*event.mutable_progress());
+  proto::HandshakeProgress& progress = *event.mutable_progress();
+  proto::Error error;
+  const tls::Session::Step step = remote_ ? remote_step(progress, error) : local_step(progress, error);
   wire_.flush();
+  if (remote_ && remote_->busy()) return false;
   if (step == tls::Session::Step::failed) {
-    fail(session_->error());
+    fail(error);
   } else if (event.ByteSizeLong() + kIdBytes > ipc::kMaxEventBytes) {
     fail(posix_error(EMSGSIZE, "the peer's certificates are too large to pass on"));
   } else if (step == tls::Session::Step::paused) {
@@ -167,32 +176,35 @@ bool Connection::handshake_turn() {
   return is<Handshaking>() && wire_.carrier().may_have_input();
 }
 
-tls::Session::Step Connection::advance_handshake(proto::HandshakeProgress& progress) {
-  std::string& host = std::get<Handshaking>(state_).host;
-  tls::Session::Step step = session_->handshake(progress);
-  if (step == tls::Session::Step::paused && config_) {
-    const std::shared_ptr<const Config> config = std::move(config_);
-    host = progress.hello().server_name();
-    const Config::Host& chosen = config->for_name(host);
-    proto::HandshakeAnswer answer;
-    *answer.mutable_parameters() = chosen.parameters;
-    try {
-      session_->answer(answer, chosen.context);
-    } catch (const Failure& failure) {  // Its identity has been withdrawn.
-      constexpr std::uint32_t kHandshakeFailure = 40;
-      answer.set_alert(kHandshakeFailure);
-      answer.set_reason(failure.error().text());
-      session_->answer(answer, nullptr);
-    }
-    progress.Clear();
-    step = session_->handshake(progress);
-  }
-  if (progress.has_verification()) progress.mutable_verification()->set_host(host);
+tls::Session::Step Connection::local_step(proto::HandshakeProgress& progress, proto::Error& error) {
+  const tls::Session::Step step = advance_handshake(*session_, config_, std::get<Handshaking>(state_).host, progress);
+  if (step == tls::Session::Step::failed) error = session_->error();
   return step;
+}
+
+tls::Session::Step Connection::remote_step(proto::HandshakeProgress& progress, proto::Error& error) {
+  if (std::optional<saved::HandshakeResult> result = remote_->take_result()) {
+    std::ranges::copy(std::as_bytes(std::span(result->output())), wire_.append(result->output().size()).begin());
+    wire_.unread(result->unused_input());
+    for (proto::TlsNotice& notice : *result->mutable_notices()) notify(std::move(notice));
+    error = result->error();
+    if (result->has_error()) return tls::Session::Step::failed;
+    if (result->has_progress()) progress = result->progress();
+    if (result->has_session()) {
+      session_.emplace(result->session(), static_cast<tls::SessionHost&>(*this));
+      record::wipe(*result->mutable_session());
+      remote_.reset();
+      return tls::Session::Step::established;
+    }
+    if (result->has_progress()) return tls::Session::Step::paused;
+  }
+  remote_->call(wire_.waiting());
+  return tls::Session::Step::needs_input;
 }
 
 void Connection::fail(const proto::Error& error) {
   if (is<Handshaking, Paused>()) meter_.count_failed_handshake(error);
+  remote_.reset();
   host_.refuse(enter(Failed{}), error);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -12,7 +13,17 @@
 #include "service/worker/stream.h"
 #include "service/worker/wire.h"
 
+namespace ssl2::saved {
+class Connection;
+}
+
 namespace ssl2::worker {
+
+class ConfigRestorer;
+class ConfigSaver;
+class HandshakeLink;
+class LentHandshakes;
+class RemoteHandshake;
 
 // One connection, from its carrier's opening to its last byte. Its endings are in closing.cpp.
 class Connection final : public Stream, private tls::SessionHost {
@@ -42,6 +53,14 @@ class Connection final : public Stream, private tls::SessionHost {
   [[nodiscard]] bool untouched() const { return is<Untouched>(); }
   [[nodiscard]] proto::ConnectionStatus describe() const;
 
+  // For an upgrade: stream_saving.cpp. The carrier is saved apart. `handshakes` is null if the channel has none.
+  [[nodiscard]] const Carrier& carrier() const { return wire_.carrier(); }
+  [[nodiscard]] const std::shared_ptr<const Config>& config() const { return config_; }
+  [[nodiscard]] bool is_shaking_hands() const { return is<Handshaking, Paused>(); }
+  void save(saved::Connection& into, ConfigSaver& configs) const;
+  void restore(const saved::Connection& from, const ConfigRestorer& configs, const std::shared_ptr<HandshakeLink>& handshakes);
+  void lend_handshake(LentHandshakes& lent);
+
   [[nodiscard]] Weight weight() const override;
   void take_turn() override;
   void sweep() override;
@@ -54,6 +73,9 @@ class Connection final : public Stream, private tls::SessionHost {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // No event tells of an acknowledgement, so a closing connection has to look.
+  static constexpr std::chrono::seconds kShortestLook{1};
+
   struct Untouched {};
   struct ReadingPlain {
     RequestId request;
@@ -61,7 +83,8 @@ class Connection final : public Stream, private tls::SessionHost {
   struct AfterPlain {};
   struct Handshaking {
     RequestId request;
-    std::unique_ptr<io::Timer> deadline;
+    Clock::time_point deadline;
+    std::unique_ptr<io::Timer> timer;
     std::string host;  // The name by which it chose among the hosts of `config_`.
   };
   struct Paused {};
@@ -91,6 +114,9 @@ class Connection final : public Stream, private tls::SessionHost {
     ended,
     discarded  // Read and dropped: closing a socket with unread input resets it, and destroys what is undelivered.
   };
+  // In the order of saved::Connection's.
+  static constexpr std::array kSavedOutputs{Output::open, Output::ending, Output::cut, Output::flushing, Output::ended};
+  static constexpr std::array kSavedInputs{Input::open, Input::ended, Input::discarded};
 
   template <typename... States>
   [[nodiscard]] bool is() const {
@@ -104,10 +130,11 @@ class Connection final : public Stream, private tls::SessionHost {
   // connection.cpp
   void require(bool fits) const;
   RequestId enter(State next);
-  void run_handshake_for(RequestId id);
+  void run_handshake_for(RequestId id, Clock::time_point deadline = Clock::now() + kHandshakeLimit);
   void plain_turn();
   bool handshake_turn();
-  tls::Session::Step advance_handshake(proto::HandshakeProgress& progress);
+  tls::Session::Step local_step(proto::HandshakeProgress& progress, proto::Error& error);
+  tls::Session::Step remote_step(proto::HandshakeProgress& progress, proto::Error& error);
   void fail(const proto::Error& error);
   bool record_turn();
 
@@ -124,6 +151,10 @@ class Connection final : public Stream, private tls::SessionHost {
   [[nodiscard]] std::uint64_t unacknowledged() const;
   void finish(bool reset);
 
+  // stream_saving.cpp
+  void save_state(saved::Connection& into) const;
+  void restore_state(const saved::Connection& from);
+
   StreamHost& host_;
   Handle handle_;
   Meter meter_;
@@ -131,6 +162,7 @@ class Connection final : public Stream, private tls::SessionHost {
   // Its listener's, until the handshake starts. After that only if it has yet to choose among the hosts.
   std::shared_ptr<const Config> config_;
   std::optional<tls::Session> session_;
+  std::unique_ptr<RemoteHandshake> remote_;  // In place of the session, for a handshake from before an upgrade.
   Sender sender_;
   Receiver receiver_;
   State state_;

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "service/failure.h"
+#include "service/handover/parcel.h"
 #include "service/net/address.h"
 #include "service/net/socket_options.h"
 
@@ -37,19 +38,25 @@ ipc::Fd start_connecting(const proto::Connect& request) {
 
 }  // namespace
 
-Connector::Connector(io::Loop& loop, const proto::Connect& request, Done done)
-    : socket_(start_connecting(request)), timer_(loop), done_(std::move(done)) {
-  watch_.emplace(loop, socket_.get(), io::Callback(), [this] { on_writable(); }).await_writable();
-  if (!request.has_timeout_ms()) return;
-  timer_.start(std::chrono::milliseconds(request.timeout_ms()),
+Connector::Attempt Connector::start(RequestId id, const proto::Connect& request) {
+  Attempt attempt{id, start_connecting(request), std::nullopt};
+  if (request.has_timeout_ms()) attempt.deadline = handover::Clock::now() + std::chrono::milliseconds(request.timeout_ms());
+  return attempt;
+}
+
+Connector::Connector(io::Loop& loop, Attempt attempt, Done done)
+    : attempt_(std::move(attempt)), timer_(loop), done_(std::move(done)) {
+  watch_.emplace(loop, attempt_.socket.get(), io::Callback(), [this] { on_writable(); }).await_writable();
+  if (!attempt_.deadline) return;
+  timer_.start(handover::time_until(*attempt_.deadline),
                [this] { finish({}, make_error(proto::Error::TIMEOUT, "connect timed out")); });
 }
 
 void Connector::on_writable() {
   // A reset that follows the connection is for the handshake to report.
-  const int error = int_option(socket_.get(), SO_ERROR);
+  const int error = int_option(attempt_.socket.get(), SO_ERROR);
   if (error != 0 && error != ECONNRESET && error != EPIPE) return finish({}, posix_error(error, "connect"));
-  finish(std::move(socket_), {});
+  finish(std::move(attempt_.socket), {});
 }
 
 void Connector::finish(ipc::Fd socket, const proto::Error& error) {

@@ -5,7 +5,7 @@
 
 #include "ipc/fd.h"
 #include "schemas/control.pb.h"
-#include "service/io/loop.h"
+#include "service/worker/stream.h"
 
 namespace ssl2::worker {
 
@@ -15,14 +15,23 @@ class Connector {
   // Gets the socket, or an error. It runs once, from the loop, and may destroy the Connector.
   using Done = std::function<void(ipc::Fd socket, const proto::Error& error)>;
 
+  struct Attempt {
+    RequestId request;
+    ipc::Fd socket;
+    std::optional<std::chrono::steady_clock::time_point> deadline;
+  };
+
   // Throws if the attempt cannot start.
-  Connector(io::Loop& loop, const proto::Connect& request, Done done);
+  static Attempt start(RequestId id, const proto::Connect& request);
+  Connector(io::Loop& loop, Attempt attempt, Done done);
+
+  [[nodiscard]] const Attempt& attempt() const { return attempt_; }
 
  private:
   void on_writable();
   void finish(ipc::Fd socket, const proto::Error& error);
 
-  ipc::Fd socket_;
+  Attempt attempt_;
   std::optional<io::Watch> watch_;
   io::Timer timer_;
   Done done_;

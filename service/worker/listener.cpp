@@ -53,6 +53,18 @@ void Listener::accept(ClientId client, Acceptor& acceptor, AcceptRequest request
   await_connection();
 }
 
+std::vector<int> Listener::descriptors() const {
+  return {socket_.get(), returns_out_.get(), returns_in_->fd()};
+}
+
+std::vector<AcceptRequest> Listener::requests_of(const Acceptor& acceptor) const {
+  std::vector<AcceptRequest> requests;
+  for (const Waiter& waiter : waiters_) {
+    if (waiter.acceptor == &acceptor) requests.push_back(waiter.request);
+  }
+  return requests;
+}
+
 void Listener::await_connection() {
   if (waiters_.empty() || pause_.running()) return;
   watch_.await_readable();

@@ -54,6 +54,10 @@ class Listener {
   // The acceptor's accepts must be failed before it is destroyed.
   void accept(ClientId client, Acceptor& acceptor, AcceptRequest request);
 
+  // For the worker's successor.
+  [[nodiscard]] std::vector<int> descriptors() const;
+  [[nodiscard]] std::vector<AcceptRequest> requests_of(const Acceptor& acceptor) const;
+
  private:
   struct Waiter {
     ClientId client;

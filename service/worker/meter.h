@@ -6,6 +6,10 @@
 
 #include "service/worker/account.h"
 
+namespace ssl2::saved {
+class Meter;
+}
+
 namespace ssl2::worker {
 
 // One connection's part of its channel's account, which must outlive it.
@@ -27,6 +31,9 @@ class Meter {
 
   // All but the VM and the state.
   [[nodiscard]] proto::ConnectionStatus describe(int socket) const;
+
+  void save(saved::Meter& into) const;
+  void restore(const saved::Meter& from);
 
  private:
   Account& account_;

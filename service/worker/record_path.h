@@ -8,6 +8,11 @@
 #include "shm/ring_reader.h"
 #include "shm/ring_writer.h"
 
+namespace ssl2::saved {
+class Receiver;
+class Sender;
+}
+
 namespace ssl2::worker {
 
 struct Turn {
@@ -34,6 +39,9 @@ class Sender {
   // What has yet to go to the carrier: up to the end if there is one, and otherwise what the ring holds.
   [[nodiscard]] std::uint64_t unsent() { return end_.value_or(ring_.position() + sendable()) - released_; }
 
+  void save(saved::Sender& into) const;
+  void restore(const saved::Sender& from);
+
  private:
   std::size_t encrypt_batch(tls::Session& session);
   std::size_t sendable();
@@ -59,6 +67,9 @@ class Receiver {
   [[nodiscard]] shm::Position position() const { return ring_.position(); }
   void sweep() { ring_.sweep(); }
   void reclaim() { ring_.reclaim(); }
+
+  void save(saved::Receiver& into) const;
+  void restore(const saved::Receiver& from);
 
  private:
   std::size_t read_limit();

@@ -30,6 +30,7 @@ proto::Report ready_report() {
   ready.set_oldest_protocol(kOldestProtocol);
   ready.set_newest_protocol(kNewestProtocol);
   ready.set_tls_library(tls::describe_library());
+  ready.set_handover_format(handover::kFormat);
   return report;
 }
 
@@ -42,6 +43,18 @@ proto::Report end_report(ClientId client) {
 proto::Report missed_report(const proto::GrantListener& order) {
   proto::Report report;
   *report.mutable_grant_missed() = order;
+  return report;
+}
+
+proto::Report moved_report() {
+  proto::Report report;
+  report.mutable_moved();
+  return report;
+}
+
+proto::Report not_moved_report(const std::string& why) {
+  proto::Report report;
+  report.set_not_moved(why);
   return report;
 }
 

@@ -101,8 +101,12 @@ ledger::Charge Channel::admit() {
 
 void Channel::connect(RequestId id, const proto::Connect& request) {
   ledger::Charge charge = admit();
+  await_connection(Connector::start(id, request), std::move(charge));
+}
+
+void Channel::await_connection(Connector::Attempt attempt, ledger::Charge charge) {
   const auto entry = connectors_.emplace(connectors_.end());
-  const auto done = [this, id, entry, charge](ipc::Fd socket, const proto::Error& error) mutable {
+  const auto done = [this, id = attempt.request, entry, charge](ipc::Fd socket, const proto::Error& error) mutable {
     connectors_.erase(entry);
     if (!socket) {
       charge.reset();  // Before the client can try again on another worker.
@@ -115,7 +119,7 @@ void Channel::connect(RequestId id, const proto::Connect& request) {
     }
   };
   try {
-    entry->emplace(loop(), request, done);
+    entry->emplace(loop(), std::move(attempt), done);
   } catch (...) {
     connectors_.erase(entry);
     throw;

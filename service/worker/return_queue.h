@@ -21,6 +21,9 @@ class ReturnQueue : public std::enable_shared_from_this<ReturnQueue> {
   // Returns false if it could not be kept.
   bool put(int socket);
 
+  [[nodiscard]] int fd() const { return writing_end_.get(); }
+  [[nodiscard]] const std::deque<ipc::Fd>& waiting() const { return waiting_; }
+
  private:
   void pass_on();
 

@@ -5,6 +5,10 @@
 #include "shm/ring_reader.h"
 #include "shm/ring_writer.h"
 
+namespace ssl2::saved {
+class RingCarrier;
+}
+
 namespace ssl2::worker {
 
 // A second pair of rings through which the client itself carries a connection's ciphertext. The client sees it as a
@@ -12,6 +16,11 @@ namespace ssl2::worker {
 class RingCarrier final : public Carrier, public Stream {
  public:
   RingCarrier(StreamHost& host, Handle handle);
+  // An empty message gives one that has left its slot.
+  RingCarrier(StreamHost& host, const saved::RingCarrier& from);
+
+  void save(saved::RingCarrier& into) const;
+  [[nodiscard]] Handle handle() const { return handle_; }
 
   Transfer read(std::span<std::byte> into) override;
   [[nodiscard]] bool may_have_input() const override { return may_have_input_; }

@@ -14,10 +14,11 @@ Carrier::Transfer transfer_from(ssize_t result) {
 
 }  // namespace
 
-SocketCarrier::SocketCarrier(io::Loop& loop, ipc::Fd socket)
+SocketCarrier::SocketCarrier(io::Loop& loop, ipc::Fd socket, bool sent_fin)
     : socket_(std::move(socket)),
       watch_(
-          loop, socket_.get(), [this] { become_ready(readable_); }, [this] { become_ready(writable_); }) {}
+          loop, socket_.get(), [this] { become_ready(readable_); }, [this] { become_ready(writable_); }),
+      sent_fin_(sent_fin) {}
 
 void SocketCarrier::become_ready(bool& direction) {
   direction = true;

@@ -9,7 +9,7 @@ namespace ssl2::worker {
 // A connected stream socket. A client may hold another copy of it, so nothing relies on its flags or on close().
 class SocketCarrier final : public Carrier {
  public:
-  SocketCarrier(io::Loop& loop, ipc::Fd socket);
+  SocketCarrier(io::Loop& loop, ipc::Fd socket, bool sent_fin = false);
 
   Transfer read(std::span<std::byte> into) override;
   [[nodiscard]] bool may_have_input() const override { return readable_; }
@@ -18,6 +18,7 @@ class SocketCarrier final : public Carrier {
   [[nodiscard]] std::size_t undelivered() const override;
   void release(bool reset) override;
   [[nodiscard]] int socket() const override { return socket_.get(); }
+  [[nodiscard]] bool sent_fin() const { return sent_fin_; }
 
  private:
   void become_ready(bool& direction);
@@ -26,7 +27,7 @@ class SocketCarrier final : public Carrier {
   io::Watch watch_;
   bool readable_ = true;
   bool writable_ = true;
-  bool sent_fin_ = false;
+  bool sent_fin_;
 };
 
 }  // namespace ssl2::worker

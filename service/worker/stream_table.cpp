@@ -54,6 +54,22 @@ std::vector<Handle> StreamTable::handles() const {
   return handles;
 }
 
+std::vector<std::uint32_t> StreamTable::generations() const {
+  std::vector<std::uint32_t> generations;
+  for (const Entry& entry : entries_) generations.push_back(entry.generation);
+  return generations;
+}
+
+void StreamTable::restore_slots(const std::vector<std::uint32_t>& generations) {
+  for (const std::uint32_t generation : generations) entries_.emplace_back().generation = generation;
+}
+
+void StreamTable::restore_vacancies() {
+  for (std::uint32_t index = 0; index < entries_.size(); ++index) {
+    if (!entries_[index].stream) vacated_.push_back(index);
+  }
+}
+
 void StreamTable::schedule(shm::Slot slot) {
   const Stream* stream = occupant(slot);
   if (stream == nullptr || std::exchange(entries_[index_of(slot)].scheduled, true)) return;

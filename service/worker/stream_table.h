@@ -32,6 +32,11 @@ class StreamTable {
   [[nodiscard]] Stream* occupant(shm::Slot slot) const;
   [[nodiscard]] std::vector<Handle> handles() const;
 
+  // For the worker's successor, which calls the second, place() for each stream, and then the third.
+  [[nodiscard]] std::vector<std::uint32_t> generations() const;
+  void restore_slots(const std::vector<std::uint32_t>& generations);
+  void restore_vacancies();
+
   void schedule(shm::Slot slot);
   [[nodiscard]] std::size_t waiting(Weight weight) const { return line(weight).size(); }
   // Gives the first in a line its turn. The line must not be empty.

@@ -9,6 +9,10 @@
 
 #include "service/worker/carrier.h"
 
+namespace ssl2::saved {
+class Wire;
+}
+
 namespace ssl2::worker {
 
 // The most that one turn, and so one system call, sends and receives. What the kernel does not take of a batch is kept
@@ -52,6 +56,10 @@ class Wire {
   void end_turn();
   // For a turn that an exception cut short: what it left in the shared buffers is lost, so the wire fails.
   void abandon_turn() noexcept;
+
+  // Between turns.
+  void save(saved::Wire& into) const;
+  void restore(const saved::Wire& from);
 
  private:
   std::size_t write(std::span<const std::byte> bytes);

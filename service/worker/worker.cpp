@@ -7,8 +7,9 @@
 #include "schemas/release.h"
 #include "service/failure.h"
 #include "service/log.h"
-#include "service/worker/channel.h"
+#include "service/worker/handover.h"
 #include "service/worker/reports.h"
+#include "service/worker/takeover.h"
 #include "shm/spinner.h"
 
 namespace ssl2::worker {
@@ -28,6 +29,7 @@ class Worker {
   void run();
 
  private:
+  void talk_to(io::Peer::Resumed supervisor);
   void on_frame(ipc::Frame frame);
   void obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& report);
   void add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds);
@@ -35,6 +37,10 @@ class Worker {
   void revoke(const proto::RevokeListener& order);
   void drain();
   void tune(const proto::Tuning& order);
+  void stand_by(const proto::Order& order);
+  void start_handover(std::vector<ipc::Fd> fds);
+  void continue_handover();
+  void succeed();
 
   bool serve_round();
   bool serve_one(Weight weight, std::size_t& rotation);
@@ -42,24 +48,33 @@ class Worker {
   [[nodiscard]] bool drained() const;
 
   Shared shared_;
-  io::Peer supervisor_;
+  std::optional<io::Peer> supervisor_;
   std::vector<std::unique_ptr<Channel>> channels_;
+  std::optional<Handover> handover_;
+  std::vector<std::unique_ptr<LentHandshakes>> lent_;
+  ipc::Fd predecessor_;  // Until succeed().
   shm::Spinner spinner_;
   std::size_t heavy_rotation_ = 0;
   std::size_t handshake_rotation_ = 0;
 };
 
-Worker::Worker(ipc::Fd supervisor)
-    : supervisor_(
-          shared_.loop, std::move(supervisor), [this](ipc::Frame frame) { on_frame(std::move(frame)); },
-          [this] { shared_.loop.stop(); }) {
-  shared_.catch_up_with_supervisor = [this] { supervisor_.receive_now(); };
-  shared_.report_end = [this](ClientId client) { supervisor_.send(end_report(client)); };
-  supervisor_.send(ready_report());
+Worker::Worker(ipc::Fd supervisor) {
+  talk_to({ipc::Link(std::move(supervisor)), false});
+  shared_.catch_up_with_supervisor = [this] { supervisor_->receive_now(); };
+  shared_.report_end = [this](ClientId client) { supervisor_->send(end_report(client)); };
+  supervisor_->send(ready_report());
+}
+
+void Worker::talk_to(io::Peer::Resumed supervisor) {
+  supervisor_.emplace(
+      shared_.loop, std::move(supervisor), [this](ipc::Frame frame) { on_frame(std::move(frame)); },
+      [this] { shared_.loop.stop(); });
 }
 
 void Worker::run() {
   while (!shared_.loop.stopped() && !drained()) {
+    if (predecessor_) succeed();
+    if (handover_ && handover_->due()) continue_handover();
     const bool had_events = shared_.loop.poll();
     if (serve_round() || had_events) {
       spinner_.found_work();
@@ -72,7 +87,7 @@ void Worker::run() {
       sleep();
     }
   }
-  supervisor_.send(usage_report(channels_));
+  supervisor_->send(usage_report(channels_));
 }
 
 // Light streams go first, and only one heavy turn and one handshake step pass between two looks at them.
@@ -83,7 +98,7 @@ bool Worker::serve_round() {
   worked = serve_one(Weight::heavy, heavy_rotation_) || worked;
   worked = serve_one(Weight::handshake, handshake_rotation_) || worked;
   std::erase_if(channels_, [this](const auto& channel) {
-    if (channel->finished()) supervisor_.send(usage_report({&channel, 1}));
+    if (channel->finished()) supervisor_->send(usage_report({&channel, 1}));
     return channel->finished();
   });
   return worked;
@@ -97,18 +112,19 @@ bool Worker::serve_one(Weight weight, std::size_t& rotation) {
 }
 
 void Worker::sleep() {
-  if (drained()) return;
+  if (drained() || predecessor_ || (handover_ && handover_->due())) return;
   if (std::ranges::all_of(channels_, &Channel::prepare_to_sleep)) shared_.loop.wait_one();
   std::ranges::for_each(channels_, &Channel::cancel_sleep);
 }
 
 bool Worker::drained() const {
-  return shared_.draining && shared_.backlogged.empty() && std::ranges::none_of(channels_, &Channel::has_connections);
+  return shared_.draining && shared_.backlogged.empty() && std::ranges::none_of(channels_, &Channel::has_connections) &&
+ std::ranges::all_of(lent_, &LentHandshakes::finished);
 }
 
 void Worker::on_frame(ipc::Frame frame) {
   proto::Order order;
-  if (!order.ParseFromString(frame.payload)) return supervisor_.drop();
+  if (!order.ParseFromString(frame.payload)) return supervisor_->drop();
   proto::Report report;
   try {
     obey(order, std::move(frame.fds), report);
@@ -116,7 +132,7 @@ void Worker::on_frame(ipc::Frame frame) {
     log::error(std::string("a worker could not carry out an order: ") + exception.what());
   }
   report.set_id(order.id());
-  if (order.id() != 0) supervisor_.send(report);
+  if (order.id() != 0) supervisor_->send(report);
 }
 
 void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Report& report) {
@@ -129,9 +145,9 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
       }
       break;
     case proto::Order::kTicketKeys:
-      return shared_.keyring.set_ticket_keys(order.ticket_keys());
     case proto::Order::kIdentities:
-      return shared_.keyring.set_identities(order.identities());
+    case proto::Order::kTuning:
+      return stand_by(order);
     case proto::Order::kReportUsage:
       report = usage_report(channels_);
       break;
@@ -144,8 +160,12 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
       return revoke(order.revoke_listener());
     case proto::Order::kDrain:
       return drain();
-    case proto::Order::kTuning:
-      return tune(order.tuning());
+    case proto::Order::kHandOver:
+      return start_handover(std::move(fds));
+    case proto::Order::kTakeOver:
+      if (fds.empty()) return shared_.loop.stop();
+      predecessor_ = std::move(fds.front());
+      break;
     default:
       break;
   }
@@ -175,7 +195,7 @@ void Worker::grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds) 
         shared_.listeners.try_emplace(order.listener(), shared_.loop, shared_.backlogged, std::move(fds));
     entry.first->second.grant(order.client());
   } catch (...) {
-    supervisor_.send(missed_report(order));
+    supervisor_->send(missed_report(order));
     throw;
   }
 }
@@ -185,6 +205,13 @@ void Worker::revoke(const proto::RevokeListener& order) {
   if (found == shared_.listeners.end()) return;
   found->second.revoke(order.client(), make_error(proto::Error::CLOSED, "the listener is closed"));
   if (found->second.grants().empty()) shared_.listeners.erase(found);
+}
+
+void Worker::stand_by(const proto::Order& order) {
+  if (order.has_ticket_keys()) shared_.keyring.set_ticket_keys(order.ticket_keys());
+  if (order.has_identities()) shared_.keyring.set_identities(order.identities());
+  if (order.has_tuning()) tune(order.tuning());
+  shared_.standing_orders[order.body_case()] = std::make_shared<const std::string>(order.SerializeAsString());
 }
 
 void Worker::tune(const proto::Tuning& order) {
@@ -203,6 +230,42 @@ void Worker::drain() {
       listener.fail_accepts(client, make_error(proto::Error::DRAINING, "this worker is draining"));
     }
   }
+}
+
+void Worker::start_handover(std::vector<ipc::Fd> fds) {
+  try {
+    if (fds.empty()) throw Failure(posix_error(EMFILE, "reaching the new worker"));
+    handover_.emplace(shared_, channels_, std::move(fds.front()));
+  } catch (const std::exception& exception) {
+    supervisor_->send(not_moved_report(exception.what()));
+  }
+}
+
+void Worker::continue_handover() {
+  ipc::Fd next_link;
+  try {
+    if (!handover_->prepare()) return;
+    std::ranges::for_each(channels_, &Channel::tell_news);
+    supervisor_->send(usage_report(channels_));
+    next_link = handover_->commit(*supervisor_);
+  } catch (const std::exception& exception) {
+    handover_.reset();
+    return supervisor_->send(not_moved_report(exception.what()));
+  }
+  supervisor_.reset();
+  lent_ = handover_->let_go();
+  handover_.reset();
+  shared_.draining = true;
+  talk_to({ipc::Link(std::move(next_link)), false});
+  supervisor_->send(moved_report());
+}
+
+void Worker::succeed() {
+  const auto obey_too = [this](const proto::Order& order) { stand_by(order); };
+  Inheritance inheritance = take_over(shared_, std::move(predecessor_), supervisor_->fd(), obey_too);
+  channels_ = std::move(inheritance.channels);
+  talk_to(std::move(inheritance.supervisor));
+  supervisor_->send(moved_report());
 }
 
 }  // namespace

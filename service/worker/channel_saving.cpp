@@ -1,0 +1,204 @@
+// A Channel as messages, and back. Until resume(), a restored one does nothing that its client or a peer could notice.
+
+#include <algorithm>
+
+#include "service/handover/link.h"
+#include "service/worker/channel.h"
+#include "service/worker/config_saving.h"
+#include "service/worker/connection.h"
+#include "service/worker/lent_handshakes.h"
+#include "service/worker/remote_handshake.h"
+#include "service/worker/ring_carrier.h"
+#include "service/worker/socket_carrier.h"
+
+namespace ssl2::worker {
+namespace {
+
+void save_pool(const shm::Pool::State& pool, saved::Pool& into) {
+  for (const shm::Pool::FreeBlocks& blocks : pool.free) {
+    saved::Pool::SizeClass& free = *into.add_free();
+    free.mutable_with_pages()->Add(blocks.idle.begin(), blocks.idle.end());
+    free.mutable_with_pages()->Add(blocks.recent.begin(), blocks.recent.end());
+    free.mutable_punched()->Add(blocks.punched.begin(), blocks.punched.end());
+    free.set_never_used_from(blocks.never_used_from);
+  }
+  for (const shm::Slot slot : pool.holders) into.add_holders(index_of(slot));
+  into.set_resident_bytes(pool.resident_bytes);
+  into.set_budget_used(pool.budget_used);
+}
+
+shm::Pool::State restore_pool(const saved::Pool& from) {
+  shm::Pool::State pool;
+  std::size_t size_class = 0;
+  for (const saved::Pool::SizeClass& free : from.free()) {
+    pool.free.at(size_class++) = {.recent = {free.with_pages().begin(), free.with_pages().end()},
+                                  .idle = {},
+                                  .punched = {free.punched().begin(), free.punched().end()},
+                                  .never_used_from = free.never_used_from()};
+  }
+  for (const std::uint32_t slot : from.holders()) pool.holders.push_back(shm::Slot{slot});
+  pool.resident_bytes = from.resident_bytes();
+  pool.budget_used = from.budget_used();
+  return pool;
+}
+
+void save_carrier(const Carrier& carrier, saved::Connection& into, handover::Outgoing& descriptors) {
+  if (const auto* socket = dynamic_cast<const SocketCarrier*>(&carrier)) {
+    into.set_socket(descriptors.add(socket->socket()));
+    into.set_sent_fin(socket->sent_fin());
+  } else {
+    into.set_carrier(number_of(dynamic_cast<const RingCarrier&>(carrier).handle()));
+  }
+}
+
+}  // namespace
+
+saved::ChannelBasis Channel::save_basis(handover::Outgoing& descriptors) const {
+  saved::ChannelBasis basis;
+  basis.set_client(client_);
+  basis.set_uid(account_.uid());
+  basis.set_ledger(descriptors.add(account_.row().ledger_fd()));
+  basis.set_ledger_row(account_.row().number());
+  basis.set_segment(descriptors.add(account_.segment().get()));
+  basis.set_slots(account_.geometry().slots);
+  basis.set_budget_bytes(account_.geometry().budget_bytes);
+  basis.set_doorbell(descriptors.add(endpoint_.doorbell.fd()));
+  return basis;
+}
+
+Channel::Channel(Shared& shared, const saved::ChannelBasis& basis, handover::Incoming& descriptors,
+                 const ledger::Row& row)
+    : Channel(shared, basis.client(),
+              Account(basis.client(), basis.uid(), row, {basis.slots(), basis.budget_bytes()},
+                      descriptors.take(basis.segment())),
+              descriptors.take(basis.doorbell())) {}
+
+void Channel::save_configs(ConfigSaver& configs) const {
+  saved::Channel not_needed_yet;
+  configs.add(configs_, not_needed_yet);
+  for (const Connection* each : connections()) configs.add(each->config());
+}
+
+std::vector<Connection*> Channel::connections() const {
+  std::vector<Connection*> found;
+  for (const Handle handle : streams_.handles()) {
+    if (auto* each = dynamic_cast<Connection*>(streams_.find(handle))) found.push_back(each);
+  }
+  return found;
+}
+
+bool Channel::has_handshakes() const { return std::ranges::any_of(connections(), &Connection::is_shaking_hands); }
+
+void Channel::save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const {
+  into.set_channel(serial_);
+  if (peer_) *into.mutable_client() = handover::save(*peer_, descriptors);
+  into.set_pushed(endpoint_.ready_out.pushed());
+  into.set_popped(endpoint_.ready_in.popped());
+  save_pool(endpoint_.pool.state(), *into.mutable_pool());
+  for (const std::uint32_t generation : streams_.generations()) into.add_generations(generation);
+  configs.add(configs_, into);
+  for (const Handle handle : streams_.handles()) {
+    if (const auto* each = dynamic_cast<const Connection*>(streams_.find(handle))) {
+      saved::Connection& added = *into.add_connections();
+      each->save(added, configs);
+      save_carrier(each->carrier(), added, descriptors);
+    } else {
+      dynamic_cast<const RingCarrier&>(*streams_.find(handle)).save(*into.add_carriers());
+    }
+  }
+  save_openings(into, configs, descriptors);
+}
+
+void Channel::save_openings(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const {
+  for (const auto& [id, listener] : shared_.listeners) {
+    for (const AcceptRequest& request : listener.requests_of(*this)) {
+      saved::Channel::Accept& added = *into.add_accepts();
+      added.set_listener(id);
+      added.set_request(request.id);
+      added.set_config(configs.add(request.config));
+    }
+  }
+  for (const std::optional<Connector>& connector : connectors_) {
+    const Connector::Attempt& attempt = connector->attempt();
+    saved::Channel::Connector& added = *into.add_connectors();
+    added.set_request(attempt.request);
+    added.set_socket(descriptors.add(attempt.socket.get()));
+    if (attempt.deadline) added.set_deadline(handover::save_time(*attempt.deadline));
+  }
+  std::map<const ReturnQueue*, saved::ReturnQueue*> queues;
+  for (const auto& [handle, way_back] : ways_back_) {
+    if (!connection(number_of(handle)).untouched()) continue;
+    saved::ReturnQueue*& queue = queues[way_back.get()];
+    if (queue == nullptr) (queue = into.add_ways_back())->set_writing_end(descriptors.add(way_back->fd()));
+    queue->add_handles(number_of(handle));
+  }
+}
+
+void Channel::restore(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors) {
+  if (from.has_client()) talk_to(handover::restore(from.client(), descriptors));
+  endpoint_.ready_out.resume_at(from.pushed());
+  endpoint_.ready_in.resume_at(from.popped());
+  endpoint_.pool.resume_at(restore_pool(from.pool()));
+  configs.restore_ids(from);
+  streams_.restore_slots({from.generations().begin(), from.generations().end()});
+  restore_streams(from, configs, descriptors);
+  streams_.restore_vacancies();
+  restore_openings(from, configs, descriptors);
+}
+
+// Each gets a turn, in which it finds out what it was waiting for.
+void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& configs,
+                              handover::Incoming& descriptors) {
+  StreamHost& host = *this;
+  std::unordered_map<std::uint64_t, std::shared_ptr<RingCarrier>> carriers;
+  for (const saved::RingCarrier& each : from.carriers()) {
+    streams_.place(Handle{each.handle()}, carriers[each.handle()] = std::make_shared<RingCarrier>(host, each));
+  }
+  const auto carrier_of = [&](const saved::Connection& each) -> std::shared_ptr<Carrier> {
+    if (each.socket() != 0) return std::make_shared<SocketCarrier>(loop(), descriptors.take(each.socket()), each.sent_fin());
+    if (carriers.contains(each.carrier())) return carriers.at(each.carrier());
+    return std::make_shared<RingCarrier>(host, saved::RingCarrier());
+  };
+  std::shared_ptr<HandshakeLink> handshakes;
+  if (from.handshakes() != 0) handshakes = std::make_shared<HandshakeLink>(host, descriptors.take(from.handshakes()));
+  for (const saved::Connection& each : from.connections()) {
+    const Handle handle{each.handle()};
+    const auto made = std::make_shared<Connection>(host, handle, shared_.buffers, carrier_of(each), account_,
+                                                   account_.row().charge_connection());
+    made->restore(each, configs, handshakes);
+    streams_.place(handle, made);
+    schedule(handle);
+  }
+}
+
+void Channel::restore_openings(const saved::Channel& from, const ConfigRestorer& configs,
+                               handover::Incoming& descriptors) {
+  for (const saved::Channel::Accept& each : from.accepts()) {
+    ++waiting_accepts_;
+    shared_.listeners.at(each.listener()).accept(client_, *this, {each.request(), configs.config(each.config())});
+  }
+  for (const saved::Channel::Connector& each : from.connectors()) {
+    Connector::Attempt attempt{each.request(), descriptors.take(each.socket()), std::nullopt};
+    if (each.has_deadline()) attempt.deadline = handover::restore_time(each.deadline());
+    await_connection(std::move(attempt), account_.row().charge_connection());
+  }
+  for (const saved::ReturnQueue& each : from.ways_back()) {
+    const auto queue = std::make_shared<ReturnQueue>(loop(), shared_.backlogged, descriptors.take(each.writing_end()));
+    for (const std::uint64_t handle : each.handles()) ways_back_[Handle{handle}] = queue;
+  }
+}
+
+void Channel::give_up() {
+  peer_.reset();
+  account_.row().give_up();
+}
+
+std::unique_ptr<LentHandshakes> Channel::lend_handshakes(ipc::Fd link) {
+  auto lent = std::make_unique<LentHandshakes>(loop(), std::move(link), shared_.keyring, account_.uid());
+  for (Connection* each : connections()) {
+    if (each->is_shaking_hands()) each->lend_handshake(*lent);
+  }
+  return lent;
+}
+
+}  // namespace ssl2::worker

@@ -1,0 +1,141 @@
+#include "service/worker/takeover.h"
+
+#include <google/protobuf/arena.h>
+
+#include <cstdlib>
+
+#include "service/handover/link.h"
+#include "service/worker/handover.h"
+
+namespace ssl2::worker {
+namespace {
+
+class Takeover {
+ public:
+  using Obey = std::function<void(const proto::Order&)>;
+
+  Takeover(Shared& shared, ipc::Fd predecessor, Obey obey)
+      : shared_(shared), predecessor_(std::move(predecessor)), obey_(std::move(obey)) {}
+
+  void await_commit(int own_link);
+  [[noreturn]] void refuse(const std::string& why) const;
+  Inheritance resume();
+
+ private:
+  struct Prepared {
+    explicit Prepared(std::unique_ptr<Channel> made) : channel(std::move(made)), configs(channel->configs()) {}
+
+    std::unique_ptr<Channel> channel;
+    ConfigRestorer configs;
+  };
+
+  void prepare(const saved::Preparation& news, handover::Incoming& descriptors);
+  void restore(const saved::Worker& state, handover::Incoming& descriptors);
+
+  Shared& shared_;
+  handover::Courier predecessor_;
+  Obey obey_;
+  google::protobuf::Arena arena_;
+  std::map<std::uint32_t, ledger::Row> rows_;  // By user.
+  std::map<std::uint64_t, Prepared> prepared_;
+  std::optional<io::Peer::Resumed> supervisor_;
+  std::vector<std::pair<std::shared_ptr<ReturnQueue>, std::vector<ipc::Fd>>> backlogged_;
+};
+
+void Takeover::await_commit(int own_link) {
+  for (;;) {
+    saved::Step& step = *google::protobuf::Arena::CreateMessage<saved::Step>(&arena_);
+    handover::Incoming descriptors = predecessor_.receive(step);
+    if (step.has_commit() && supervisor_) return;
+    saved::Step answer;
+    saved::Acceptance& acceptance = *answer.mutable_acceptance();
+    handover::Outgoing in_exchange;
+    if (step.has_state()) {
+      restore(step.state(), descriptors);
+      wipe_keys(*step.mutable_state());
+      acceptance.set_supervisor(in_exchange.add(own_link));
+    } else {
+      prepare(step.preparation(), descriptors);
+      arena_.Reset();
+    }
+    predecessor_.send(answer, in_exchange);
+  }
+}
+
+void Takeover::prepare(const saved::Preparation& news, handover::Incoming& descriptors) {
+  for (const std::string& encoded : news.orders()) {
+    proto::Order order;
+    if (!order.ParseFromString(encoded)) throw std::runtime_error("an order is malformed");
+    obey_(order);
+  }
+  for (const saved::ChannelPreparation& each : news.channels()) {
+    if (each.has_basis()) {
+      const saved::ChannelBasis& basis = each.basis();
+      if (!rows_.contains(basis.uid())) {
+        rows_.emplace(basis.uid(), ledger::Row::draft(descriptors.take(basis.ledger()), basis.ledger_row()));
+      }
+      prepared_.try_emplace(each.channel(), std::make_unique<Channel>(shared_, basis, descriptors, rows_.at(basis.uid())));
+    }
+    prepared_.at(each.channel()).configs.compile(each.configurations());
+  }
+}
+
+void Takeover::restore(const saved::Worker& state, handover::Incoming& descriptors) {
+  prepare(state.rest(), descriptors);
+  std::set<std::uint64_t> alive;
+  for (const saved::Channel& each : state.channels()) alive.insert(each.channel());
+  std::erase_if(prepared_, [&](const auto& entry) { return !alive.contains(entry.first); });
+  shared_.draining = state.draining();
+  for (const saved::Listener& each : state.listeners()) {
+    const auto entry =
+        shared_.listeners.try_emplace(each.id(), shared_.loop, shared_.backlogged, descriptors.take(each.descriptors()));
+    for (const ClientId client : each.grants()) entry.first->second.grant(client);
+  }
+  for (const saved::ReturnQueue& each : state.backlogged()) {
+    backlogged_.emplace_back(
+        std::make_shared<ReturnQueue>(shared_.loop, shared_.backlogged, descriptors.take(each.writing_end())),
+        descriptors.take(each.sockets()));
+  }
+  for (const saved::Channel& each : state.channels()) {
+    const Prepared& prepared = prepared_.at(each.channel());
+    prepared.channel->restore(each, prepared.configs, descriptors);
+  }
+  supervisor_ = handover::restore(state.supervisor(), descriptors);
+}
+
+// No destructor may run, since a channel's would write to its client.
+void Takeover::refuse(const std::string& why) const {
+  try {
+    saved::Step step;
+    step.set_refusal(why);
+    predecessor_.send(step);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it has ended or given up, and the supervisor knows
+  }
+  std::_Exit(0);
+}
+
+Inheritance Takeover::resume() {
+  std::vector<std::unique_ptr<Channel>> channels;
+  for (auto& [serial, prepared] : std::exchange(prepared_, {})) channels.push_back(std::move(prepared.channel));
+  for (const auto& [uid, row] : rows_) row.publish();
+  for (auto& [queue, sockets] : backlogged_) {
+    for (; !sockets.empty(); sockets.pop_back()) queue->put(sockets.back().get());
+  }
+  std::ranges::for_each(channels, &Channel::resume);
+  return {std::move(channels), std::move(*supervisor_)};
+}
+
+}  // namespace
+
+Inheritance take_over(Shared& shared, ipc::Fd predecessor, int own_link,
+                      const std::function<void(const proto::Order&)>& obey) noexcept {
+  Takeover takeover(shared, std::move(predecessor), obey);
+  try {
+    takeover.await_commit(own_link);
+  } catch (const std::exception& exception) {
+    takeover.refuse(exception.what());
+  }
+  return takeover.resume();
+}
+
+}  // namespace ssl2::worker
