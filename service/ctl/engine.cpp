@@ -10,8 +10,9 @@
 namespace ssl2::ctl {
 namespace {
 
-// Longer than the supervisor waits for new workers.
 constexpr int kPatienceMs = 45'000;
+// Longer than the supervisor waits for new workers to start and take over, and for the old ones' last handshakes.
+constexpr int kUpgradePatienceMs = 240'000;
 
 ipc::Fd connect(const std::string& path) {
   try {
@@ -33,17 +34,18 @@ proto::AdminReply Engine::ask(proto::AdminRequest::Verb verb, const proto::Conne
   link_.queue(request.SerializeAsString());
   link_.flush();
   proto::Event event;
-  if (!event.ParseFromString(receive().payload)) throw std::runtime_error(path_ + " is not an engine's socket");
+  const int patience_ms = verb == proto::AdminRequest::UPGRADE ? kUpgradePatienceMs : kPatienceMs;
+  if (!event.ParseFromString(receive(patience_ms).payload)) throw std::runtime_error(path_ + " is not an engine's socket");
   if (event.has_error()) throw std::runtime_error(event.error().text());
   return event.admin();
 }
 
-ipc::Frame Engine::receive() {
+ipc::Frame Engine::receive(int patience_ms) {
   for (;;) {
     if (std::optional<ipc::Frame> frame = link_.next()) return std::move(*frame);
     if (link_.ended()) throw std::runtime_error("the engine at " + path_ + " closed the connection");
     pollfd readable{link_.fd(), POLLIN, 0};
-    if (::poll(&readable, 1, kPatienceMs) == 0) throw std::runtime_error("the engine at " + path_ + " does not answer");
+    if (::poll(&readable, 1, patience_ms) == 0) throw std::runtime_error("the engine at " + path_ + " does not answer");
     link_.fill();
   }
 }

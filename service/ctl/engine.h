@@ -15,7 +15,7 @@ class Engine {
   proto::AdminReply ask(proto::AdminRequest::Verb verb, const proto::ConnectionCursor& from = {});
 
  private:
-  ipc::Frame receive();
+  ipc::Frame receive(int patience_ms);
 
   std::string path_;
   ipc::Link link_;

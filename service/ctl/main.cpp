@@ -34,7 +34,7 @@ int run(int argc, char** argv) {
   view("connections", "Every open connection", connections);
   command("metrics", "Prometheus text", metrics);
   command("reload", "Read the configuration, identities and ticket keys again", reload);
-  command("upgrade", "Start workers from the binary now on disk, and let the old ones drain", upgrade);
+  command("upgrade", "Move the engine and its connections to the binary now on disk", upgrade);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

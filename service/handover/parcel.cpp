@@ -62,8 +62,8 @@ void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message) {
 }
 
 // A packet is two bytes: whether it is the last, and how many descriptors it carries. The last has the message's file.
-void Courier::send(const saved::Step& step, const Outgoing& descriptors) const {
-  const ipc::Fd file = write_file(step);
+void Courier::send(const google::protobuf::MessageLite& message, const Outgoing& descriptors) const {
+  const ipc::Fd file = write_file(message);
   for (std::span<const int> rest = descriptors.all(); !rest.empty();) {
     const std::size_t count = std::min(rest.size(), ipc::kKernelDescriptorsPerMessage);
     send_packet(false, std::exchange(rest, rest.subspan(count)).first(count));
@@ -81,7 +81,7 @@ void Courier::send_packet(bool is_last, std::span<const int> fds) const {
   }
 }
 
-Incoming Courier::receive(saved::Step& step) const {
+Incoming Courier::receive(google::protobuf::MessageLite& message) const {
   std::vector<ipc::Fd> fds;
   for (std::array<char, 2> packet{}; packet[0] == 0;) {
     await(POLLIN);
@@ -93,7 +93,7 @@ Incoming Courier::receive(saved::Step& step) const {
       throw std::system_error(EMFILE, std::generic_category(), "receiving the state");
     }
   }
-  read_file(fds.back(), step);
+  read_file(fds.back(), message);
   fds.pop_back();
   return Incoming(std::move(fds));
 }

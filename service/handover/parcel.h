@@ -64,8 +64,8 @@ class Courier {
   void set_deadline(Clock::time_point deadline) { deadline_ = deadline; }
 
   // If it throws, the other side has not got the whole parcel.
-  void send(const saved::Step& step, const Outgoing& descriptors = {}) const;
-  Incoming receive(saved::Step& step) const;
+  void send(const google::protobuf::MessageLite& message, const Outgoing& descriptors = {}) const;
+  Incoming receive(google::protobuf::MessageLite& message) const;
 
  private:
   void send_packet(bool is_last, std::span<const int> fds) const;

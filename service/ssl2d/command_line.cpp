@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <span>
+
 #include "schemas/release.h"
 #include "service/tls/library.h"
 
@@ -27,7 +29,7 @@ void add_public_flags(CLI::App& app, CommandLine& line) {
   app.set_version_flag("--version", version, "Print the release and the TLS library, then exit");
 }
 
-// How a VM starts its engine, and a supervisor its workers. An older supervisor may be the one that passes them.
+// How a VM starts its engine, and a supervisor its workers and its successor. An older supervisor may be the one that passes them.
 void add_hidden_flags(CLI::App& app, CommandLine& line) {
   app.add_flag("--embedded", line.flags.embedded)->group("");
   app.add_option("--spin-microseconds", line.flags.spin_microseconds)
@@ -37,6 +39,8 @@ void add_hidden_flags(CLI::App& app, CommandLine& line) {
       ->check(CLI::Range(1U, config::kMaxCloseStallSeconds))
       ->group("");
   app.add_flag("--worker", line.worker)->group("");
+  app.add_flag("--trial", line.trial)->group("");
+  app.add_option("--resume", line.flags.resume)->group("");
   const auto become = [&line](const std::pair<uid_t, gid_t>& ids) { line.become = {ids.first, ids.second}; };
   app.add_option_function<std::pair<uid_t, gid_t>>("--become", become)->group("");
 }
@@ -53,6 +57,9 @@ CommandLine parse_command_line(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     line.exit_status = app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  for (const std::string_view argument : std::span(argv, argc).subspan(1)) {
+    if (!argument.starts_with(supervisor::kResumeFlag)) line.flags.arguments.emplace_back(argument);
   }
   return line;
 }

@@ -12,6 +12,7 @@ struct CommandLine {
   supervisor::Flags flags;
   bool check = false;
   bool worker = false;
+  bool trial = false;
   std::optional<config::User> become;
 };
 

@@ -22,7 +22,11 @@ int run(const CommandLine& line) {
     return std::puts("the configuration is valid") < 0 ? 1 : 0;
   }
   prepare_supervisor(!line.flags.embedded);
-  supervisor::run(line.flags);
+  if (line.trial) {
+    supervisor::answer_trial(line.flags, ipc::Fd(supervisor::kWorkerLinkFd));
+  } else {
+    supervisor::Supervisor(line.flags).run();
+  }
   return 0;
 }
 

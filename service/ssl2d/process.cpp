@@ -66,9 +66,7 @@ void drop_capabilities() {
 
 void prepare_supervisor(bool shared) {
   ignore(SIGPIPE);
-  ignore(SIGHUP);
   if (!shared) ignore_service_signals();
-  unblock_signals();
   io::interrupter::start(io::interrupter::Calls::resume);
   raise_descriptor_limit();
   keep_memory_private(shared);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "service/config/config.h"
+#include "service/handover/parcel.h"
 #include "service/ledger/ledger.h"
 
 namespace ssl2::supervisor {
@@ -18,6 +19,9 @@ class Accounts {
   void clear_row(std::uint32_t row);
 
   [[nodiscard]] const std::map<uid_t, ledger::Ledger>& ledgers() const { return ledgers_; }
+
+  void save(saved::Supervisor& into, handover::Outgoing& descriptors) const;
+  void restore(const saved::Supervisor& from, handover::Incoming& descriptors);
 
  private:
   std::map<uid_t, ledger::Ledger> ledgers_;

@@ -13,7 +13,7 @@ void Admin::answer(Caller& caller, const AdminRequest& request, const Reply& rep
   }
   switch (request.verb()) {
     case AdminRequest::STATUS:
-      return statistics_.refresh(caller.id(), [this, reply] { send_status(reply); });
+      return send_status(caller.id(), reply);
     case AdminRequest::CONNECTIONS:
       return send_connections(request.from(), reply);
     case AdminRequest::RELOAD:
@@ -21,7 +21,7 @@ void Admin::answer(Caller& caller, const AdminRequest& request, const Reply& rep
       // A worker that has answered a survey has also obeyed the orders before it.
       return statistics_.refresh(caller.id(), [reply] { reply.send(); });
     case AdminRequest::UPGRADE:
-      return upgrade(reply);
+      return actions_.upgrade(request, reply);
     default:
       throw Failure(proto::Error::BAD_REQUEST, "this engine does not know the command");
   }
@@ -36,10 +36,12 @@ void Admin::send_own_share(Caller& caller, const Reply& reply) {
   });
 }
 
-void Admin::send_status(const Reply& reply) {
-  proto::Event event;
-  *event.mutable_admin()->mutable_status() = statistics_.status();
-  reply.send(std::move(event));
+void Admin::send_status(std::uint64_t asker, const Reply& reply) {
+  statistics_.refresh(asker, [this, reply] {
+    proto::Event event;
+    *event.mutable_admin()->mutable_status() = statistics_.status();
+    reply.send(std::move(event));
+  });
 }
 
 // A worker that has ended has no connections.
@@ -55,12 +57,6 @@ void Admin::send_connections(const proto::ConnectionCursor& from, const Reply& r
     if (std::cmp_equal(worker->pid(), from.worker_pid())) return worker->ask(order, send);
   }
   send({});
-}
-
-void Admin::upgrade(const Reply& reply) {
-  actions_.upgrade([this, reply](const std::string& error) {
-    error.empty() ? send_status(reply) : reply.fail(make_error(proto::Error::INTERNAL, error));
-  });
 }
 
 }  // namespace ssl2::supervisor

@@ -24,12 +24,17 @@ void Reply::fail(const proto::Error& error) const {
   send(std::move(event));
 }
 
-Caller::Caller(io::Loop& loop, std::uint64_t id, ipc::Fd socket, OnRequest on_request, io::Callback on_end)
+std::uint64_t Reply::caller_id() const {
+  const std::shared_ptr<Caller> caller = caller_.lock();
+  return caller ? caller->id() : 0;
+}
+
+Caller::Caller(io::Loop& loop, std::uint64_t id, Credentials credentials, io::Peer::Resumed link, OnRequest on_request, io::Callback on_end)
     : id_(id),
-      credentials_(Credentials::of_peer(socket.get())),
+      credentials_(std::move(credentials)),
       on_request_(std::move(on_request)),
       peer_(
-          loop, std::move(socket), [this](ipc::Frame frame) { on_frame(std::move(frame)); }, std::move(on_end)),
+          loop, std::move(link), [this](ipc::Frame frame) { on_frame(std::move(frame)); }, std::move(on_end)),
       attach_deadline_(loop) {
   if (!credentials_.is_operator()) attach_deadline_.start(kAttachTime, [this] { drop(); });
 }

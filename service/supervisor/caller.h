@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "schemas/control.pb.h"
+#include "service/handover/parcel.h"
 #include "service/io/peer.h"
 #include "service/supervisor/admission.h"
 
@@ -23,6 +24,10 @@ class Reply {
   void send(proto::Event event = {}, std::vector<ipc::Fd> fds = {}) const;
   void fail(const proto::Error& error) const;
 
+  // 0 once it has gone.
+  [[nodiscard]] std::uint64_t caller_id() const;
+  [[nodiscard]] std::uint64_t request() const { return request_; }
+
  private:
   std::weak_ptr<Caller> caller_;
   std::uint64_t request_;
@@ -34,7 +39,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // An exception from `on_request` becomes the reply.
   using OnRequest = std::function<void(Caller&, const proto::Request&, std::vector<ipc::Fd>&, const Reply&)>;
 
-  Caller(io::Loop& loop, std::uint64_t id, ipc::Fd socket, OnRequest on_request, io::Callback on_end);
+  Caller(io::Loop& loop, std::uint64_t id, Credentials credentials, io::Peer::Resumed link, OnRequest on_request, io::Callback on_end);
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const Credentials& credentials() const { return credentials_; }
@@ -48,6 +53,10 @@ class Caller : public std::enable_shared_from_this<Caller> {
   void send(const proto::Event& event, std::vector<ipc::Fd> fds = {}) { peer_.send(event, std::move(fds)); }
   // `on_end` follows from the loop.
   void drop() { peer_.drop(); }
+
+  void pause() { peer_.pause(); }
+  void resume() { peer_.resume(); }
+  void save(saved::Supervisor::Caller& into, handover::Outgoing& descriptors) const;
 
  private:
   void on_frame(ipc::Frame frame);

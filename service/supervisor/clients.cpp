@@ -54,17 +54,36 @@ void Clients::set_rules(std::vector<config::Rule> rules) {
 
 void Clients::add(ipc::Fd socket) {
   const std::uint64_t id = ++last_id_;
-  auto caller = std::make_shared<Caller>(loop_, id, std::move(socket), std::bind_front(&Clients::on_request, this),
-                                         [this, id] { remove(id); });
+  Credentials credentials = Credentials::of_peer(socket.get());
+  auto caller = make_caller(id, std::move(credentials), {ipc::Link(std::move(socket)), false});
   if (!caller->credentials().is_operator() && count(caller->uid(), false) >= kMaxUnattachedPerUser) return;
+  if (paused_) caller->pause();
   callers_.emplace(id, std::move(caller));
+}
+
+std::shared_ptr<Caller> Clients::make_caller(std::uint64_t id, Credentials credentials, io::Peer::Resumed link) {
+  return std::make_shared<Caller>(loop_, id, std::move(credentials), std::move(link), std::bind_front(&Clients::on_request, this), [this, id] { remove(id); });
+}
+
+void Clients::pause() {
+  paused_ = true;
+  for (const auto& [id, caller] : callers_) caller->pause();
+}
+
+void Clients::resume() {
+  paused_ = false;
+  for (const auto& [id, caller] : callers_) caller->resume();
+}
+
+Reply Clients::reply_to(std::uint64_t id, std::uint64_t request) const {
+  return {callers_.contains(id) ? callers_.at(id) : nullptr, request};
 }
 
 void Clients::offer_channels() {
   try {
     for (Worker* worker : workers_.in_state(Worker::State::kServing)) {
       for (Caller* caller : attached()) {
-        if (!channels_.contains({caller->id(), worker->pid()})) offer_channel(*caller, *worker);
+        if (!channels_.contains({caller->id(), worker->id})) offer_channel(*caller, *worker);
       }
     }
     listeners_.grant_missed();
@@ -79,7 +98,7 @@ void Clients::offer_channels_later() {
 }
 
 void Clients::on_channel_ended(std::uint64_t id, const Worker& worker) {
-  if (channels_.erase({id, worker.pid()}) > 0) offer_channels_later();
+  if (channels_.erase({id, worker.id}) > 0) offer_channels_later();
 }
 
 void Clients::on_grant_missed(const proto::GrantListener& order, const Worker& worker) {
@@ -88,7 +107,7 @@ void Clients::on_grant_missed(const proto::GrantListener& order, const Worker& w
 }
 
 void Clients::forget(const Worker& worker) {
-  std::erase_if(channels_, [&](const auto& channel) { return channel.second == worker.pid(); });
+  std::erase_if(channels_, [&](const auto& channel) { return channel.second == worker.id; });
 }
 
 void Clients::release_all() {
@@ -210,7 +229,7 @@ void Clients::offer_channel(Caller& caller, Worker& worker) {
   proto::Event event;
   event.mutable_channel_offer()->set_worker_pid(static_cast<std::uint32_t>(worker.pid()));
   caller.send(event, only(std::move(callers_end)));
-  channels_.emplace(caller.id(), worker.pid());
+  channels_.emplace(caller.id(), worker.id);
 }
 
 void Clients::remove(std::uint64_t id) {

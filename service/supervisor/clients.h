@@ -42,7 +42,16 @@ class Clients {
   // Names a VM that could not talk to this worker, if there is one.
   [[nodiscard]] std::string objection_to(const Worker& worker) const;
 
+  // For the supervisor's upgrade. While they are paused, no caller's request is read.
+  void pause();
+  void resume();
+  [[nodiscard]] bool is_quiet() const { return joins_.empty(); }
+  void save(saved::Supervisor& into, handover::Outgoing& descriptors) const;
+  void restore(const saved::Supervisor& from, handover::Incoming& descriptors);
+  [[nodiscard]] Reply reply_to(std::uint64_t id, std::uint64_t request) const;
+
  private:
+  std::shared_ptr<Caller> make_caller(std::uint64_t id, Credentials credentials, io::Peer::Resumed link);
   void on_request(Caller& caller, const proto::Request& request, std::vector<ipc::Fd>& fds, const Reply& reply);
   void attach(Caller& caller, const proto::Attach& attach, const Reply& reply);
   void listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlier, const Reply& reply);
@@ -63,11 +72,12 @@ class Clients {
   std::vector<config::Rule> rules_;
   std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, std::shared_ptr<Caller>> callers_;
-  std::set<std::pair<std::uint64_t, pid_t>> channels_;  // Caller and worker.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> channels_;  // Caller and worker.
   io::Timer offer_again_;
   // Requests for a shared port that is taken, perhaps by a VM that is about to hand its socket to this new engine.
   std::multimap<std::uint64_t, std::pair<proto::Listen, Reply>> joins_;
   io::Timer returning_;
+  bool paused_ = false;
 };
 
 }  // namespace ssl2::supervisor

@@ -11,6 +11,8 @@ class ControlSocket {
  public:
   // Replaces a stale socket file. Throws std::runtime_error if an engine is alive there, or the path cannot be used.
   explicit ControlSocket(std::string path);
+  // Takes one that is listening there already.
+  ControlSocket(std::string path, ipc::Fd socket) : path_(std::move(path)), socket_(std::move(socket)) {}
   ControlSocket(const ControlSocket&) = delete;
   ControlSocket& operator=(const ControlSocket&) = delete;
   ~ControlSocket();

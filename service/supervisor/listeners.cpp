@@ -111,14 +111,14 @@ void Listeners::grant_all(std::uint64_t client, Worker& worker) const {
 }
 
 void Listeners::note_missed(const Worker& worker, const proto::GrantListener& order) {
-  missed_.emplace(worker.pid(), order.client(), order.listener());
+  missed_.emplace(worker.id, order.client(), order.listener());
 }
 
 void Listeners::grant_missed() {
   const std::vector<Worker*> serving = workers_.in_state(Worker::State::kServing);
   for (; !missed_.empty(); missed_.erase(missed_.begin())) {
-    const auto [pid, client, listener] = *missed_.begin();
-    const auto worker = std::ranges::find(serving, pid, &Worker::pid);
+    const auto [worker_id, client, listener] = *missed_.begin();
+    const auto worker = std::ranges::find(serving, worker_id, &Worker::id);
     if (worker != serving.end() && holds(client, listener)) grant(client, listener, **worker);
   }
 }

@@ -50,6 +50,9 @@ class Listeners {
   // Whether a worker may still hold a socket that was closed on this port.
   [[nodiscard]] bool is_closing(std::uint32_t port) const;
 
+  void save(saved::Supervisor& into, handover::Outgoing& descriptors) const;
+  void restore(const saved::Supervisor& from, handover::Incoming& descriptors);
+
  private:
   [[nodiscard]] bool holds(std::uint64_t client, std::uint64_t listener) const;
   [[nodiscard]] std::uint64_t find_shared(std::uint64_t client, uid_t uid, const proto::Address& address,
@@ -61,7 +64,7 @@ class Listeners {
   std::uint64_t last_id_;
   std::map<std::uint64_t, Listener> listeners_;
   std::multimap<uid_t, std::uint32_t> closing_ports_;
-  std::set<std::tuple<pid_t, std::uint64_t, std::uint64_t>> missed_;  // Worker, client and listener.
+  std::set<std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>> missed_;  // Worker, client and listener.
 };
 
 }  // namespace ssl2::supervisor

@@ -37,8 +37,21 @@ class MetricsServer::Exchange : public std::enable_shared_from_this<Exchange> {
         watch_(
             server.loop_, socket_.get(), [this] { read(); }, [this] { write(); }),
         deadline_(server.loop_) {
-    watch_.await_readable();
     deadline_.start(kExchangeTime, [this] { finish(); });
+  }
+
+  void start() { watch_.await_readable(); }
+
+  void save(saved::Supervisor::Exchange& into, handover::Outgoing& descriptors) const {
+    into.set_socket(descriptors.add(socket_.get()));
+    into.set_request(request_);
+    into.set_response(response_);
+  }
+
+  void restore(const saved::Supervisor::Exchange& from) {
+    request_ = from.request();
+    response_ = from.response();
+    response_.empty() ? watch_.await_readable() : watch_.await_writable();
   }
 
  private:
@@ -90,17 +103,32 @@ class MetricsServer::Exchange : public std::enable_shared_from_this<Exchange> {
 };
 
 MetricsServer::MetricsServer(io::Loop& loop, const proto::Address& address, Source source)
+    : MetricsServer(loop, listen_on(address), std::move(source)) {}
+
+MetricsServer::MetricsServer(io::Loop& loop, const saved::Supervisor& from, handover::Incoming& descriptors, Source source)
+    : MetricsServer(loop, descriptors.take(from.metrics_socket()), std::move(source)) {
+  for (const saved::Supervisor::Exchange& each : from.exchanges()) {
+    exchanges_.emplace_back(std::make_shared<Exchange>(*this, descriptors.take(each.socket())))->restore(each);
+  }
+}
+
+MetricsServer::MetricsServer(io::Loop& loop, ipc::Fd socket, Source source)
     : loop_(loop),
       source_(std::move(source)),
-      socket_(listen_on(address)),
+      socket_(std::move(socket)),
       acceptor_(loop, socket_.get(), [this](ipc::Fd connection) { add(std::move(connection)); }) {}
+
+void MetricsServer::save(saved::Supervisor& into, handover::Outgoing& descriptors) const {
+  into.set_metrics_socket(descriptors.add(socket_.get()));
+  for (const auto& exchange : exchanges_) exchange->save(*into.add_exchanges(), descriptors);
+}
 
 proto::Address MetricsServer::address() const { return net::local_address(socket_.get()); }
 
 // The oldest makes room, so that idle connections cannot keep a scraper out.
 void MetricsServer::add(ipc::Fd connection) {
   if (exchanges_.size() == kMaxExchanges) exchanges_.pop_front();
-  exchanges_.push_back(std::make_shared<Exchange>(*this, std::move(connection)));
+  exchanges_.emplace_back(std::make_shared<Exchange>(*this, std::move(connection)))->start();
 }
 
 }  // namespace ssl2::supervisor

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "schemas/socket.pb.h"
+#include "service/handover/parcel.h"
 #include "service/supervisor/acceptor.h"
 
 namespace ssl2::supervisor {
@@ -19,11 +20,16 @@ class MetricsServer {
 
   // Throws std::system_error.
   MetricsServer(io::Loop& loop, const proto::Address& address, Source source);
+  MetricsServer(io::Loop& loop, const saved::Supervisor& from, handover::Incoming& descriptors, Source source);
+
+  // No exchange may be waiting for the source.
+  void save(saved::Supervisor& into, handover::Outgoing& descriptors) const;
 
   [[nodiscard]] proto::Address address() const;
 
  private:
   class Exchange;
+  MetricsServer(io::Loop& loop, ipc::Fd socket, Source source);
   void add(ipc::Fd connection);
 
   io::Loop& loop_;

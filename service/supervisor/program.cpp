@@ -41,26 +41,44 @@ void close_on_exec_above(int last_kept) {
   }
 }
 
-[[noreturn]] void become(int file, int link, std::vector<std::string> arguments) {
+// Returns only if it fails.
+void execute_file(int file, const std::string& path, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), path);
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
+  ::fexecve(file, argv.data(), environ);
+}
+
+[[noreturn]] void become(int file, int link, const std::string& path, const std::vector<std::string>& arguments) {
   if (file == kWorkerLinkFd) file = ::dup(file);
   if (::dup2(link, kWorkerLinkFd) >= 0 && ::fcntl(kWorkerLinkFd, F_SETFD, 0) == 0) {
     close_on_exec_above(kWorkerLinkFd);
-    ::fexecve(file, argv.data(), environ);
+    execute_file(file, path, arguments);
   }
-  log::error("cannot run " + arguments.front() + ": " + std::generic_category().message(errno));
+  log::error("cannot run " + path + ": " + std::generic_category().message(errno));
   ::_exit(kCannotExecute);
+}
+
+ipc::Fd open_program(const std::filesystem::path& path) {
+  ipc::Fd file(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (!file) ipc::throw_errno(("cannot open " + path.string()).c_str());
+  return file;
 }
 
 }  // namespace
 
 Program::Program(const std::filesystem::path& path, std::vector<std::string> arguments)
-    : file_(::open(path.c_str(), O_PATH | O_CLOEXEC)), arguments_(std::move(arguments)) {
-  if (!file_) ipc::throw_errno(("cannot open " + path.string()).c_str());
-  arguments_.insert(arguments_.begin(), path);
+    : Program(open_program(path), path, std::move(arguments)) {}
+
+Program::Program(ipc::Fd file, std::string path, std::vector<std::string> arguments)
+    : file_(std::make_shared<ipc::Fd>(std::move(file))), path_(std::move(path)), arguments_(std::move(arguments)) {}
+
+Program Program::with(std::vector<std::string> arguments) const {
+  Program other = *this;
+  other.arguments_ = std::move(arguments);
+  return other;
 }
 
 std::filesystem::path Program::own_path() {
@@ -72,8 +90,17 @@ pid_t Program::start(const ipc::Fd& link) const {
   const BlockedSignals blocked;
   const pid_t pid = ::fork();
   if (pid < 0) ipc::throw_errno("fork");
-  if (pid == 0) become(file_.get(), link.get(), arguments_);
+  if (pid == 0) become(fd(), link.get(), path_, arguments_);
   return pid;
+}
+
+// The kept descriptors need no flag afterwards, since start() closes all that a child must not get.
+void Program::execute(std::span<const int> kept) const {
+  const BlockedSignals blocked;
+  close_on_exec_above(STDERR_FILENO);
+  for (const int each : kept) ::fcntl(each, F_SETFD, 0);
+  execute_file(fd(), path_, arguments_);
+  ipc::throw_errno(("cannot run " + path_).c_str());
 }
 
 std::string describe_exit(int wait_status) {

@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,15 +19,25 @@ class Program {
  public:
   // Throws std::system_error.
   Program(const std::filesystem::path& path, std::vector<std::string> arguments);
+  Program(ipc::Fd file, std::string path, std::vector<std::string> arguments);
+  // The same file, with other arguments.
+  [[nodiscard]] Program with(std::vector<std::string> arguments) const;
+
+  [[nodiscard]] int fd() const { return file_->get(); }
+  [[nodiscard]] const std::string& path() const { return path_; }
 
   // The path by which this process was started. Symbolic links are kept, so that switching one upgrades the engine.
   static std::filesystem::path own_path();
 
   // The child gets `link` as kWorkerLinkFd, standard error, and no other descriptor. Throws std::system_error.
   [[nodiscard]] pid_t start(const ipc::Fd& link) const;
+  // Replaces this process, which keeps the standard descriptors and those given, and starts with all signals blocked.
+  // Throws std::system_error if it cannot.
+  [[noreturn]] void execute(std::span<const int> kept) const;
 
  private:
-  ipc::Fd file_;
+  std::shared_ptr<const ipc::Fd> file_;
+  std::string path_;
   std::vector<std::string> arguments_;
 };
 

@@ -44,7 +44,7 @@ void Secrets::configure(const Settings& settings, const std::vector<Credentials>
   for (const Credentials& caller : attached) grant_by_group(caller);
   keys_from_file_ = settings.ticket_keys;
   if (std::exchange(rotation_period_, settings.config.ticket_rotation) != settings.config.ticket_rotation) {
-    rotation_.start(rotation_period_, [this] { rotate(); });
+    rotate_at(handover::Clock::now() + rotation_period_);
   }
   distribute();
 }
@@ -74,9 +74,14 @@ bool Secrets::grant_by_group(const Credentials& caller) {
   return gained;
 }
 
+void Secrets::rotate_at(handover::Clock::time_point time) {
+  next_rotation_ = time;
+  rotation_.start(handover::time_until(time), [this] { rotate(); });
+}
+
 void Secrets::rotate() {
   previous_key_ = std::exchange(current_key_, std::exchange(next_key_, new_key()));
-  rotation_.start(rotation_period_, [this] { rotate(); });
+  rotate_at(handover::Clock::now() + rotation_period_);
   if (!keys_from_file_) distribute();
 }
 

@@ -22,8 +22,13 @@ class Secrets {
   void admit(const Credentials& caller);
   void give_to(Worker& worker) const;
 
+  void save(saved::Supervisor& into) const;
+  // Follow with configure().
+  void restore(const saved::Supervisor& from, const Settings& settings);
+
  private:
   bool grant_by_group(const Credentials& caller);
+  void rotate_at(handover::Clock::time_point time);
   void rotate();
   void watch_identities();
   bool renew(LoadedIdentity& loaded);
@@ -38,6 +43,7 @@ class Secrets {
   std::string current_key_;
   std::string previous_key_;
   std::chrono::seconds rotation_period_{0};
+  handover::Clock::time_point next_rotation_;
   io::Timer rotation_;
   io::Timer renewal_;
   std::map<std::string, std::string> last_seen_;  // By identity: what its files held, or why they could not be read.

@@ -9,6 +9,7 @@
 #include "ipc/unix_address.h"
 #include "service/config/file.h"
 #include "service/config/ticket_key_file.h"
+#include "service/handover/state.pb.h"
 #include "service/tls/keyring.h"
 
 namespace ssl2::supervisor {
@@ -20,9 +21,9 @@ std::uint32_t usable_cores() {
   return std::min(static_cast<std::uint32_t>(CPU_COUNT(&cores)), config::kMaxWorkers);
 }
 
-config::Config read_config(const Flags& flags) {
+config::Config parse_config(const Flags& flags, const std::string& text) {
   config::Config config;
-  if (flags.config_file) config = config::parse(config::read_file(*flags.config_file), *flags.config_file);
+  if (flags.config_file) config = config::parse(text, *flags.config_file);
   if (flags.socket) config.socket = *flags.socket;
   if (flags.workers) config.workers = flags.workers;
   if (flags.spin_microseconds) config.spin_microseconds = flags.spin_microseconds;
@@ -78,12 +79,27 @@ LoadedIdentity load_identity(const config::Identity& named) {
 
 Settings load_settings(const Flags& flags) {
   Settings settings;
-  settings.config = read_config(flags);
+  if (flags.config_file) settings.config_text = config::read_file(*flags.config_file);
+  settings.config = parse_config(flags, settings.config_text);
   settings.workers = settings.config.workers.value_or(usable_cores());
   settings.identities = load_identities(settings.config.identities);
   if (const auto& file = settings.config.ticket_key_file) {
     settings.ticket_keys = config::parse_ticket_keys(read_secret(*file), *file);
   }
+  return settings;
+}
+
+Settings restore_settings(const Flags& flags, const saved::Supervisor& from) {
+  Settings settings;
+  settings.config_text = from.config_text();
+  settings.config = parse_config(flags, settings.config_text);
+  settings.workers = settings.config.workers.value_or(usable_cores());
+  for (const proto::Identity& identity : from.identities()) {
+    const auto named = std::ranges::find(settings.config.identities, identity.name(), &config::Identity::name);
+    if (named == settings.config.identities.end()) throw std::runtime_error("no identity is named " + identity.name());
+    settings.identities.push_back({identity, *named});
+  }
+  if (from.has_keys_from_file()) settings.ticket_keys = from.keys_from_file();
   return settings;
 }
 

@@ -9,7 +9,14 @@
 #include "schemas/tls.pb.h"
 #include "service/config/config.h"
 
+namespace ssl2::saved {
+class Supervisor;
+}
+
 namespace ssl2::supervisor {
+
+// Followed by the descriptor of the state that an upgraded supervisor goes on from.
+inline constexpr const char* kResumeFlag = "--resume=";
 
 // What the command line says. It overrides the configuration file.
 struct Flags {
@@ -19,6 +26,8 @@ struct Flags {
   std::optional<std::uint32_t> spin_microseconds;
   std::optional<std::uint32_t> close_stall_seconds;
   bool embedded = false;  // Private to the VM that started it, and ends when its standard input does.
+  std::optional<int> resume;
+  std::vector<std::string> arguments;  // All but that one, to be passed on in an upgrade.
 };
 
 struct LoadedIdentity {
@@ -31,14 +40,17 @@ LoadedIdentity load_identity(const config::Identity& named);
 
 // Everything that a start or a reload reads, checked before any of it is used.
 struct Settings {
+  std::string config_text;
   config::Config config;
   std::uint32_t workers = 0;
   std::vector<LoadedIdentity> identities;
   std::optional<proto::TicketKeys> ticket_keys;
 };
 
-// Both throw std::runtime_error.
+// These throw std::runtime_error.
 Settings load_settings(const Flags& flags);
+// Reads no file: an upgrade keeps the settings that were in force.
+Settings restore_settings(const Flags& flags, const saved::Supervisor& from);
 void check_reloadable(const Settings& running, const Settings& fresh);
 
 }  // namespace ssl2::supervisor

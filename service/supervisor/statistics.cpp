@@ -62,7 +62,7 @@ void Statistics::start_survey() {
   order.mutable_report_usage();
   bool asked = false;
   for (Worker* worker : workers_.working()) {
-    if (std::exchange(by_worker_[worker->pid()].owes_report, true)) continue;
+    if (std::exchange(by_worker_[worker->id].owes_report, true)) continue;
     worker->ask(order, [this, worker](const proto::Report& report) { on_report(*worker, report); });
     asked = true;
   }
@@ -71,7 +71,7 @@ void Statistics::start_survey() {
 
 void Statistics::on_report(const Worker& worker, const proto::Report& report) {
   record(worker, report.usage());
-  WorkerRecord& known = by_worker_[worker.pid()];
+  WorkerRecord& known = by_worker_[worker.id];
   known.latest = report.usage();
   known.owes_report = false;
   known.late = false;
@@ -81,14 +81,14 @@ void Statistics::on_report(const Worker& worker, const proto::Report& report) {
 
 void Statistics::end_survey() {
   survey_end_.cancel();
-  for (auto& [pid, known] : by_worker_) known.late = known.owes_report;
+  for (auto& [id, known] : by_worker_) known.late = known.owes_report;
   for (const auto& [asker, done] : std::exchange(this_survey_, {})) done();
   if (!next_survey_.empty() && !survey_end_.running()) start_survey();
 }
 
 void Statistics::record(const Worker& worker, const proto::WorkerUsage& usage) {
   for (const proto::ChannelUsage& channel : usage.channels()) {
-    report::add(by_worker_[worker.pid()].counters, channel.counters());
+    report::add(by_worker_[worker.id].counters, channel.counters());
     report::add(by_user_[channel.uid()], channel.counters());
     if (clients_.is_present(channel.client())) report::add(by_vm_[channel.client()], channel.counters());
   }
@@ -101,7 +101,7 @@ proto::Status Statistics::status() const {
   status.set_uptime_ms(static_cast<std::uint64_t>((std::chrono::steady_clock::now() - started_) / milliseconds(1)));
   status.set_worker_deaths(workers_.deaths());
   for (const auto& [uid, counters] : by_user_) report::add(*status.mutable_counters(), counters);
-  *status.mutable_holdings() = holdings([](pid_t, const proto::ChannelUsage&) { return true; });
+  *status.mutable_holdings() = holdings([](std::uint64_t, const proto::ChannelUsage&) { return true; });
   for (const Worker* worker : workers_.working()) *status.add_workers() = describe(*worker);
   for (const Caller* vm : clients_.attached()) *status.add_vms() = share_of(*vm);
   for (const auto& [uid, ledger] : accounts_.ledgers()) *status.add_users() = describe(uid, ledger);
@@ -120,22 +120,22 @@ proto::VmStatus Statistics::share_of(const Caller& vm) const {
   status.set_listeners(static_cast<std::uint64_t>(std::ranges::count_if(listeners_.all(), is_held)));
   status.set_workers(clients_.channel_count(vm.id()));
   *status.mutable_counters() = value_at(by_vm_, vm.id());
-  *status.mutable_holdings() = holdings([&](pid_t, const auto& channel) { return channel.client() == vm.id(); });
+  *status.mutable_holdings() = holdings([&](std::uint64_t, const auto& channel) { return channel.client() == vm.id(); });
   return status;
 }
 
-proto::Holdings Statistics::holdings(const std::function<bool(pid_t, const proto::ChannelUsage&)>& counts) const {
+proto::Holdings Statistics::holdings(const std::function<bool(std::uint64_t, const proto::ChannelUsage&)>& counts) const {
   proto::Holdings total;
-  for (const auto& [pid, known] : by_worker_) {
+  for (const auto& [id, known] : by_worker_) {
     for (const proto::ChannelUsage& channel : known.latest.channels()) {
-      if (counts(pid, channel)) report::add(total, channel.holdings());
+      if (counts(id, channel)) report::add(total, channel.holdings());
     }
   }
   return total;
 }
 
 proto::WorkerStatus Statistics::describe(const Worker& worker) const {
-  const WorkerRecord known = value_at(by_worker_, worker.pid());
+  const WorkerRecord known = value_at(by_worker_, worker.id);
   const char* state = worker.state == Worker::State::kServing ? "serving" : "draining";
   proto::WorkerStatus status;
   status.set_pid(static_cast<std::uint32_t>(worker.pid()));
@@ -145,7 +145,7 @@ proto::WorkerStatus Statistics::describe(const Worker& worker) const {
   status.set_age_seconds(static_cast<std::uint64_t>(worker.age().count()));
   status.set_resident_bytes(known.latest.resident_bytes());
   *status.mutable_counters() = known.counters;
-  *status.mutable_holdings() = holdings([&](pid_t pid, const proto::ChannelUsage&) { return pid == worker.pid(); });
+  *status.mutable_holdings() = holdings([&](std::uint64_t id, const proto::ChannelUsage&) { return id == worker.id; });
   return status;
 }
 
@@ -156,7 +156,7 @@ proto::UserStatus Statistics::describe(uid_t uid, const ledger::Ledger& ledger) 
   status.set_listeners(listeners_.held_by(uid));
   status.set_charged_bytes(ledger.memory_bytes());
   *status.mutable_counters() = value_at(by_user_, uid);
-  *status.mutable_holdings() = holdings([&](pid_t, const auto& channel) { return channel.uid() == uid; });
+  *status.mutable_holdings() = holdings([&](std::uint64_t, const auto& channel) { return channel.uid() == uid; });
   return status;
 }
 

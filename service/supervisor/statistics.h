@@ -21,11 +21,16 @@ class Statistics {
   // Throws Failure if too many calls from this `asker` are waiting.
   void refresh(std::uint64_t asker, io::Callback done);
   void record(const Worker& worker, const proto::WorkerUsage& usage);
-  void forget_worker(pid_t pid) { by_worker_.erase(pid); }
+  void forget_worker(std::uint64_t id) { by_worker_.erase(id); }
   void forget_vm(std::uint64_t id) { by_vm_.erase(id); }
 
   [[nodiscard]] proto::Status status() const;
   [[nodiscard]] proto::VmStatus share_of(const Caller& vm) const;
+
+  [[nodiscard]] bool is_quiet() const { return !survey_end_.running(); }
+  // After the workers, callers and users.
+  void save(saved::Supervisor& into) const;
+  void restore(const saved::Supervisor& from);
 
  private:
   struct WorkerRecord {
@@ -38,7 +43,7 @@ class Statistics {
   void start_survey();
   void on_report(const Worker& worker, const proto::Report& report);
   void end_survey();
-  [[nodiscard]] proto::Holdings holdings(const std::function<bool(pid_t, const proto::ChannelUsage&)>& counts) const;
+  [[nodiscard]] proto::Holdings holdings(const std::function<bool(std::uint64_t, const proto::ChannelUsage&)>& counts) const;
   [[nodiscard]] proto::WorkerStatus describe(const Worker& worker) const;
   [[nodiscard]] proto::UserStatus describe(uid_t uid, const ledger::Ledger& ledger) const;
 
@@ -47,7 +52,7 @@ class Statistics {
   const Listeners& listeners_;
   const Accounts& accounts_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
-  std::map<pid_t, WorkerRecord> by_worker_;
+  std::map<std::uint64_t, WorkerRecord> by_worker_;
   std::map<std::uint64_t, proto::Counters> by_vm_;
   std::map<uid_t, proto::Counters> by_user_;
   std::multimap<std::uint64_t, io::Callback> this_survey_;

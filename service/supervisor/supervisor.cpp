@@ -6,70 +6,14 @@
 #include "service/log.h"
 #include "service/net/address.h"
 #include "service/report/prometheus.h"
-#include "service/supervisor/admin.h"
-#include "service/supervisor/control_socket.h"
-#include "service/supervisor/lifeline.h"
-#include "service/supervisor/metrics_server.h"
-#include "service/supervisor/secrets.h"
 #include "service/supervisor/systemd.h"
-#include "service/supervisor/watchdog.h"
 
 namespace ssl2::supervisor {
 namespace {
 
 std::string spell(const std::optional<proto::Address>& address) { return address ? net::to_string(*address) : ""; }
 
-// Wires the parts together, and takes the engine through start, reload, upgrade and stop.
-class Supervisor {
- public:
-  explicit Supervisor(const Flags& flags);
-  void run();
-
- private:
-  WorkerPool::Events worker_events();
-  Clients::Events client_events();
-  [[nodiscard]] Program worker_program() const;
-  [[nodiscard]] bool stopping() const { return !socket_; }
-
-  void on_started(const std::string& error);
-  void on_serving(Worker& worker);
-  void on_news(Worker& worker, const proto::Report& report);
-  void on_ended(const Worker& worker);
-
-  void reload();
-  void apply_settings();
-  void tune(Worker& worker) const;
-  void serve_metrics(const std::optional<proto::Address>& address);
-  void upgrade(const WorkerPool::Done& done);
-
-  void on_reload_signal();
-  void on_stop_signal();
-  void drain();
-
-  Flags flags_;
-  Settings settings_;
-  std::filesystem::path program_path_ = Program::own_path();
-  io::Loop loop_;
-  std::unique_ptr<ControlSocket> socket_;
-  WorkerPool workers_{loop_, settings_.workers, worker_events()};
-  Watchdog watchdog_{loop_, workers_};
-  Listeners listeners_{workers_};
-  Accounts accounts_;
-  Secrets secrets_{loop_, workers_};
-  Clients clients_{loop_, workers_, listeners_, accounts_, client_events()};
-  Statistics statistics_{loop_, workers_, clients_, listeners_, accounts_};
-  Admin admin_{workers_, statistics_, {[this] { reload(); }, [this](const auto& done) { upgrade(done); }}};
-  std::unique_ptr<MetricsServer> metrics_;
-  std::optional<Acceptor> acceptor_;
-  std::optional<Lifeline> lifeline_;
-  io::Timer drain_deadline_{loop_};
-};
-
-Supervisor::Supervisor(const Flags& flags)
-    : flags_(flags),
-      settings_(load_settings(flags)),
-      socket_(
-          std::make_unique<ControlSocket>(flags.embedded ? ControlSocket::private_path() : settings_.config.socket)) {}
+}  // namespace
 
 void Supervisor::run() {
   if (flags_.embedded) {
@@ -79,10 +23,17 @@ void Supervisor::run() {
     loop_.on_signal(SIGINT, [this] { on_stop_signal(); });
     loop_.on_signal(SIGHUP, [this] { on_reload_signal(); });
   }
+  hold_signals(false);
+  flags_.resume ? resume(ipc::Fd(*flags_.resume)) : start();
+  loop_.run();
+}
+
+void Supervisor::start() {
+  settings_ = load_settings(flags_);
+  socket_ = std::make_unique<ControlSocket>(flags_.embedded ? ControlSocket::private_path() : settings_.config.socket);
   apply_settings();
   serve_metrics(settings_.config.metrics_address);
-  workers_.replace_all(worker_program(), [this](const std::string& error) { on_started(error); });
-  loop_.run();
+  workers_.replace_all({Program::own_path(), worker_arguments()}, [this](const std::string& error) { on_started(error); });
 }
 
 WorkerPool::Events Supervisor::worker_events() {
@@ -98,21 +49,25 @@ Clients::Events Supervisor::client_events() {
           .detached = [this](const Caller& vm) { statistics_.forget_vm(vm.id()); }};
 }
 
-Program Supervisor::worker_program() const {
+std::vector<std::string> Supervisor::worker_arguments() const {
   std::vector<std::string> arguments{"--worker"};
   if (flags_.embedded) arguments.emplace_back("--embedded");
   if (const auto& user = settings_.config.worker_user) {
     arguments.insert(arguments.end(), {"--become", std::to_string(user->uid), std::to_string(user->gid)});
   }
-  return {program_path_, arguments};
+  return arguments;
 }
 
 void Supervisor::on_started(const std::string& error) {
   if (stopping()) return;
   if (!error.empty()) throw std::runtime_error(error);
-  acceptor_.emplace(loop_, socket_->fd(), [this](ipc::Fd caller) { clients_.add(std::move(caller)); });
+  accept_callers();
   log::info(std::string("ssl2d ") + kRelease + " is ready on " + socket_->path());
   flags_.embedded ? Lifeline::announce(socket_->path()) : notify_service_manager("READY=1");
+}
+
+void Supervisor::accept_callers() {
+  acceptor_.emplace(loop_, socket_->fd(), [this](ipc::Fd caller) { clients_.add(std::move(caller)); });
 }
 
 void Supervisor::on_serving(Worker& worker) {
@@ -130,7 +85,7 @@ void Supervisor::on_news(Worker& worker, const proto::Report& report) {
 void Supervisor::on_ended(const Worker& worker) {
   clients_.forget(worker);
   accounts_.clear_row(worker.ledger_row);
-  statistics_.forget_worker(worker.pid());
+  statistics_.forget_worker(worker.id);
 }
 
 // Whatever can fail comes before the first change.
@@ -174,21 +129,24 @@ void Supervisor::tune(Worker& worker) const {
 
 void Supervisor::serve_metrics(const std::optional<proto::Address>& address) {
   if (!address) return metrics_.reset();
-  metrics_ = std::make_unique<MetricsServer>(loop_, *address, [this](const auto& deliver) {
-    constexpr std::uint64_t kNoCaller = 0;
-    statistics_.refresh(kNoCaller, [this, deliver] { deliver(report::prometheus_text(statistics_.status())); });
-  });
+  metrics_ = std::make_unique<MetricsServer>(loop_, *address, metrics_source());
   log::info("metrics are at http://" + net::to_string(metrics_->address()) + "/metrics");
 }
 
-void Supervisor::upgrade(const WorkerPool::Done& done) {
-  log::info("starting new workers from " + program_path_.string());
-  workers_.replace_all(worker_program(), [done](const std::string& error) {
-    if (error.empty()) return done({});
-    const std::string text = "not upgraded; the old workers stay: " + error;
-    log::error(text);
-    done(text);
-  });
+MetricsServer::Source Supervisor::metrics_source() {
+  return [this](const auto& deliver) {
+    constexpr std::uint64_t kNoCaller = 0;
+    statistics_.refresh(kNoCaller, [this, deliver] { deliver(report::prometheus_text(statistics_.status())); });
+  };
+}
+
+void Supervisor::hold_signals(bool held) {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  if (held) {
+    for (const int signal : {SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, signal);
+  }
+  ::pthread_sigmask(SIG_SETMASK, &signals, nullptr);
 }
 
 void Supervisor::on_reload_signal() {
@@ -212,15 +170,12 @@ void Supervisor::on_stop_signal() {
 // The path and the ports are given up first, so that the next engine can start while this one finishes.
 void Supervisor::drain() {
   if (stopping()) return;
+  if (upgrade_reply_) stay("the engine is stopping");
   acceptor_.reset();
   socket_.reset();
   metrics_.reset();
   clients_.release_all();
   workers_.stop([this] { loop_.stop(); });
 }
-
-}  // namespace
-
-void run(const Flags& flags) { Supervisor(flags).run(); }
 
 }  // namespace ssl2::supervisor

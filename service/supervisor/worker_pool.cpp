@@ -12,44 +12,29 @@ namespace {
 using State = Worker::State;
 using std::chrono::milliseconds;
 
-constexpr std::chrono::seconds kStartTime{30};
 // The delay doubles with each worker that dies young, so that a crash loop leaves the host usable.
 constexpr milliseconds kShortestDelay{25};
 constexpr milliseconds kLongestDelay{3200};
 constexpr std::chrono::seconds kYoung{5};
 
-std::string name(const Worker& worker) { return "worker " + std::to_string(worker.pid()); }
-
-void drain(Worker& worker) {
-  worker.state = State::kDraining;
-  proto::Order order;
-  order.mutable_drain();
-  worker.tell(order);
-}
-
-void dismiss(Worker& worker) {
-  worker.state = State::kDraining;
-  worker.is_ready = false;
-  worker.kill();
-}
-
 }  // namespace
 
-WorkerPool::WorkerPool(io::Loop& loop, std::uint32_t size, Events events)
-    : loop_(loop), size_(size), events_(std::move(events)), replacement_deadline_(loop), back_off_(loop) {
-  loop.on_signal(SIGCHLD, [this] { reap(); });
+void Worker::drain() {
+  state = State::kDraining;
+  proto::Order order;
+  order.mutable_drain();
+  tell(order);
 }
 
-void WorkerPool::replace_all(Program program, Done done) {
-  if (replacement_) return done("new workers are already being started");
-  replacement_ = std::make_unique<Replacement>(Replacement{std::move(program), std::move(done)});
-  replacement_deadline_.start(kStartTime,
-                              [this] { abort_replacement("the new workers did not become ready in time"); });
-  try {
-    for (std::uint32_t i = 0; i < size_; ++i) start(replacement_->program, State::kCandidate);
-  } catch (const std::exception& error) {
-    abort_replacement(error.what());
-  }
+void Worker::dismiss() {
+  state = State::kDraining;
+  is_ready = false;
+  kill();
+}
+
+WorkerPool::WorkerPool(io::Loop& loop, std::uint32_t size, Events events)
+    : loop_(loop), size_(size), events_(std::move(events)), replacement_deadline_(loop), back_off_(loop), reap_soon_(loop) {
+  loop.on_signal(SIGCHLD, [this] { reap(); });
 }
 
 void WorkerPool::resize(std::uint32_t size) {
@@ -57,12 +42,12 @@ void WorkerPool::resize(std::uint32_t size) {
   if (!program_) return;
   std::vector<Worker*> kept = in_state(State::kServing);
   std::ranges::copy(in_state(State::kStarting), std::back_inserter(kept));
-  for (; kept.size() > size_; kept.pop_back()) drain(*kept.back());
+  for (; kept.size() > size_; kept.pop_back()) kept.back()->drain();
   top_up();
 }
 
 void WorkerPool::stop(io::Callback on_all_ended) {
-  if (replacement_) abort_replacement("the engine is stopping");
+  if (replacement_ && !replacement_->committed) abort_replacement("the engine is stopping");
   on_all_ended_ = std::move(on_all_ended);
   resize(0);
   if (workers_.empty()) on_all_ended_();
@@ -94,12 +79,16 @@ void WorkerPool::ask_all(const proto::Order& order, const io::Callback& done) {
   }
 }
 
+bool WorkerPool::is_quiet() const { return std::ranges::none_of(workers_, &Worker::owes_replies); }
+
+WorkerProcess::OnNews WorkerPool::news_handler() {
+  return [this](WorkerProcess& from, const proto::Report& report) { on_news(static_cast<Worker&>(from), report); };
+}
+
 void WorkerPool::start(const Program& program, State state) {
-  const auto news = [this](WorkerProcess& from, const proto::Report& report) {
-    on_news(static_cast<Worker&>(from), report);
-  };
   const std::uint32_t row = free_ledger_row();
-  Worker& worker = workers_.emplace_back(loop_, program, news);
+  Worker& worker = workers_.emplace_back(loop_, program, news_handler());
+  worker.id = ++last_id_;
   worker.state = state;
   worker.ledger_row = row;
 }
@@ -112,6 +101,8 @@ std::uint32_t WorkerPool::free_ledger_row() const {
 }
 
 void WorkerPool::on_news(Worker& worker, const proto::Report& report) {
+  if (report.has_moved()) return on_moved(worker);
+  if (report.has_not_moved()) return on_not_moved(worker, report.not_moved());
   if (!report.has_ready()) return events_.news(worker, report);
   if (worker.state == State::kDraining) return;
   worker.is_ready = true;
@@ -120,54 +111,33 @@ void WorkerPool::on_news(Worker& worker, const proto::Report& report) {
   if (worker.state == State::kCandidate) on_candidate_ready(worker);
 }
 
-void WorkerPool::on_candidate_ready(const Worker& worker) {
-  if (const std::string objection = events_.objection(worker); !objection.empty()) return abort_replacement(objection);
-  const auto is_ready = [](const Worker* candidate) { return candidate->is_ready; };
-  if (std::ranges::all_of(in_state(State::kCandidate), is_ready)) commit_replacement();
-}
-
 void WorkerPool::serve(Worker& worker) {
   worker.state = State::kServing;
-  log::info(name(worker) + " is serving");
+  log::info(worker.name() + " is serving");
   events_.serving(worker);
 }
 
-// The new channels are offered before the old ones drain, so that a VM always has one on the way.
-void WorkerPool::commit_replacement() {
-  const auto replacement = std::move(replacement_);
-  replacement_deadline_.cancel();
-  program_ = std::move(replacement->program);
-  const std::vector<Worker*> old = in_state(State::kServing);
-  for (Worker* worker : in_state(State::kStarting)) dismiss(*worker);
-  for (Worker* worker : in_state(State::kCandidate)) serve(*worker);
-  for (Worker* worker : old) drain(*worker);
-  resize(size_);
-  replacement->done({});
-}
-
-void WorkerPool::abort_replacement(const std::string& error) {
-  const auto replacement = std::move(replacement_);
-  replacement_deadline_.cancel();
-  for (Worker* worker : in_state(State::kCandidate)) dismiss(*worker);
-  replacement->done(error);
-}
-
 void WorkerPool::reap() {
+  std::ranges::for_each(workers_, &Worker::reap);
+  end_orphaned_moves();
   for (auto next = workers_.begin(); next != workers_.end();) {
     const auto worker = next++;
-    const std::optional<int> status = worker->reap();
-    if (!status) continue;
+    const std::optional<int> status = worker->status();
+    if (!status || is_moving(*worker)) continue;
+    worker->reap();  // A move may have given it this status since the first look.
     std::list<Worker> ended;
     ended.splice(ended.end(), workers_, worker);
+    if (replacement_) replacement_->leaving.erase(&ended.front());
     on_exit(ended.front(), *status);
     ended.front().abandon_orders();
     events_.ended(ended.front());
   }
+  settle_replacement();
   if (on_all_ended_ && workers_.empty()) on_all_ended_();
 }
 
 void WorkerPool::on_exit(const Worker& worker, int wait_status) {
-  const std::string what = name(worker) + " " + describe_exit(wait_status);
+  const std::string what = worker.name() + " " + describe_exit(wait_status);
   if (worker.state == State::kCandidate) return abort_replacement("new " + what);
   if (worker.state == State::kDraining) {
     if (wait_status != 0 && worker.is_ready) ++deaths_;

@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include "service/handover/link.h"
+
 namespace ssl2::supervisor {
 namespace {
 
@@ -23,8 +25,15 @@ WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNews on_n
       exit_deadline_(loop),
       pid_(program.start(link.second)) {}
 
+WorkerProcess::WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors, OnNews on_news)
+    : on_news_(std::move(on_news)),
+      peer_(loop, handover::restore(from.link(), descriptors), [this](const ipc::Frame& frame) { on_frame(frame); }, [this] { on_link_end(); }),
+      exit_deadline_(loop),
+      pid_(from.pid()),
+      started_(handover::restore_time(from.started())) {}
+
 WorkerProcess::~WorkerProcess() {
-  if (!reaped_ && ::kill(pid_, SIGKILL) == 0) ::waitpid(pid_, nullptr, 0);
+  if (!status_ && ::kill(pid_, SIGKILL) == 0) ::waitpid(pid_, nullptr, 0);
 }
 
 std::chrono::seconds WorkerProcess::age() const {
@@ -39,12 +48,15 @@ void WorkerProcess::ask(proto::Order order, OnReply on_reply) {
   tell(order);
 }
 
-std::optional<int> WorkerProcess::reap() {
-  int status = 0;
-  if (::waitpid(pid_, &status, WNOHANG) != pid_) return std::nullopt;
-  reaped_ = true;
-  peer_.receive_now();
-  return status;
+void WorkerProcess::reap() {
+  if (int status = 0; !status_ && ::waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+  if (status_) peer_.receive_now();
+}
+
+void WorkerProcess::exchange_process(WorkerProcess& other) {
+  std::swap(pid_, other.pid_);
+  std::swap(status_, other.status_);
+  std::swap(started_, other.started_);
 }
 
 void WorkerProcess::abandon_orders() {
@@ -52,7 +64,7 @@ void WorkerProcess::abandon_orders() {
 }
 
 void WorkerProcess::kill() const {
-  if (!reaped_) ::kill(pid_, SIGKILL);
+  if (!status_) ::kill(pid_, SIGKILL);
 }
 
 void WorkerProcess::on_frame(const ipc::Frame& frame) {

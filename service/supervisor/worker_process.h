@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "schemas/worker.pb.h"
+#include "service/handover/parcel.h"
 #include "service/io/peer.h"
 #include "service/supervisor/program.h"
 
@@ -21,21 +22,31 @@ class WorkerProcess {
   using OnNews = std::function<void(WorkerProcess&, const proto::Report&)>;
 
   WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news);
+  // For a child from before the supervisor's upgrade.
+  WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors, OnNews on_news);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] std::chrono::seconds age() const;
+  [[nodiscard]] std::string name() const { return "worker " + std::to_string(pid_); }
 
   void tell(const proto::Order& order, std::vector<ipc::Fd> fds = {});
   void ask(proto::Order order, OnReply on_reply);
+  [[nodiscard]] bool owes_replies() const { return !unanswered_.empty(); }
 
-  // The wait status, once the child has ended. Its last reports have then been handled.
-  std::optional<int> reap();
+  // If the child has ended, handles its last reports.
+  void reap();
+  // The wait status, once reap() has found one.
+  [[nodiscard]] std::optional<int> status() const { return status_; }
   // Answers what the ended child left unanswered.
   void abandon_orders();
   void kill() const;
+
+  // For two children that have exchanged their links.
+  void exchange_process(WorkerProcess& other);
+  void save(saved::Supervisor::Worker& into, handover::Outgoing& descriptors) const;
 
  private:
   WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news, std::pair<ipc::Fd, ipc::Fd> link);
@@ -46,7 +57,7 @@ class WorkerProcess {
   io::Peer peer_;
   io::Timer exit_deadline_;
   pid_t pid_;
-  bool reaped_ = false;
+  std::optional<int> status_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::uint64_t last_order_ = 0;
   std::map<std::uint64_t, OnReply> unanswered_;

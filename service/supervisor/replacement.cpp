@@ -1,0 +1,159 @@
+// How a WorkerPool changes to another program.
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "service/log.h"
+#include "service/supervisor/worker_pool.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+constexpr std::chrono::seconds kStartTime{30};
+// A successor compiles all of a worker's configurations in this time, while the worker serves.
+constexpr std::chrono::seconds kMoveTime{60};
+// An old worker ends by itself within the 120 s that a handshake may take.
+constexpr std::chrono::seconds kLeaveTime{130};
+
+void tell_with(Worker& worker, const proto::Order& order, ipc::Fd fd) {
+  std::vector<ipc::Fd> fds;
+  fds.push_back(std::move(fd));
+  worker.tell(order, std::move(fds));
+}
+
+}  // namespace
+
+void WorkerPool::replace_all(Program program, Done done) {
+  if (replacement_) return done("not upgraded; another upgrade is under way");
+  const std::size_t count = std::max<std::size_t>(size_, working().size() + in_state(Worker::State::kStarting).size());
+  replacement_ = std::make_unique<Replacement>(std::move(program), std::move(done));
+  replacement_deadline_.start(kStartTime,
+                              [this] { abort_replacement("the new workers did not become ready in time"); });
+  try {
+    for (std::size_t i = 0; i < count; ++i) start(replacement_->program, Worker::State::kCandidate);
+  } catch (const std::exception& error) {
+    abort_replacement(error.what());
+  }
+}
+
+void WorkerPool::on_candidate_ready(const Worker& worker) {
+  if (const std::string objection = events_.objection(worker); !objection.empty()) return abort_replacement(objection);
+  if (std::ranges::all_of(in_state(Worker::State::kCandidate), &Worker::is_ready)) commit_replacement();
+}
+
+void WorkerPool::abort_replacement(const std::string& error) {
+  const auto replacement = std::move(replacement_);
+  replacement_deadline_.cancel();
+  for (Worker* worker : in_state(Worker::State::kCandidate)) worker->dismiss();
+  replacement->done(program_ ? "not upgraded; the old workers stay: " + error : error);
+}
+
+// Where workers cannot move, new channels are offered before the old ones drain, so that a VM always has one on the way.
+void WorkerPool::commit_replacement() {
+  replacement_->committed = true;
+  replacement_->previous = std::exchange(program_, replacement_->program);
+  for (Worker* worker : in_state(Worker::State::kStarting)) dismiss_and_await(*worker);
+  std::vector<Worker*> candidates = in_state(Worker::State::kCandidate);
+  std::vector<Worker*> staying;
+  std::size_t serving = 0;
+  for (Worker* worker : working()) {
+    if (candidates.empty() || candidates.back()->ready.handover_format() != worker->ready.handover_format()) {
+      staying.push_back(worker);
+      continue;
+    }
+    serving += worker->state == Worker::State::kServing ? 1 : 0;
+    start_move(*worker, *candidates.back());
+    candidates.pop_back();
+  }
+  for (Worker* worker : candidates) serving++ < size_ ? serve(*worker) : worker->drain();
+  for (Worker* worker : staying) {
+    if (worker->state == Worker::State::kServing) worker->drain();
+    replacement_->has_changed = true;
+    replacement_->error =
+        "partly upgraded: the new program cannot take the state of the old one. New workers take new connections, and "
+        "the old ones drain. Only a restart replaces the supervisor";
+  }
+  resize(size_);
+  replacement_deadline_.start(kMoveTime, [this] { on_move_deadline(); });
+  settle_replacement();
+}
+
+void WorkerPool::start_move(Worker& worker, Worker& successor) {
+  successor.state = Worker::State::kSuccessor;
+  replacement_->moves.push_back({&worker, &successor});
+  try {
+    auto [one_end, other_end] = ipc::socket_pair(SOCK_SEQPACKET);
+    proto::Order order;
+    order.mutable_take_over();
+    tell_with(successor, order, std::move(one_end));
+    order.mutable_hand_over();
+    tell_with(worker, order, std::move(other_end));
+  } catch (const std::system_error& error) {
+    on_not_moved(worker, error.what());
+  }
+}
+
+std::optional<WorkerPool::Move> WorkerPool::end_move(const Worker& either) {
+  if (!is_moving(either)) return std::nullopt;
+  const auto found = std::ranges::find_if(replacement_->moves, [&](const Move& move) { return move.has(either); });
+  const Move move = *found;
+  replacement_->moves.erase(found);
+  // Either may have ended meanwhile.
+  reap_soon_.start({}, [this] { reap(); });
+  return move;
+}
+
+bool WorkerPool::is_moving(const Worker& worker) const {
+  return replacement_ && std::ranges::any_of(replacement_->moves, [&](const Move& move) { return move.has(worker); });
+}
+
+// The links have changed processes. The Worker that has the clients follows its link, and the other one is the old
+// process from now on.
+void WorkerPool::on_moved(const Worker& either) {
+  const std::optional<Move> move = end_move(either);
+  if (!move) return;
+  log::info(move->successor->name() + " has taken over from " + move->worker->name());
+  move->worker->exchange_process(*move->successor);
+  std::swap(move->worker->ready, move->successor->ready);
+  move->successor->state = Worker::State::kDraining;
+  replacement_->leaving.insert(move->successor);
+  replacement_->has_changed = true;
+}
+
+void WorkerPool::on_not_moved(const Worker& worker, const std::string& why) {
+  const std::optional<Move> move = end_move(worker);
+  if (!move) return;
+  dismiss_and_await(*move->successor);
+  replacement_->error = "not upgraded; " + worker.name() + " carries on with its connections: " + why;
+}
+
+// While one of the two lives, it has yet to say whether the move has happened.
+void WorkerPool::end_orphaned_moves() {
+  if (!replacement_) return;
+  for (const Move move : std::vector(replacement_->moves)) {
+    if (!move.worker->status() || !move.successor->status()) continue;
+    end_move(*move.worker);
+    dismiss_and_await(*move.successor);
+  }
+}
+
+void WorkerPool::on_move_deadline() {
+  while (!replacement_->moves.empty()) on_not_moved(*replacement_->moves.front().worker, "the move took too long");
+  replacement_deadline_.start(kLeaveTime, [this] { std::ranges::for_each(replacement_->leaving, &Worker::kill); });
+}
+
+void WorkerPool::dismiss_and_await(Worker& worker) {
+  worker.dismiss();
+  replacement_->leaving.insert(&worker);
+}
+
+void WorkerPool::settle_replacement() {
+  if (!replacement_ || !replacement_->committed || !replacement_->moves.empty() || !replacement_->leaving.empty()) return;
+  const auto replacement = std::move(replacement_);
+  replacement_deadline_.cancel();
+  if (!replacement->error.empty() && !replacement->has_changed) program_ = replacement->previous;
+  replacement->done(replacement->error);
+}
+
+}  // namespace ssl2::supervisor

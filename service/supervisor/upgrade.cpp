@@ -1,0 +1,152 @@
+// An upgrade: the workers move to the new program, and then the supervisor executes it in its own place.
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "schemas/release.h"
+#include "service/failure.h"
+#include "service/log.h"
+#include "service/supervisor/supervisor.h"
+
+namespace ssl2::supervisor {
+namespace {
+
+// Callers wait meanwhile, so a stalled worker or a program that hangs gets no longer than this.
+constexpr std::chrono::seconds kQuietTime{5};
+constexpr std::chrono::seconds kTrialTime{5};
+
+std::vector<std::string> plus(std::vector<std::string> arguments, std::string another) {
+  arguments.push_back(std::move(another));
+  return arguments;
+}
+
+// Executing a program cannot be undone, so a child runs it first, and says whether it could take the state.
+void run_trial(const Program& program, const saved::Supervisor& state) {
+  auto [ours, theirs] = ipc::socket_pair(SOCK_SEQPACKET);
+  handover::Courier courier(std::move(ours));
+  courier.set_deadline(handover::Clock::now() + kTrialTime);
+  const pid_t child = program.start(theirs);
+  theirs.reset();
+  const auto end = [](const pid_t* pid) {
+    if (::kill(*pid, SIGKILL) == 0) ::waitpid(*pid, nullptr, 0);
+  };
+  const std::unique_ptr<const pid_t, decltype(end)> ends_child(&child, end);
+  courier.send(state);
+  saved::Step answer;
+  courier.receive(answer);
+  if (!answer.has_acceptance()) throw std::runtime_error(answer.refusal());
+}
+
+}  // namespace
+
+void answer_trial(const Flags& flags, ipc::Fd link) {
+  const handover::Courier courier(std::move(link));
+  saved::Step answer;
+  try {
+    saved::Supervisor state;
+    courier.receive(state);
+    if (state.format() != handover::kFormat) throw std::runtime_error("the new program cannot take its state");
+    restore_settings(flags, state);
+    answer.mutable_acceptance();
+  } catch (const std::exception& error) {
+    answer.set_refusal(error.what());
+  }
+  courier.send(answer);
+}
+
+void Supervisor::upgrade(const proto::AdminRequest& request, const Reply& reply) {
+  if (!request.program().empty() && !flags_.embedded) {
+    throw Failure(proto::Error::DENIED, "a shared engine upgrades only to the program at its own path");
+  }
+  const std::filesystem::path path = request.program().empty() ? workers_.program().path() : request.program();
+  log::info("starting new workers from " + path.string());
+  workers_.replace_all(Program(path, worker_arguments()), [this, reply](const std::string& error) {
+    if (stopping()) return;
+    if (!error.empty()) {
+      log::error(error);
+      return reply.fail(make_error(proto::Error::INTERNAL, error));
+    }
+    upgrade_reply_ = reply;
+    clients_.pause();
+    hold_signals(true);
+    quiet_deadline_.start(kQuietTime, [this] { stay("a worker does not answer"); });
+    await_quiet();
+  });
+}
+
+// The round trip also gives the loop time for any signal that came before they were held.
+void Supervisor::await_quiet() {
+  workers_.ask_all({}, [this] {
+    quiet_check_.start(std::chrono::milliseconds(1), [this] {
+      if (!upgrade_reply_ || stopping()) return;
+      workers_.is_quiet() && clients_.is_quiet() && statistics_.is_quiet() ? execute_successor() : await_quiet();
+    });
+  });
+}
+
+void Supervisor::execute_successor() {
+  try {
+    saved::Supervisor state;
+    handover::Outgoing descriptors;
+    save(state, descriptors);
+    run_trial(workers_.program().with(plus(flags_.arguments, "--trial")), state);
+    const ipc::Fd file = handover::write_file(state);
+    descriptors.add(file.get());
+    workers_.program().with(plus(flags_.arguments, kResumeFlag + std::to_string(file.get()))).execute(descriptors.all());
+  } catch (const std::exception& error) {
+    stay(error.what());
+  }
+}
+
+void Supervisor::stay(const std::string& why) {
+  quiet_deadline_.cancel();
+  hold_signals(false);
+  clients_.resume();
+  const std::string text = "partly upgraded: the workers have moved, but the old supervisor stays: " + why;
+  log::error(text);
+  std::exchange(upgrade_reply_, {})->fail(make_error(proto::Error::INTERNAL, text));
+}
+
+void Supervisor::save(saved::Supervisor& into, handover::Outgoing& descriptors) const {
+  into.set_format(handover::kFormat);
+  into.set_asker(upgrade_reply_->caller_id());
+  into.set_request(upgrade_reply_->request());
+  into.set_config_text(settings_.config_text);
+  into.set_control_socket(descriptors.add(socket_->fd()));
+  into.set_control_path(socket_->path());
+  if (metrics_) metrics_->save(into, descriptors);
+  workers_.save(into, descriptors);
+  listeners_.save(into, descriptors);
+  accounts_.save(into, descriptors);
+  clients_.save(into, descriptors);
+  secrets_.save(into);
+  statistics_.save(into);
+  into.mutable_descriptors()->Add(descriptors.all().begin(), descriptors.all().end());
+}
+
+void Supervisor::resume(const ipc::Fd& file) {
+  saved::Supervisor state;
+  handover::read_file(file, state);
+  handover::Incoming descriptors(std::vector<ipc::Fd>(state.descriptors().begin(), state.descriptors().end()));
+  settings_ = restore_settings(flags_, state);
+  const std::filesystem::path path = state.program_path();
+  ::prctl(PR_SET_NAME, path.filename().c_str());  // Older kernels name it after the descriptor that was executed.
+  socket_ = std::make_unique<ControlSocket>(state.control_path(), descriptors.take(state.control_socket()));
+  if (state.metrics_socket() != 0) metrics_ = std::make_unique<MetricsServer>(loop_, state, descriptors, metrics_source());
+  workers_.restore(state, descriptors, Program(descriptors.take(state.program()), path, worker_arguments()));
+  listeners_.restore(state, descriptors);
+  accounts_.restore(state, descriptors);
+  clients_.restore(state, descriptors);
+  secrets_.restore(state, settings_);
+  statistics_.restore(state);
+  apply_settings();
+  clients_.offer_channels();
+  accept_callers();
+  log::info(std::string("upgraded to ssl2d ") + kRelease);
+  admin_.send_status(state.asker(), clients_.reply_to(state.asker(), state.request()));
+}
+
+}  // namespace ssl2::supervisor
