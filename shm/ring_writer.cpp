@@ -17,7 +17,12 @@ std::uint32_t class_that_holds(std::size_t bytes) {
 }  // namespace
 
 RingWriter::Cursors RingWriter::cursors() const {
-  return {block_.empty() ? std::nullopt : std::optional(block_id_), outgrown_, block_start_, written_, published_, consumed_};
+  return {block_.empty() ? std::nullopt : std::optional(block_id_),
+          outgrown_,
+          block_start_,
+          written_,
+          published_,
+          consumed_};
 }
 
 void RingWriter::resume_at(const Cursors& cursors) {

@@ -35,7 +35,8 @@ proto::AdminReply Engine::ask(proto::AdminRequest::Verb verb, const proto::Conne
   link_.flush();
   proto::Event event;
   const int patience_ms = verb == proto::AdminRequest::UPGRADE ? kUpgradePatienceMs : kPatienceMs;
-  if (!event.ParseFromString(receive(patience_ms).payload)) throw std::runtime_error(path_ + " is not an engine's socket");
+  if (!event.ParseFromString(receive(patience_ms).payload))
+    throw std::runtime_error(path_ + " is not an engine's socket");
   if (event.has_error()) throw std::runtime_error(event.error().text());
   return event.admin();
 }

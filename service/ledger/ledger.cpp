@@ -182,7 +182,8 @@ void Row::publish() const {
   const std::shared_ptr<Page> draft = std::exchange(book_->page, book_->shared);
   std::ranges::transform(fingerprints(*draft, row_), book_->page->fingerprints.at(row_).begin(),
                          [](const Cell& cell) { return cell.load(); });
-  for (const auto column : {&Totals::connections, &Totals::memory_bytes, &Totals::ring_bytes, &Totals::fingerprints_end}) {
+  for (const auto column :
+       {&Totals::connections, &Totals::memory_bytes, &Totals::ring_bytes, &Totals::fingerprints_end}) {
     book_->page->totals.at(row_).*column = (draft->totals.at(row_).*column).load();
   }
 }

@@ -29,7 +29,8 @@ void add_public_flags(CLI::App& app, CommandLine& line) {
   app.set_version_flag("--version", version, "Print the release and the TLS library, then exit");
 }
 
-// How a VM starts its engine, and a supervisor its workers and its successor. An older supervisor may be the one that passes them.
+// How a VM starts its engine, and a supervisor its workers and its successor. An older supervisor may be the one that
+// passes them.
 void add_hidden_flags(CLI::App& app, CommandLine& line) {
   app.add_flag("--embedded", line.flags.embedded)->group("");
   app.add_option("--spin-microseconds", line.flags.spin_microseconds)

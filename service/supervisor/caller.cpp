@@ -29,7 +29,8 @@ std::uint64_t Reply::caller_id() const {
   return caller ? caller->id() : 0;
 }
 
-Caller::Caller(io::Loop& loop, std::uint64_t id, Credentials credentials, io::Peer::Resumed link, OnRequest on_request, io::Callback on_end)
+Caller::Caller(io::Loop& loop, std::uint64_t id, Credentials credentials, io::Peer::Resumed link, OnRequest on_request,
+               io::Callback on_end)
     : id_(id),
       credentials_(std::move(credentials)),
       on_request_(std::move(on_request)),

@@ -39,7 +39,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // An exception from `on_request` becomes the reply.
   using OnRequest = std::function<void(Caller&, const proto::Request&, std::vector<ipc::Fd>&, const Reply&)>;
 
-  Caller(io::Loop& loop, std::uint64_t id, Credentials credentials, io::Peer::Resumed link, OnRequest on_request, io::Callback on_end);
+  Caller(io::Loop& loop, std::uint64_t id, Credentials credentials, io::Peer::Resumed link, OnRequest on_request,
+         io::Callback on_end);
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const Credentials& credentials() const { return credentials_; }

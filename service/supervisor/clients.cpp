@@ -62,7 +62,8 @@ void Clients::add(ipc::Fd socket) {
 }
 
 std::shared_ptr<Caller> Clients::make_caller(std::uint64_t id, Credentials credentials, io::Peer::Resumed link) {
-  return std::make_shared<Caller>(loop_, id, std::move(credentials), std::move(link), std::bind_front(&Clients::on_request, this), [this, id] { remove(id); });
+  return std::make_shared<Caller>(loop_, id, std::move(credentials), std::move(link),
+                                  std::bind_front(&Clients::on_request, this), [this, id] { remove(id); });
 }
 
 void Clients::pause() {

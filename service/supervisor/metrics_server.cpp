@@ -105,7 +105,8 @@ class MetricsServer::Exchange : public std::enable_shared_from_this<Exchange> {
 MetricsServer::MetricsServer(io::Loop& loop, const proto::Address& address, Source source)
     : MetricsServer(loop, listen_on(address), std::move(source)) {}
 
-MetricsServer::MetricsServer(io::Loop& loop, const saved::Supervisor& from, handover::Incoming& descriptors, Source source)
+MetricsServer::MetricsServer(io::Loop& loop, const saved::Supervisor& from, handover::Incoming& descriptors,
+                             Source source)
     : MetricsServer(loop, descriptors.take(from.metrics_socket()), std::move(source)) {
   for (const saved::Supervisor::Exchange& each : from.exchanges()) {
     exchanges_.emplace_back(std::make_shared<Exchange>(*this, descriptors.take(each.socket())))->restore(each);

@@ -49,7 +49,8 @@ void WorkerPool::abort_replacement(const std::string& error) {
   replacement->done(program_ ? "not upgraded; the old workers stay: " + error : error);
 }
 
-// Where workers cannot move, new channels are offered before the old ones drain, so that a VM always has one on the way.
+// Where workers cannot move, new channels are offered before the old ones drain, so that a VM always has one on the
+// way.
 void WorkerPool::commit_replacement() {
   replacement_->committed = true;
   replacement_->previous = std::exchange(program_, replacement_->program);
@@ -149,7 +150,8 @@ void WorkerPool::dismiss_and_await(Worker& worker) {
 }
 
 void WorkerPool::settle_replacement() {
-  if (!replacement_ || !replacement_->committed || !replacement_->moves.empty() || !replacement_->leaving.empty()) return;
+  if (!replacement_ || !replacement_->committed || !replacement_->moves.empty() || !replacement_->leaving.empty())
+    return;
   const auto replacement = std::move(replacement_);
   replacement_deadline_.cancel();
   if (!replacement->error.empty() && !replacement->has_changed) program_ = replacement->previous;

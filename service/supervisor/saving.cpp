@@ -68,8 +68,12 @@ void Listeners::restore(const saved::Supervisor& from, handover::Incoming& descr
   last_id_ = from.last_listener();
   for (const saved::Supervisor::Listener& each : from.listeners()) {
     std::vector<ipc::Fd> fds = descriptors.take(each.descriptors());
-    listeners_[each.id()] = {std::move(fds.at(0)), each.address(), each.uid(), {each.clients().begin(), each.clients().end()},
-                             {std::move(fds.at(1)), std::move(fds.at(2))}, each.shared()};
+    listeners_[each.id()] = {std::move(fds.at(0)),
+                             each.address(),
+                             each.uid(),
+                             {each.clients().begin(), each.clients().end()},
+                             {std::move(fds.at(1)), std::move(fds.at(2))},
+                             each.shared()};
   }
   for (const auto& each : from.missed_grants()) missed_.emplace(each.worker(), each.client(), each.listener());
 }
@@ -83,7 +87,8 @@ void Accounts::save(saved::Supervisor& into, handover::Outgoing& descriptors) co
 }
 
 void Accounts::restore(const saved::Supervisor& from, handover::Incoming& descriptors) {
-  for (const saved::Supervisor::User& each : from.users()) ledgers_.emplace(each.uid(), descriptors.take(each.ledger()));
+  for (const saved::Supervisor::User& each : from.users())
+    ledgers_.emplace(each.uid(), descriptors.take(each.ledger()));
 }
 
 void Caller::save(saved::Supervisor::Caller& into, handover::Outgoing& descriptors) const {

@@ -120,11 +120,13 @@ proto::VmStatus Statistics::share_of(const Caller& vm) const {
   status.set_listeners(static_cast<std::uint64_t>(std::ranges::count_if(listeners_.all(), is_held)));
   status.set_workers(clients_.channel_count(vm.id()));
   *status.mutable_counters() = value_at(by_vm_, vm.id());
-  *status.mutable_holdings() = holdings([&](std::uint64_t, const auto& channel) { return channel.client() == vm.id(); });
+  *status.mutable_holdings() =
+      holdings([&](std::uint64_t, const auto& channel) { return channel.client() == vm.id(); });
   return status;
 }
 
-proto::Holdings Statistics::holdings(const std::function<bool(std::uint64_t, const proto::ChannelUsage&)>& counts) const {
+proto::Holdings Statistics::holdings(
+    const std::function<bool(std::uint64_t, const proto::ChannelUsage&)>& counts) const {
   proto::Holdings total;
   for (const auto& [id, known] : by_worker_) {
     for (const proto::ChannelUsage& channel : known.latest.channels()) {

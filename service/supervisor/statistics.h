@@ -43,7 +43,8 @@ class Statistics {
   void start_survey();
   void on_report(const Worker& worker, const proto::Report& report);
   void end_survey();
-  [[nodiscard]] proto::Holdings holdings(const std::function<bool(std::uint64_t, const proto::ChannelUsage&)>& counts) const;
+  [[nodiscard]] proto::Holdings holdings(
+      const std::function<bool(std::uint64_t, const proto::ChannelUsage&)>& counts) const;
   [[nodiscard]] proto::WorkerStatus describe(const Worker& worker) const;
   [[nodiscard]] proto::UserStatus describe(uid_t uid, const ledger::Ledger& ledger) const;
 

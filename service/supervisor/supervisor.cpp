@@ -33,7 +33,8 @@ void Supervisor::start() {
   socket_ = std::make_unique<ControlSocket>(flags_.embedded ? ControlSocket::private_path() : settings_.config.socket);
   apply_settings();
   serve_metrics(settings_.config.metrics_address);
-  workers_.replace_all({Program::own_path(), worker_arguments()}, [this](const std::string& error) { on_started(error); });
+  workers_.replace_all({Program::own_path(), worker_arguments()},
+                       [this](const std::string& error) { on_started(error); });
 }
 
 WorkerPool::Events Supervisor::worker_events() {

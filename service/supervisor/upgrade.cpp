@@ -95,7 +95,9 @@ void Supervisor::execute_successor() {
     run_trial(workers_.program().with(plus(flags_.arguments, "--trial")), state);
     const ipc::Fd file = handover::write_file(state);
     descriptors.add(file.get());
-    workers_.program().with(plus(flags_.arguments, kResumeFlag + std::to_string(file.get()))).execute(descriptors.all());
+    workers_.program()
+        .with(plus(flags_.arguments, kResumeFlag + std::to_string(file.get())))
+        .execute(descriptors.all());
   } catch (const std::exception& error) {
     stay(error.what());
   }
@@ -135,7 +137,8 @@ void Supervisor::resume(const ipc::Fd& file) {
   const std::filesystem::path path = state.program_path();
   ::prctl(PR_SET_NAME, path.filename().c_str());  // Older kernels name it after the descriptor that was executed.
   socket_ = std::make_unique<ControlSocket>(state.control_path(), descriptors.take(state.control_socket()));
-  if (state.metrics_socket() != 0) metrics_ = std::make_unique<MetricsServer>(loop_, state, descriptors, metrics_source());
+  if (state.metrics_socket() != 0)
+    metrics_ = std::make_unique<MetricsServer>(loop_, state, descriptors, metrics_source());
   workers_.restore(state, descriptors, Program(descriptors.take(state.program()), path, worker_arguments()));
   listeners_.restore(state, descriptors);
   accounts_.restore(state, descriptors);

@@ -33,7 +33,12 @@ void Worker::dismiss() {
 }
 
 WorkerPool::WorkerPool(io::Loop& loop, std::uint32_t size, Events events)
-    : loop_(loop), size_(size), events_(std::move(events)), replacement_deadline_(loop), back_off_(loop), reap_soon_(loop) {
+    : loop_(loop),
+      size_(size),
+      events_(std::move(events)),
+      replacement_deadline_(loop),
+      back_off_(loop),
+      reap_soon_(loop) {
   loop.on_signal(SIGCHLD, [this] { reap(); });
 }
 

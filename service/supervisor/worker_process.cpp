@@ -25,9 +25,12 @@ WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNews on_n
       exit_deadline_(loop),
       pid_(program.start(link.second)) {}
 
-WorkerProcess::WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors, OnNews on_news)
+WorkerProcess::WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors,
+                             OnNews on_news)
     : on_news_(std::move(on_news)),
-      peer_(loop, handover::restore(from.link(), descriptors), [this](const ipc::Frame& frame) { on_frame(frame); }, [this] { on_link_end(); }),
+      peer_(
+          loop, handover::restore(from.link(), descriptors), [this](const ipc::Frame& frame) { on_frame(frame); },
+          [this] { on_link_end(); }),
       exit_deadline_(loop),
       pid_(from.pid()),
       started_(handover::restore_time(from.started())) {}

@@ -40,8 +40,8 @@ class Established final : private record::Host {
   SessionHost& host_;
   record::Layer layer_;
   record::Exporter exporter_;
-  bssl::UniquePtr<SSL> ticket_maker_;           // A TLS 1.3 client's SSL, while it expects tickets.
-  std::string tls12_session_;  // A TLS 1.2 client's, encoded.
+  bssl::UniquePtr<SSL> ticket_maker_;  // A TLS 1.3 client's SSL, while it expects tickets.
+  std::string tls12_session_;          // A TLS 1.2 client's, encoded.
   std::uint8_t tickets_ = 0;
   bool is_server_;
 };

@@ -48,8 +48,12 @@ Account::Account(const proto::AddClient& client, const ipc::Fd& ledger, shm::Geo
 }
 
 Account::Account(std::uint64_t client, std::uint32_t uid, ledger::Row row, shm::Geometry geometry, ipc::Fd segment)
-    : client_(client), uid_(uid), row_(std::move(row)), rings_(row_.reserve_rings(2 * geometry.budget_bytes).first),
-      geometry_(geometry), segment_(std::move(segment)) {}
+    : client_(client),
+      uid_(uid),
+      row_(std::move(row)),
+      rings_(row_.reserve_rings(2 * geometry.budget_bytes).first),
+      geometry_(geometry),
+      segment_(std::move(segment)) {}
 
 ledger::Charge Account::charge_connection() const {
   ledger::Charge charge = row_.charge_connection();

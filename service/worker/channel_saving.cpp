@@ -155,7 +155,8 @@ void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& 
     streams_.place(Handle{each.handle()}, carriers[each.handle()] = std::make_shared<RingCarrier>(host, each));
   }
   const auto carrier_of = [&](const saved::Connection& each) -> std::shared_ptr<Carrier> {
-    if (each.socket() != 0) return std::make_shared<SocketCarrier>(loop(), descriptors.take(each.socket()), each.sent_fin());
+    if (each.socket() != 0)
+      return std::make_shared<SocketCarrier>(loop(), descriptors.take(each.socket()), each.sent_fin());
     if (carriers.contains(each.carrier())) return carriers.at(each.carrier());
     return std::make_shared<RingCarrier>(host, saved::RingCarrier());
   };

@@ -52,8 +52,9 @@ void ConfigRestorer::compile(const saved::Configurations& news) {
   for (const std::string& encoded : news.trust_stores()) stores_.push_back(table_.make_store(encoded));
   for (const saved::Configurations::Context& context : news.contexts()) {
     const std::shared_ptr<const TrustStore>& store = stores_.at(context.trust_store());
-    contexts_.push_back(context.for_host() ? table_.compile_host(context.encoded(), store, tls::IdentitiesNeeded::at_handshake)
-                                           : table_.compile_base(context.encoded(), store, tls::IdentitiesNeeded::at_handshake));
+    contexts_.push_back(context.for_host()
+                            ? table_.compile_host(context.encoded(), store, tls::IdentitiesNeeded::at_handshake)
+                            : table_.compile_base(context.encoded(), store, tls::IdentitiesNeeded::at_handshake));
   }
   for (const saved::Configurations::Config& from : news.configs()) {
     const auto made = std::make_shared<Config>();

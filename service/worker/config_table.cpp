@@ -49,7 +49,8 @@ void ConfigTable::define_roots(std::uint64_t id, const std::string& encoded) {
   put(id, [&] { return make_store(encoded); });
 }
 
-void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id, tls::IdentitiesNeeded needed) {
+void ConfigTable::define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id,
+                         tls::IdentitiesNeeded needed) {
   put(id, [&] {
     auto config = std::make_shared<Config>();
     config->base.compiled = compile_base(encoded, trust_store(roots_id), needed);
@@ -65,7 +66,8 @@ void ConfigTable::load(const proto::LoadConfig& request, std::uint64_t roots_id)
     return;
   }
   const std::shared_ptr<Config> config = find<Config>(request.config_id());
-  add_host(*config, request.host(), {compile_host(request.config(), trust_store(roots_id), needed), request.parameters()});
+  add_host(*config, request.host(),
+           {compile_host(request.config(), trust_store(roots_id), needed), request.parameters()});
 }
 
 std::size_t ConfigTable::count_configurations() const {
@@ -76,21 +78,28 @@ std::size_t ConfigTable::count_configurations() const {
 
 std::shared_ptr<const TrustStore> ConfigTable::make_store(const std::string& encoded) const {
   ledger::Charge charge = account_.charge_memory_for(encoded);
-  return std::make_shared<TrustStore>(TrustStore{tls::load_roots(parse_config(encoded).roots()), encoded, std::move(charge)});
+  return std::make_shared<TrustStore>(
+      TrustStore{tls::load_roots(parse_config(encoded).roots()), encoded, std::move(charge)});
 }
 
-std::shared_ptr<const Compiled> ConfigTable::compile_base(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed) {
+std::shared_ptr<const Compiled> ConfigTable::compile_base(const std::string& encoded,
+                                                          const std::shared_ptr<const TrustStore>& store,
+                                                          tls::IdentitiesNeeded needed) {
   return compile(encoded, store, account_.charge_configuration(encoded, fingerprint(encoded, store)), needed);
 }
 
-std::shared_ptr<const Compiled> ConfigTable::compile_host(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed) {
-  return hosts_.find_or_make(fingerprint(encoded, store), [&] { return compile(encoded, store, account_.charge_memory_for(encoded), needed); });
+std::shared_ptr<const Compiled> ConfigTable::compile_host(const std::string& encoded,
+                                                          const std::shared_ptr<const TrustStore>& store,
+                                                          tls::IdentitiesNeeded needed) {
+  return hosts_.find_or_make(fingerprint(encoded, store),
+                             [&] { return compile(encoded, store, account_.charge_memory_for(encoded), needed); });
 }
 
 // The name and its parameters are charged even where the context is shared.
 void ConfigTable::add_host(Config& config, const std::string& name, Config::Host host) const {
   constexpr std::size_t kEntryBytes = 16;
-  host.compiled = with_charge(std::move(host.compiled), account_.charge_memory(kEntryBytes + name.size() + host.parameters.ByteSizeLong()));
+  host.compiled = with_charge(std::move(host.compiled),
+                              account_.charge_memory(kEntryBytes + name.size() + host.parameters.ByteSizeLong()));
   config.hosts[name] = std::move(host);
   ++config.revision;
 }
@@ -99,7 +108,9 @@ std::shared_ptr<const TrustStore> ConfigTable::trust_store(std::uint64_t id) con
   return id == 0 ? nullptr : find<const TrustStore>(id);
 }
 
-std::shared_ptr<const Compiled> ConfigTable::compile(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, ledger::Charge charge, tls::IdentitiesNeeded needed) {
+std::shared_ptr<const Compiled> ConfigTable::compile(const std::string& encoded,
+                                                     const std::shared_ptr<const TrustStore>& store,
+                                                     ledger::Charge charge, tls::IdentitiesNeeded needed) {
   auto context = tls::compile(parse_config(encoded), account_.uid(), keyring_, store ? store->roots : nullptr, needed);
   return std::make_shared<Compiled>(Compiled{std::move(context), encoded, store, std::move(charge)});
 }

@@ -24,7 +24,8 @@ class ConfigTable {
 
   // These throw Failure. A `roots_id` of 0 leaves a configuration with the roots that it holds itself.
   void define_roots(std::uint64_t id, const std::string& encoded);
-  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id, tls::IdentitiesNeeded needed = tls::IdentitiesNeeded::now);
+  void define(std::uint64_t id, const std::string& encoded, std::uint64_t roots_id,
+              tls::IdentitiesNeeded needed = tls::IdentitiesNeeded::now);
   void load(const proto::LoadConfig& request, std::uint64_t roots_id);
   [[nodiscard]] std::shared_ptr<const Config> get(std::uint64_t id) const { return find<Config>(id); }
 
@@ -37,8 +38,12 @@ class ConfigTable {
   [[nodiscard]] const std::unordered_map<std::uint64_t, Entry>& entries() const { return entries_; }
   void restore(std::uint64_t id, Entry entry) { entries_[id] = std::move(entry); }
   [[nodiscard]] std::shared_ptr<const TrustStore> make_store(const std::string& encoded) const;
-  std::shared_ptr<const Compiled> compile_base(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed);
-  std::shared_ptr<const Compiled> compile_host(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, tls::IdentitiesNeeded needed);
+  std::shared_ptr<const Compiled> compile_base(const std::string& encoded,
+                                               const std::shared_ptr<const TrustStore>& store,
+                                               tls::IdentitiesNeeded needed);
+  std::shared_ptr<const Compiled> compile_host(const std::string& encoded,
+                                               const std::shared_ptr<const TrustStore>& store,
+                                               tls::IdentitiesNeeded needed);
   void add_host(Config& config, const std::string& name, Config::Host host) const;
 
  private:
@@ -47,7 +52,8 @@ class ConfigTable {
   template <typename Make>
   void put(std::uint64_t id, const Make& make);
   [[nodiscard]] std::shared_ptr<const TrustStore> trust_store(std::uint64_t id) const;
-  std::shared_ptr<const Compiled> compile(const std::string& encoded, const std::shared_ptr<const TrustStore>& store, ledger::Charge charge, tls::IdentitiesNeeded needed);
+  std::shared_ptr<const Compiled> compile(const std::string& encoded, const std::shared_ptr<const TrustStore>& store,
+                                          ledger::Charge charge, tls::IdentitiesNeeded needed);
 
   const Account& account_;
   tls::Keyring& keyring_;

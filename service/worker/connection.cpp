@@ -92,7 +92,8 @@ void Connection::continue_handshake(RequestId id, const std::shared_ptr<const Co
 
 void Connection::run_handshake_for(RequestId id, Clock::time_point deadline) {
   auto timer = std::make_unique<io::Timer>(host_.loop());
-  timer->start(handover::time_until(deadline), [this] { fail(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
+  timer->start(handover::time_until(deadline),
+               [this] { fail(make_error(proto::Error::TIMEOUT, "the handshake is too slow")); });
   enter(Handshaking{id, deadline, std::move(timer), {}});
   host_.schedule(handle_);
 }

@@ -58,7 +58,8 @@ class Connection final : public Stream, private tls::SessionHost {
   [[nodiscard]] const std::shared_ptr<const Config>& config() const { return config_; }
   [[nodiscard]] bool is_shaking_hands() const { return is<Handshaking, Paused>(); }
   void save(saved::Connection& into, ConfigSaver& configs) const;
-  void restore(const saved::Connection& from, const ConfigRestorer& configs, const std::shared_ptr<HandshakeLink>& handshakes);
+  void restore(const saved::Connection& from, const ConfigRestorer& configs,
+               const std::shared_ptr<HandshakeLink>& handshakes);
   void lend_handshake(LentHandshakes& lent);
 
   [[nodiscard]] Weight weight() const override;

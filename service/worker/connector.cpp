@@ -40,7 +40,8 @@ ipc::Fd start_connecting(const proto::Connect& request) {
 
 Connector::Attempt Connector::start(RequestId id, const proto::Connect& request) {
   Attempt attempt{id, start_connecting(request), std::nullopt};
-  if (request.has_timeout_ms()) attempt.deadline = handover::Clock::now() + std::chrono::milliseconds(request.timeout_ms());
+  if (request.has_timeout_ms())
+    attempt.deadline = handover::Clock::now() + std::chrono::milliseconds(request.timeout_ms());
   return attempt;
 }
 

@@ -65,7 +65,8 @@ bool Handover::add_news(saved::Preparation& into, handover::Outgoing& descriptor
 ipc::Fd Handover::commit(const io::Peer& supervisor) {
   google::protobuf::Arena arena;
   saved::Step& step = *google::protobuf::Arena::CreateMessage<saved::Step>(&arena);
-  const std::unique_ptr<saved::Worker, decltype([](saved::Worker* used) { wipe_keys(*used); })> state(step.mutable_state());
+  const std::unique_ptr<saved::Worker, decltype([](saved::Worker* used) { wipe_keys(*used); })> state(
+      step.mutable_state());
   handover::Outgoing descriptors;
   *state->mutable_supervisor() = handover::save(supervisor, descriptors);
   save(*state, descriptors);

@@ -42,7 +42,7 @@ class Handover {
   int preparations_ = 0;
   Shared::StandingOrders sent_orders_;
   std::set<std::uint64_t> sent_channels_;
-  std::map<std::uint64_t, ConfigSaver> configs_;                         // By channel.
+  std::map<std::uint64_t, ConfigSaver> configs_;                     // By channel.
   std::map<Channel*, std::pair<ipc::Fd, ipc::Fd>> handshake_links_;  // Our end and the successor's.
 };
 

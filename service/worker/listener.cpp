@@ -53,9 +53,7 @@ void Listener::accept(ClientId client, Acceptor& acceptor, AcceptRequest request
   await_connection();
 }
 
-std::vector<int> Listener::descriptors() const {
-  return {socket_.get(), returns_out_.get(), returns_in_->fd()};
-}
+std::vector<int> Listener::descriptors() const { return {socket_.get(), returns_out_.get(), returns_in_->fd()}; }
 
 std::vector<AcceptRequest> Listener::requests_of(const Acceptor& acceptor) const {
   std::vector<AcceptRequest> requests;

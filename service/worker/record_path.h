@@ -11,7 +11,7 @@
 namespace ssl2::saved {
 class Receiver;
 class Sender;
-}
+}  // namespace ssl2::saved
 
 namespace ssl2::worker {
 

@@ -74,7 +74,8 @@ void Takeover::prepare(const saved::Preparation& news, handover::Incoming& descr
       if (!rows_.contains(basis.uid())) {
         rows_.emplace(basis.uid(), ledger::Row::draft(descriptors.take(basis.ledger()), basis.ledger_row()));
       }
-      prepared_.try_emplace(each.channel(), std::make_unique<Channel>(shared_, basis, descriptors, rows_.at(basis.uid())));
+      prepared_.try_emplace(each.channel(),
+                            std::make_unique<Channel>(shared_, basis, descriptors, rows_.at(basis.uid())));
     }
     prepared_.at(each.channel()).configs.compile(each.configurations());
   }
@@ -87,8 +88,8 @@ void Takeover::restore(const saved::Worker& state, handover::Incoming& descripto
   std::erase_if(prepared_, [&](const auto& entry) { return !alive.contains(entry.first); });
   shared_.draining = state.draining();
   for (const saved::Listener& each : state.listeners()) {
-    const auto entry =
-        shared_.listeners.try_emplace(each.id(), shared_.loop, shared_.backlogged, descriptors.take(each.descriptors()));
+    const auto entry = shared_.listeners.try_emplace(each.id(), shared_.loop, shared_.backlogged,
+                                                     descriptors.take(each.descriptors()));
     for (const ClientId client : each.grants()) entry.first->second.grant(client);
   }
   for (const saved::ReturnQueue& each : state.backlogged()) {

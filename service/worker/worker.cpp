@@ -119,7 +119,7 @@ void Worker::sleep() {
 
 bool Worker::drained() const {
   return shared_.draining && shared_.backlogged.empty() && std::ranges::none_of(channels_, &Channel::has_connections) &&
- std::ranges::all_of(lent_, &LentHandshakes::finished);
+         std::ranges::all_of(lent_, &LentHandshakes::finished);
 }
 
 void Worker::on_frame(ipc::Frame frame) {
