@@ -10,7 +10,7 @@
 -export([setopts/2, getopts/2, controlling_process/2, peername/1, sockname/1, getstat/1, getstat/2]).
 -export([peercert/1, certificate_chain/1, negotiated_protocol/1, connection_information/1, connection_information/2]).
 -export([export_key_materials/4, export_key_materials/5, update_keys/2]).
--export([stats/0, format_error/1]).
+-export([stats/0, upgrade_engine/0, format_error/1]).
 
 -type socket() :: tuple().
 %% A connection. Its content is private, and it never changes.
@@ -232,6 +232,12 @@ update_keys(Socket, Which) when ?is_socket(Socket) ->
 -spec stats() -> map() | {error, reason()}.
 stats() ->
     ssl2_engine:stats().
+
+%% @doc Moves an embedded engine, with all its connections, to the `ssl2d' that is now in the application's `priv'
+%% folder. It returns once no process runs the old program. A shared engine refuses; `ssl2ctl upgrade' is for that.
+-spec upgrade_engine() -> ok | {error, reason()}.
+upgrade_engine() ->
+    ssl2_embedded:upgrade().
 
 %% @doc A sentence for any error that this application returns.
 -spec format_error({error, reason()} | reason()) -> string().
