@@ -14,6 +14,8 @@
 namespace ssl2::handover {
 namespace {
 
+[[noreturn]] void throw_hangup() { throw std::runtime_error("the new process has ended"); }
+
 auto map_file(const ipc::Fd& file, std::size_t size) {
   void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file.get(), 0);
   if (address == MAP_FAILED) ipc::throw_errno("mapping the state");
@@ -22,6 +24,8 @@ auto map_file(const ipc::Fd& file, std::size_t size) {
 }
 
 }  // namespace
+
+const char* const kFormat = "ssl2-handover 1";
 
 std::chrono::milliseconds time_until(Clock::time_point deadline) {
   return std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline - Clock::now(), Clock::duration::zero()));
@@ -74,7 +78,7 @@ void Courier::send(const google::protobuf::MessageLite& message, const Outgoing&
 void Courier::send_packet(bool is_last, std::span<const int> fds) const {
   const std::array packet{static_cast<char>(is_last), static_cast<char>(fds.size())};
   while (ipc::send_with_descriptors(fd(), packet, fds) < 0) {
-    if (errno == EPIPE || errno == ECONNRESET) throw Hangup();
+    if (errno == EPIPE || errno == ECONNRESET) throw_hangup();
     // The second means that this user has too many descriptors in transit, until the other side has taken some.
     if (errno != EAGAIN && errno != ETOOMANYREFS && errno != EINTR) ipc::throw_errno("sending the state");
     await(POLLOUT);
@@ -87,7 +91,7 @@ Incoming Courier::receive(google::protobuf::MessageLite& message) const {
     await(POLLIN);
     const std::size_t before = fds.size();
     const ssize_t size = ipc::receive_with_descriptors(fd(), packet, fds, ipc::kKernelDescriptorsPerMessage);
-    if (size == 0 || (size < 0 && errno == ECONNRESET)) throw Hangup();
+    if (size == 0 || (size < 0 && errno == ECONNRESET)) throw_hangup();
     if (size < 0) ipc::throw_errno("receiving the state");
     if (fds.size() - before != static_cast<unsigned char>(packet[1]) || fds.empty()) {
       throw std::system_error(EMFILE, std::generic_category(), "receiving the state");
@@ -101,7 +105,7 @@ Incoming Courier::receive(google::protobuf::MessageLite& message) const {
 void Courier::await(short events) const {
   for (pollfd socket{fd(), events, 0};;) {
     const int timeout = deadline_ ? static_cast<int>(time_until(*deadline_).count()) : -1;
-    if (timeout == 0) throw std::runtime_error("the other process did not answer in time");
+    if (timeout == 0) throw std::runtime_error("the new process did not answer in time");
     if (::poll(&socket, 1, timeout) > 0) return;
   }
 }

@@ -14,7 +14,7 @@
 namespace ssl2::handover {
 
 // See state.proto.
-inline constexpr const char* kFormat = "ssl2-handover 1";
+extern const char* const kFormat;
 
 using Clock = std::chrono::steady_clock;
 
@@ -51,13 +51,9 @@ ipc::Fd write_file(const google::protobuf::MessageLite& message);
 void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message);
 
 // One end of a SOCK_SEQPACKET pair that carries parcels. Its calls block, since nothing else may happen to the state
-// meanwhile. They throw Hangup if the other process has gone, and otherwise std::runtime_error.
+// meanwhile. They throw std::runtime_error, whose text is for the old process to report.
 class Courier {
  public:
-  struct Hangup : std::runtime_error {
-    Hangup() : runtime_error("the other process has ended") {}
-  };
-
   explicit Courier(ipc::Fd socket) : socket_(std::move(socket)) {}
 
   [[nodiscard]] int fd() const { return socket_.get(); }

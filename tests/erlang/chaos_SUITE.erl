@@ -7,10 +7,11 @@
 
 -define(TOML, "drain_seconds = 1\n").
 -define(HURRIED_MS, 500).
+-define(KILLED_IN_UPGRADE, "upgraded.*(was killed by signal 9|the new process has ended)").
 -define(FAULTS,
         [kill_worker, stop_worker, stop_supervisor, stop_engine, kill_vm, stop_vm, kill_owners, upgrade, reload,
-         restart_application, kill_embedded_worker, stop_embedded_engine, signal_embedded_engine,
-         restart_embedded_application, end_embedded_vm]).
+         kill_in_upgrade, restart_application, kill_embedded_worker, stop_embedded_engine, signal_embedded_engine,
+         upgrade_embedded_engine, restart_embedded_application, end_embedded_vm]).
 %% These wipe the engine's leaks away, so they come only in the first half.
 -define(EARLY_FAULTS, [kill_supervisor, drain_supervisor]).
 
@@ -92,6 +93,7 @@ strike({_, Kind, Pause}, #{done := Done} = State) ->
 
 %% The VMs whose connections may lose bytes. The operator gives a draining engine one second.
 victims(Kind, #{vms := Vms}) when Kind == kill_worker; Kind == kill_supervisor; Kind == drain_supervisor -> Vms;
+victims(kill_in_upgrade, #{vms := Vms}) -> Vms;
 victims(kill_vm, #{vms := [_, Victim, _]}) -> [Victim];
 victims(kill_embedded_worker, #{embedded := Embedded}) -> [Embedded];
 victims(_, _) -> [].
@@ -111,6 +113,18 @@ fault(drain_supervisor, State) ->
     replace_engine("TERM", 0, State);
 fault(Command, #{engine := Engine} = State) when Command == upgrade; Command == reload ->
     ?assertMatch({0, _}, test_engine:ctl(Engine, [atom_to_list(Command)])),
+    State;
+%% It hits an old worker or a new one, and the upgrade may fail for it.
+fault(kill_in_upgrade, #{engine := Engine} = State) ->
+    Old = test_engine:workers(Engine),
+    Upgrade = test_wait:async(fun() -> test_engine:ctl(Engine, ["upgrade"]) end),
+    test_wait:until(fun() -> test_engine:workers(Engine) -- Old /= [] end),
+    kill(pick(test_engine:workers(Engine))),
+    {Status, Output} = test_wait:await(Upgrade),
+    ?assert(Status == 0 orelse re:run(Output, ?KILLED_IN_UPGRADE) /= nomatch, Output),
+    State;
+fault(upgrade_embedded_engine, #{embedded := Embedded} = State) ->
+    ?assertEqual(ok, call(Embedded, ssl2, upgrade_engine, [])),
     State;
 fault(kill_vm, #{vms := [Lasting, {Victim, _}, Other]} = State) ->
     test_vm:kill(Victim),
@@ -180,7 +194,8 @@ assert_no_fault(#{faults := File, engine := Engine, retired := Retired}) ->
 
 engine_faults(Log) ->
     Pattern = "error: |detaching|killed by signal (?!9\\b)|exited with status [1-9]|Sanitizer",
-    [Line || Line <- binary:split(Log, <<"\n">>, [global]), re:run(Line, Pattern) /= nomatch].
+    [Line || Line <- binary:split(Log, <<"\n">>, [global]), re:run(Line, Pattern) /= nomatch,
+             re:run(Line, ?KILLED_IN_UPGRADE) == nomatch].
 
 %% Without faults, every VM completes connections and none breaks.
 assert_calm(#{vms := Vms, engine := Engine} = State) ->

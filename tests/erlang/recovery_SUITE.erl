@@ -67,11 +67,11 @@ replacement_backs_off(_) ->
 
 %% A worker that dies while it drains has lost connections too, so it counts as a death. It needs no replacement.
 draining_worker_dies(Config) ->
-    Engine = test_host:start("workers = 1\n"),
+    Engine = test_upgrade:start("workers = 1\n"),
     {_, Port} = serve(test_host:vm(Engine), Config),
     _Held = test_service:connect(Port),
     [Old] = test_engine:workers(Engine),
-    {0, _} = test_engine:ctl(Engine, ["upgrade"]),
+    test_upgrade:drain(Engine),
     test_os:signal(Old, "KILL"),
     await_metric(Engine, "ssl2_worker_deaths_total", 1),
     ?assertMatch([_], test_engine:workers(Engine)).

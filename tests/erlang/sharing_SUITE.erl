@@ -13,7 +13,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 all() ->
     [vms_come_and_go, dead_vm_is_flushed, work_is_spread, busy_vm_leaves_room, handshakes_leave_room,
      foreign_names_mean_nothing, only_shared_listeners_are_shared, given_back_on_close, given_back_by_a_dead_vm,
-     given_back_by_a_draining_worker, many_given_back_at_once, many_given_back_to_nobody, rolling_restart].
+     given_back_after_an_upgrade, given_back_by_a_draining_worker, many_given_back_at_once, many_given_back_move,
+     many_given_back_to_nobody, rolling_restart].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -149,20 +150,31 @@ given_back_on_close(Config) ->
 given_back_by_a_dead_vm(Config) ->
     assert_given_back(Config, fun(_) -> ok end, fun(Vm, _) -> test_vm:kill(Vm) end).
 
-%% So is one on a worker from before an upgrade, which the second VM has never met.
-given_back_by_a_draining_worker(Config) ->
+%% So is one that an upgrade has moved.
+given_back_after_an_upgrade(Config) ->
     Upgrade = fun(Engine) -> {0, _} = test_engine:ctl(Engine, ["upgrade"]) end,
     assert_given_back(Config, Upgrade, fun(Vm, Holder) -> test_vm:call(Vm, erlang, send, [Holder, close]) end).
 
+%% So is one on a worker that an upgrade has left to drain, which the second VM has never met.
+given_back_by_a_draining_worker(Config) ->
+    assert_given_back(Config, fun test_upgrade:drain/1,
+                      fun(Vm, Holder) -> test_vm:call(Vm, erlang, send, [Holder, close]) end).
+
 %% More than the kernel's queue between the workers holds are given back, by a worker that would then exit.
 many_given_back_at_once(Config) ->
-    {Engine, Listener} = give_back_many(Config),
-    [?assertMatch({_, {ok, _}}, {N, ssl2:accept(Listener, bound())}) || N <- lists:seq(1, ?MANY)],
+    {Engine, Listener} = give_back_many(Config, fun test_upgrade:drain/1),
+    accept_many(Listener),
     await_metric(Engine, "ssl2_workers", 1).
 
-%% That worker does not wait for ever if the last VM closes the listener instead.
+%% Those that wait for room in that queue move in an upgrade.
+many_given_back_move(Config) ->
+    {Engine, Listener} = give_back_many(Config, fun(_) -> ok end),
+    {0, _} = test_engine:ctl(Engine, ["upgrade"]),
+    accept_many(Listener).
+
+%% A draining worker does not wait for ever if the last VM closes the listener instead.
 many_given_back_to_nobody(Config) ->
-    {Engine, Listener} = give_back_many(Config),
+    {Engine, Listener} = give_back_many(Config, fun test_upgrade:drain/1),
     ok = ssl2:close(Listener),
     await_metric(Engine, "ssl2_workers", 1).
 
@@ -188,7 +200,7 @@ rolling_restart(Config) ->
 
 %% The first VM accepts a connection and does nothing with it.
 assert_given_back(Config, Meanwhile, StopListening) ->
-    Engine = test_host:start(),
+    Engine = test_upgrade:start(""),
     [Leaving, Staying] = [vm(Engine), vm(Engine)],
     {Holder, Port} = test_vm:call(Leaving, fun() ->
         Caller = self(),
@@ -208,8 +220,11 @@ assert_given_back(Config, Meanwhile, StopListening) ->
     ?assertEqual(ok, await(Client)),
     ?assertMatch(#{handshakes := 1}, test_vm:call(Staying, ssl2, stats, [])).
 
-give_back_many(Config) ->
-    Engine = test_host:start("workers = 1\n"),
+accept_many(Listener) ->
+    [?assertMatch({_, {ok, _}}, {N, ssl2:accept(Listener, bound())}) || N <- lists:seq(1, ?MANY)].
+
+give_back_many(Config, Meanwhile) ->
+    Engine = test_upgrade:start("workers = 1\n"),
     test_host:attach(Engine),
     Options = [{ip, ?LOOPBACK}, {shared, true} | test_certs:identity(?config(server, Config))],
     Leaving = vm(Engine),
@@ -222,7 +237,7 @@ give_back_many(Config) ->
     end),
     [{ok, _} = gen_tcp:connect(?LOOPBACK, Port, []) || _ <- lists:seq(1, ?MANY)],
     await_metric(Engine, "ssl2_connections", ?MANY),
-    {0, _} = test_engine:ctl(Engine, ["upgrade"]),
+    Meanwhile(Engine),
     {ok, Listener} = ssl2:listen(Port, Options),
     test_vm:kill(Leaving),
     await_metric(Engine, "ssl2_connections", 0),

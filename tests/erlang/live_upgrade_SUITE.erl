@@ -1,0 +1,139 @@
+%% Upgrades under checksummed traffic: many in a row, and with either side killed at each step of the handover.
+%% scripts/upgrade-run sets the size of the first, and gives it a second build.
+-module(live_upgrade_SUITE).
+
+-include("test.hrl").
+-import(upgrade_traffic, [advance/1, look/1, stop/1]).
+
+-define(KILL, 9).
+-define(STOP, 19).
+
+suite() -> [{timetrap, {minutes, 30}}].
+
+all() -> [many_upgrades, old_worker_is_killed, new_worker_is_killed, new_worker_stalls, trial_is_killed].
+
+init_per_suite(Config) -> test_upgrade:if_possible(fun() -> test_pair:start(Config) end).
+end_per_suite(_) -> test_pair:stop().
+
+%% No connection is dropped and no new one fails, and each time every process runs the other build.
+many_upgrades(Config) ->
+    [Connections, Upgrades, Hosts] = [list_to_integer(os:getenv("SSL2_UPGRADE_" ++ Name, Default))
+                                      || {Name, Default} <- [{"CONNECTIONS", "600"}, {"COUNT", "4"}, {"HOSTS", "20"}]],
+    Engine = test_upgrade:start(""),
+    Vm = test_host:vm(Engine),
+    Port = serve(Vm, [{sni_hosts, hosts(Hosts, Config)}], Config),
+    Start = fun(Count, Spec) -> [upgrade_traffic:start(Port, Spec(N)) || N <- lists:seq(1, Count)] end,
+    Crowd = Start(Connections, fun(N) -> (mix(N))#{size => 2000, pause => Connections div 5} end),
+    Bulk = Start(2, fun(N) -> (mix(N))#{size => 300000, window => 4, pause => 50} end),
+    Probes = Start(8, fun(_) -> #{size => 100, pause => 2} end),
+    Newcomers = Start(2, fun(N) -> (mix(N))#{size => 100, pause => 10, reconnect => true} end),
+    All = Crowd ++ Bulk ++ Probes ++ Newcomers,
+    Longest = fun(Clients) -> lists:max([Time || #{longest := Time} <- look(Clients)]) div 1000 end,
+    Measure = fun(Action) ->
+        look(All),
+        Took = Action(),
+        advance(All),
+        #{took => Took, echo => Longest(Probes), crowd => Longest(Crowd), connect => Longest(Newcomers)}
+    end,
+    Calm = Measure(fun() -> 0 end),
+    Builds = {test_upgrade:binary([]), other_build()},
+    Rounds = [Measure(fun() -> test_upgrade:upgrade(Engine, element(1 + N rem 2, Builds)) end)
+              || N <- lists:seq(1, Upgrades)],
+    Echoes = lists:sum([Count || #{echoes := Count} <- look(All)]),
+    Dropped = [Reason || Reason <- stop(All), Reason /= ok],
+    io:format(user, "~b connections and ~b hosts, ~b upgrades, ~b echoes checked, ~b connections dropped~n~s",
+              [Connections, Hosts, Upgrades, Echoes, length(Dropped), table(Calm, Rounds)]),
+    ?assertEqual([], Dropped),
+    ?assertEqual(0, test_host:metric(Engine, "ssl2_worker_deaths_total")).
+
+%% Up to the commit its connections end, as when any worker dies. From then on they are safe.
+old_worker_is_killed(Config) ->
+    Outcomes = [Outcome || {Outcome, _} <- at_each_step(old, Config)],
+    ?assertMatch({[closed, closed, closed, closed | _], [intact]}, lists:splitwith(fun(O) -> O == closed end, Outcomes)).
+
+%% Until it has accepted the state, the old worker carries on and ssl2ctl says so. The last three steps follow that.
+new_worker_is_killed(Config) ->
+    Outcomes = at_each_step(new, Config),
+    {[_, _, _, _ | _] = Before, [_, _, Last]} = lists:split(length(Outcomes) - 3, Outcomes),
+    [?assertMatch({intact, {1, <<"ssl2ctl: not upgraded; worker ", _/binary>>}}, Outcome) || Outcome <- Before],
+    ?assertMatch({closed, _}, Last).
+
+%% It stops with all the keys in hand. The old worker goes on after a while, and the next upgrade works.
+new_worker_stalls(Config) ->
+    #{engine := Engine} = Stage = stage(Config),
+    AfterTheState = 10,
+    {intact, {1, Output}} = sabotage(new, AfterTheState, ?STOP, Stage),
+    ?assertNotEqual(nomatch, string:find(Output, "did not answer in time")),
+    ?assertMatch([_], test_engine:workers(Engine)),
+    test_upgrade:upgrade(Engine).
+
+%% If the new program does not survive its trial as a supervisor, the old one stays and works.
+trial_is_killed(Config) ->
+    #{engine := Engine} = Stage = stage(Config),
+    {intact, {1, Output}} = sabotage(trial, 2, ?KILL, Stage),
+    ?assertNotEqual(nomatch, string:find(Output, "the old supervisor stays")),
+    test_upgrade:upgrade(Engine).
+
+%% Until there is no such step.
+at_each_step(Role, Config) ->
+    Stage = stage(Config),
+    Outcomes = fun From(Step) ->
+        case sabotage(Role, Step, ?KILL, Stage) of
+            not_reached -> [];
+            Outcome -> [Outcome | From(Step + 1)]
+        end
+    end(1),
+    ct:log("~p", [Outcomes]),
+    Outcomes.
+
+stage(Config) ->
+    Plan = filename:join(test_os:temp_dir(), "plan"),
+    Env = [{"LD_PRELOAD", test_os:build("tests/saboteur.so")}, {"SSL2_TEST_SABOTAGE", Plan}],
+    Engine = test_upgrade:start("workers = 1\n", #{env => Env}),
+    #{engine => Engine, plan => Plan, port => serve(test_host:vm(Engine), [], Config)}.
+
+%% The peers are OTP's ssl, which answers a record with a used nonce by an alert. So two owners of a key would show as
+%% something other than `closed', or the `einval' that ssl gives on a socket that has just been reset.
+sabotage(Role, Step, Signal, #{engine := Engine, plan := Plan, port := Port}) ->
+    Clients = [upgrade_traffic:start(Port, #{client => ssl, version => Version, size => 50000, window => 4})
+               || Version <- ['tlsv1.2', 'tlsv1.3']],
+    advance(Clients),
+    [Supervisor, Worker] = test_engine:pids(Engine),
+    Named = if Role == trial -> Supervisor; true -> Worker end,
+    ok = file:write_file(Plan, io_lib:format("~s ~b ~b ~b", [Role, Named, Step, Signal])),
+    Said = test_engine:ctl(Engine, ["upgrade"]),
+    advance(Clients),
+    Outcome = case lists:usort(stop(Clients)) of
+        [ok] -> intact;
+        Reasons -> ?assertEqual([], Reasons -- [closed, einval]), closed
+    end,
+    case file:delete(Plan) of
+        ok -> ?assertMatch({intact, {0, _}}, {Outcome, Said}), not_reached;
+        {error, enoent} -> {Outcome, Said}
+    end.
+
+serve(Vm, Options, Config) ->
+    test_vm:call(Vm, upgrade_traffic, serve, [Options ++ test_certs:identity(?config(server, Config))]).
+
+hosts(Count, Config) ->
+    [{"host" ++ integer_to_list(N) ++ ".test", [{cert, Der}, {key, Key}]}
+     || N <- lists:seq(1, Count), #{der := Der, key := Key} <- [test_certs:leaf(?config(root, Config), #{})]].
+
+%% Most clients are on this VM's own engine, which is not upgraded.
+mix(N) -> #{version => element(1 + N rem 2, {'tlsv1.2', 'tlsv1.3'}), client => if N rem 21 == 0 -> ssl; true -> ssl2 end}.
+
+other_build() ->
+    case os:getenv("SSL2_UPGRADE_OTHER") of
+        false -> test_upgrade:binary([{"ssl2d-worker", "ssl2d-second"}]);
+        Path -> {ok, Binary} = file:read_file(Path), ?assert(Binary /= test_upgrade:binary([])), Binary
+    end.
+
+table(Calm, Rounds) ->
+    Row = fun(Title, Key) ->
+        Sorted = lists:sort([map_get(Key, Round) || Round <- Rounds]),
+        io_lib:format("~-52s~8b~8b~8b~n",
+                      [Title, map_get(Key, Calm), lists:nth((length(Sorted) + 1) div 2, Sorted), lists:last(Sorted)])
+    end,
+    [io_lib:format("~-52s~8s~8s~8s~n", ["Milliseconds", "calm", "median", "worst"]),
+     Row("The longest echo of eight that never rest", echo), Row("The longest echo of all the others", crowd),
+     Row("The longest new connection, with one echo", connect), Row("Until no process runs the old program", took)].

@@ -1,0 +1,77 @@
+// Preloaded into an engine, it makes one of its processes signal itself at a chosen step of a handover. A step is the
+// moment before or after a packet on a SOCK_SEQPACKET socket, which the engine uses for nothing else.
+//
+// The file that SSL2_TEST_SABOTAGE names holds "ROLE PID STEP SIGNAL", and is removed when that is done. The role `old`
+// is the process PID, `new` is any other worker, and `trial` is a process that is neither a worker nor PID.
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+namespace {
+
+bool is_handover(int socket) {
+  int type = 0;
+  socklen_t size = sizeof type;
+  return ::getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_SEQPACKET;
+}
+
+// From 1, for each handover.
+int count_step(int socket) {
+  static ino_t last = 0;
+  static int steps = 0;
+  struct stat status {};
+  ::fstat(socket, &status);
+  if (status.st_ino != last) steps = 0;
+  last = status.st_ino;
+  return ++steps;
+}
+
+std::string own_role(pid_t named) {
+  if (::getpid() == named) return "old";
+  std::array<char, 16> name{};
+  ::prctl(PR_GET_NAME, name.data());
+  return std::string(name.data()).starts_with("ssl2d-") ? "new" : "trial";
+}
+
+void take_step(int socket) {
+  const int step = count_step(socket);
+  const char* path = std::getenv("SSL2_TEST_SABOTAGE");  // NOLINT(concurrency-mt-unsafe): there is one thread
+  std::string role;
+  pid_t pid = 0;
+  int planned_step = 0;
+  int signal = 0;
+  if (path == nullptr || !(std::ifstream(path) >> role >> pid >> planned_step >> signal)) return;
+  if (role == own_role(pid) && step == planned_step && ::unlink(path) == 0) ::kill(::getpid(), signal);
+}
+
+ssize_t pass_on(long call, int socket, const msghdr* message, int flags) {
+  if (!is_handover(socket)) return ::syscall(call, socket, message, flags);
+  take_step(socket);
+  const ssize_t result = ::syscall(call, socket, message, flags);
+  const int error = errno;
+  take_step(socket);
+  errno = error;
+  return result;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved
+extern "C" [[gnu::visibility("default")]] ssize_t sendmsg(int socket, const msghdr* message, int flags) {
+  return pass_on(SYS_sendmsg, socket, message, flags);
+}
+
+extern "C" [[gnu::visibility("default")]] ssize_t recvmsg(int socket, msghdr* message, int flags) {
+  return pass_on(SYS_recvmsg, socket, message, flags);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
