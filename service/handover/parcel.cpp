@@ -85,18 +85,30 @@ void Courier::send_packet(bool is_last, std::span<const int> fds) const {
   }
 }
 
+// Returns true for the last.
+bool Courier::receive_packet(std::vector<ipc::Fd>& fds) const {
+  await(POLLIN);
+  std::array<char, 2> packet{};
+  const std::size_t before = fds.size();
+  const ssize_t size = ipc::receive_with_descriptors(fd(), packet, fds, ipc::kKernelDescriptorsPerMessage);
+  if (size == 0 || (size < 0 && errno == ECONNRESET)) throw_hangup();
+  if (size < 0) ipc::throw_errno("receiving the state");
+  if (fds.size() - before != static_cast<unsigned char>(packet[1])) {
+    throw std::system_error(EMFILE, std::generic_category(), "receiving the state");
+  }
+  return packet[0] != 0;
+}
+
+void Courier::await_commit() const {
+  std::vector<ipc::Fd> fds;
+  if (!receive_packet(fds) || !fds.empty()) throw std::runtime_error("a parcel came in place of the commit");
+}
+
 Incoming Courier::receive(google::protobuf::MessageLite& message) const {
   std::vector<ipc::Fd> fds;
-  for (std::array<char, 2> packet{}; packet[0] == 0;) {
-    await(POLLIN);
-    const std::size_t before = fds.size();
-    const ssize_t size = ipc::receive_with_descriptors(fd(), packet, fds, ipc::kKernelDescriptorsPerMessage);
-    if (size == 0 || (size < 0 && errno == ECONNRESET)) throw_hangup();
-    if (size < 0) ipc::throw_errno("receiving the state");
-    if (fds.size() - before != static_cast<unsigned char>(packet[1]) || fds.empty()) {
-      throw std::system_error(EMFILE, std::generic_category(), "receiving the state");
-    }
+  while (!receive_packet(fds)) {
   }
+  if (fds.empty()) throw std::runtime_error("the commit came in place of a parcel");
   read_file(fds.back(), message);
   fds.pop_back();
   return Incoming(std::move(fds));

@@ -62,9 +62,13 @@ class Courier {
   // If it throws, the other side has not got the whole parcel.
   void send(const google::protobuf::MessageLite& message, const Outgoing& descriptors = {}) const;
   Incoming receive(google::protobuf::MessageLite& message) const;
+  // One bare packet, so that the other side needs neither memory nor a descriptor to take it.
+  void send_commit() const { send_packet(true, {}); }
+  void await_commit() const;
 
  private:
   void send_packet(bool is_last, std::span<const int> fds) const;
+  bool receive_packet(std::vector<ipc::Fd>& fds) const;
   void await(short events) const;
 
   ipc::Fd socket_;

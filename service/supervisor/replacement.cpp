@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "service/log.h"
+#include "service/supervisor/settings.h"
 #include "service/supervisor/worker_pool.h"
 
 namespace ssl2::supervisor {
@@ -26,20 +27,26 @@ void tell_with(Worker& worker, const proto::Order& order, ipc::Fd fd) {
 
 void WorkerPool::replace_all(Program program, Done done) {
   if (replacement_) return done("not upgraded; another upgrade is under way");
-  const std::size_t count = std::max<std::size_t>(size_, working().size() + in_state(Worker::State::kStarting).size());
   replacement_ = std::make_unique<Replacement>(std::move(program), std::move(done));
   replacement_deadline_.start(kStartTime,
                               [this] { abort_replacement("the new workers did not become ready in time"); });
+  gather_candidates();
+}
+
+// Every worker needs a successor, also one that drains, and a reload may add more meanwhile.
+void WorkerPool::gather_candidates() {
+  const std::size_t wanted = size_ + working().size() - in_state(Worker::State::kServing).size();
   try {
-    for (std::size_t i = 0; i < count; ++i) start(replacement_->program, Worker::State::kCandidate);
+    while (in_state(Worker::State::kCandidate).size() < wanted) start(replacement_->program, Worker::State::kCandidate);
   } catch (const std::exception& error) {
-    abort_replacement(error.what());
+    return abort_replacement(error.what());
   }
+  if (std::ranges::all_of(in_state(Worker::State::kCandidate), &Worker::is_ready)) commit_replacement();
 }
 
 void WorkerPool::on_candidate_ready(const Worker& worker) {
-  if (const std::string objection = events_.objection(worker); !objection.empty()) return abort_replacement(objection);
-  if (std::ranges::all_of(in_state(Worker::State::kCandidate), &Worker::is_ready)) commit_replacement();
+  const std::string objection = events_.objection(worker);
+  objection.empty() ? gather_candidates() : abort_replacement(objection);
 }
 
 void WorkerPool::abort_replacement(const std::string& error) {
@@ -59,12 +66,13 @@ void WorkerPool::commit_replacement() {
   std::vector<Worker*> staying;
   std::size_t serving = 0;
   for (Worker* worker : working()) {
-    if (candidates.empty() || candidates.back()->ready.handover_format() != worker->ready.handover_format()) {
+    if (candidates.back()->ready.handover_format() != worker->ready.handover_format()) {
       staying.push_back(worker);
       continue;
     }
     serving += worker->state == Worker::State::kServing ? 1 : 0;
-    start_move(*worker, *candidates.back());
+    candidates.back()->state = Worker::State::kSuccessor;
+    replacement_->moves.push_back({worker, candidates.back()});
     candidates.pop_back();
   }
   for (Worker* worker : candidates) serving++ < size_ ? serve(*worker) : worker->drain();
@@ -77,21 +85,25 @@ void WorkerPool::commit_replacement() {
   }
   resize(size_);
   replacement_deadline_.start(kMoveTime, [this] { on_move_deadline(); });
-  settle_replacement();
+  advance_replacement();
 }
 
-void WorkerPool::start_move(Worker& worker, Worker& successor) {
-  successor.state = Worker::State::kSuccessor;
-  replacement_->moves.push_back({&worker, &successor});
-  try {
-    auto [one_end, other_end] = ipc::socket_pair(SOCK_SEQPACKET);
-    proto::Order order;
-    order.mutable_take_over();
-    tell_with(successor, order, std::move(one_end));
-    order.mutable_hand_over();
-    tell_with(worker, order, std::move(other_end));
-  } catch (const std::system_error& error) {
-    on_not_moved(worker, error.what());
+// A move keeps two processes busy, and its connections wait for longer if those have to share a core with another's.
+void WorkerPool::start_moves() {
+  const std::size_t at_once = std::max(usable_cores() / 2, 1U);
+  std::vector<Move>& moves = replacement_->moves;
+  for (Move& move : std::span(moves).first(std::min(at_once, moves.size()))) {
+    if (std::exchange(move.started, true)) continue;
+    try {
+      auto [one_end, other_end] = ipc::socket_pair(SOCK_SEQPACKET);
+      proto::Order order;
+      order.mutable_take_over();
+      tell_with(*move.successor, order, std::move(one_end));
+      order.mutable_hand_over();
+      tell_with(*move.worker, order, std::move(other_end));
+    } catch (const std::system_error& error) {
+      return on_not_moved(*move.worker, error.what());
+    }
   }
 }
 
@@ -100,7 +112,7 @@ std::optional<WorkerPool::Move> WorkerPool::end_move(const Worker& either) {
   const auto found = std::ranges::find_if(replacement_->moves, [&](const Move& move) { return move.has(either); });
   const Move move = *found;
   replacement_->moves.erase(found);
-  // Either may have ended meanwhile.
+  // Either may have ended meanwhile, and the next move can start.
   reap_soon_.start({}, [this] { reap(); });
   return move;
 }
@@ -133,7 +145,7 @@ void WorkerPool::on_not_moved(const Worker& worker, const std::string& why) {
 void WorkerPool::end_orphaned_moves() {
   if (!replacement_) return;
   for (const Move move : std::vector(replacement_->moves)) {
-    if (!move.worker->status() || !move.successor->status()) continue;
+    if (!move.worker->status() || (move.started && !move.successor->status())) continue;
     end_move(*move.worker);
     dismiss_and_await(*move.successor);
   }
@@ -149,9 +161,10 @@ void WorkerPool::dismiss_and_await(Worker& worker) {
   replacement_->leaving.insert(&worker);
 }
 
-void WorkerPool::settle_replacement() {
-  if (!replacement_ || !replacement_->committed || !replacement_->moves.empty() || !replacement_->leaving.empty())
-    return;
+void WorkerPool::advance_replacement() {
+  if (!replacement_ || !replacement_->committed) return;
+  start_moves();
+  if (!replacement_->moves.empty() || !replacement_->leaving.empty()) return;
   const auto replacement = std::move(replacement_);
   replacement_deadline_.cancel();
   if (!replacement->error.empty() && !replacement->has_changed) program_ = replacement->previous;

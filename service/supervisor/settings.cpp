@@ -15,12 +15,6 @@
 namespace ssl2::supervisor {
 namespace {
 
-std::uint32_t usable_cores() {
-  cpu_set_t cores;
-  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-  return std::min(static_cast<std::uint32_t>(CPU_COUNT(&cores)), config::kMaxWorkers);
-}
-
 config::Config parse_config(const Flags& flags, const std::string& text) {
   config::Config config;
   if (flags.config_file) config = config::parse(text, *flags.config_file);
@@ -60,6 +54,12 @@ std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>&
 }
 
 }  // namespace
+
+std::uint32_t usable_cores() {
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
+  return std::min(static_cast<std::uint32_t>(CPU_COUNT(&cores)), config::kMaxWorkers);
+}
 
 LoadedIdentity load_identity(const config::Identity& named) {
   proto::Identity identity;

@@ -137,7 +137,7 @@ void WorkerPool::reap() {
     ended.front().abandon_orders();
     events_.ended(ended.front());
   }
-  settle_replacement();
+  advance_replacement();
   if (on_all_ended_ && workers_.empty()) on_all_ended_();
 }
 

@@ -79,6 +79,7 @@ class WorkerPool {
 
     Worker* worker;
     Worker* successor;
+    bool started = false;
   };
   struct Replacement {
     Replacement(Program next, Done when_done) : program(std::move(next)), done(std::move(when_done)) {}
@@ -104,10 +105,11 @@ class WorkerPool {
   void top_up_later();
 
   // replacement.cpp
+  void gather_candidates();
   void on_candidate_ready(const Worker& worker);
   void abort_replacement(const std::string& error);
   void commit_replacement();
-  void start_move(Worker& worker, Worker& successor);
+  void start_moves();
   std::optional<Move> end_move(const Worker& either);
   [[nodiscard]] bool is_moving(const Worker& worker) const;
   void on_moved(const Worker& either);
@@ -115,7 +117,7 @@ class WorkerPool {
   void end_orphaned_moves();
   void on_move_deadline();
   void dismiss_and_await(Worker& worker);
-  void settle_replacement();
+  void advance_replacement();
 
   io::Loop& loop_;
   std::uint32_t size_;

@@ -46,9 +46,17 @@ void save_carrier(const Carrier& carrier, saved::Connection& into, handover::Out
   if (const auto* socket = dynamic_cast<const SocketCarrier*>(&carrier)) {
     into.set_socket(descriptors.add(socket->socket()));
     into.set_sent_fin(socket->sent_fin());
+    into.set_idle(socket->idle() && into.state() == saved::Connection::ESTABLISHED);
   } else {
     into.set_carrier(number_of(dynamic_cast<const RingCarrier&>(carrier).handle()));
   }
+}
+
+std::shared_ptr<Carrier> restore_socket(io::Loop& loop, const saved::Connection& from,
+                                        handover::Incoming& descriptors) {
+  auto carrier = std::make_shared<SocketCarrier>(loop, descriptors.take(from.socket()), from.sent_fin());
+  if (from.idle()) carrier->start_idle();
+  return carrier;
 }
 
 }  // namespace
@@ -102,6 +110,7 @@ void Channel::save(saved::Channel& into, ConfigSaver& configs, handover::Outgoin
       saved::Connection& added = *into.add_connections();
       each->save(added, configs);
       save_carrier(each->carrier(), added, descriptors);
+      if (streams_.is_scheduled(slot_of(handle))) added.set_idle(false);
     } else {
       dynamic_cast<const RingCarrier&>(*streams_.find(handle)).save(*into.add_carriers());
     }
@@ -146,7 +155,7 @@ void Channel::restore(const saved::Channel& from, const ConfigRestorer& configs,
   restore_openings(from, configs, descriptors);
 }
 
-// Each gets a turn, in which it finds out what it was waiting for.
+// All but the idle get a turn, in which they find out what they were waiting for.
 void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& configs,
                               handover::Incoming& descriptors) {
   StreamHost& host = *this;
@@ -155,8 +164,7 @@ void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& 
     streams_.place(Handle{each.handle()}, carriers[each.handle()] = std::make_shared<RingCarrier>(host, each));
   }
   const auto carrier_of = [&](const saved::Connection& each) -> std::shared_ptr<Carrier> {
-    if (each.socket() != 0)
-      return std::make_shared<SocketCarrier>(loop(), descriptors.take(each.socket()), each.sent_fin());
+    if (each.socket() != 0) return restore_socket(loop(), each, descriptors);
     if (carriers.contains(each.carrier())) return carriers.at(each.carrier());
     return std::make_shared<RingCarrier>(host, saved::RingCarrier());
   };
@@ -168,7 +176,7 @@ void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& 
                                                    account_.row().charge_connection());
     made->restore(each, configs, handshakes);
     streams_.place(handle, made);
-    schedule(handle);
+    if (!each.idle()) schedule(handle);
   }
 }
 

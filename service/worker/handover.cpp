@@ -74,9 +74,7 @@ ipc::Fd Handover::commit(const io::Peer& supervisor) {
   successor_.send(step, descriptors);
   auto [acceptance, received] = receive_acceptance();
   ipc::Fd link = received.take(acceptance.supervisor());
-  saved::Step last;
-  last.mutable_commit();
-  successor_.send(last);
+  successor_.send_commit();
   return link;
 }
 

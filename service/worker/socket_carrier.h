@@ -19,6 +19,13 @@ class SocketCarrier final : public Carrier {
   void release(bool reset) override;
   [[nodiscard]] int socket() const override { return socket_.get(); }
   [[nodiscard]] bool sent_fin() const { return sent_fin_; }
+  // It waits for input, and for nothing else.
+  [[nodiscard]] bool idle() const { return !readable_ && writable_; }
+  // For a new one, before the loop has run: the watch's first event tells whether there is input.
+  void start_idle() {
+    readable_ = false;
+    watch_.await_more_input();
+  }
 
  private:
   void become_ready(bool& direction);

@@ -38,6 +38,7 @@ class StreamTable {
   void restore_vacancies();
 
   void schedule(shm::Slot slot);
+  [[nodiscard]] bool is_scheduled(shm::Slot slot) const { return entries_.at(index_of(slot)).scheduled; }
   [[nodiscard]] std::size_t waiting(Weight weight) const { return line(weight).size(); }
   // Gives the first in a line its turn. The line must not be empty.
   // Returns the weight that the stream has after its turn.

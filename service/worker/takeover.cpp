@@ -43,10 +43,9 @@ class Takeover {
 };
 
 void Takeover::await_commit(int own_link) {
-  for (;;) {
+  while (!supervisor_) {
     saved::Step& step = *google::protobuf::Arena::CreateMessage<saved::Step>(&arena_);
     handover::Incoming descriptors = predecessor_.receive(step);
-    if (step.has_commit() && supervisor_) return;
     saved::Step answer;
     saved::Acceptance& acceptance = *answer.mutable_acceptance();
     handover::Outgoing in_exchange;
@@ -60,6 +59,7 @@ void Takeover::await_commit(int own_link) {
     }
     predecessor_.send(answer, in_exchange);
   }
+  predecessor_.await_commit();
 }
 
 void Takeover::prepare(const saved::Preparation& news, handover::Incoming& descriptors) {
@@ -122,7 +122,6 @@ Inheritance Takeover::resume() {
   for (auto& [queue, sockets] : backlogged_) {
     for (; !sockets.empty(); sockets.pop_back()) queue->put(sockets.back().get());
   }
-  std::ranges::for_each(channels, &Channel::resume);
   return {std::move(channels), std::move(*supervisor_)};
 }
 

@@ -266,6 +266,7 @@ void Worker::succeed() {
   channels_ = std::move(inheritance.channels);
   talk_to(std::move(inheritance.supervisor));
   supervisor_->send(moved_report());
+  std::ranges::for_each(channels_, &Channel::resume);
 }
 
 }  // namespace

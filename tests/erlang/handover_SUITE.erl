@@ -11,8 +11,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [keys_move, bytes_on_their_way_move, endings_move, stall_limit_holds, openings_move, handshakes_finish,
-     old_worker_dies_in_a_handshake, codecs_move, draining_worker_moves, quotas_hold, supervisor_keeps_its_state,
-     embedded_engine, other_format_drains].
+     old_worker_dies_in_a_handshake, codecs_move, draining_worker_moves, full_worker_moves, quotas_hold,
+     supervisor_keeps_its_state, embedded_engine, other_format_drains].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -207,6 +207,20 @@ draining_worker_moves(Config) ->
     ?assertEqual([<<"draining">>, <<"serving">>], lists:sort(test_host:query(Engine, "status", ".workers[].state"))),
     [begin test_stream:ping({ssl2, Ours}, {ssl, Peer}), ok = ssl2:close(Ours) end || {Ours, Peer} <- Pairs],
     await_metric(Engine, "ssl2_workers", 1).
+
+%% A worker that has no descriptor left for another connection moves too, and is no fuller afterwards.
+full_worker_moves(Config) ->
+    Engine = test_upgrade:start("workers = 1\n", #{through => ["prlimit", "--nofile=400:400"]}),
+    test_host:attach(Engine),
+    {_, Port} = test_service:start(test_vm:start(), 0, test_certs:identity(?config(server, Config))),
+    Fill = fun More() ->
+        case test_pair:dial(Port, #{}) of {ok, Socket} -> [Socket | More()]; {error, emfile} -> [] end
+    end,
+    [Last | Others] = Fill(),
+    Descriptors = test_engine:descriptors(Engine),
+    [upgrade(Engine) || _ <- [1, 2]],
+    test_wait:equal(Descriptors, fun() -> test_engine:descriptors(Engine) end),
+    [ok = test_service:echo(ssl2, Socket) || Socket <- [Last | Others]].
 
 %% A user at the limit loses nothing and gains nothing.
 quotas_hold(Config) ->

@@ -62,5 +62,28 @@ TEST(Ledger, ALoweredQuotaStillAdmitsConnections) {
   EXPECT_THROW(charges.push_back(row.charge_connection()), Failure);
 }
 
+TEST(Ledger, ARowCountsOnceWhileItChangesHands) {
+  Ledger ledger;
+  ledger.set_limits({1, 1, kNone, 1});
+  const Row old = row_of(ledger, 0);
+  std::vector<Charge> old_charges{old.charge_connection(), old.charge_configuration(2, 100)};
+  const std::uint64_t bytes = ledger.memory_bytes();
+  const Row successor = Row::draft(ipc::duplicate(ledger.fd()), 0);
+  std::vector<Charge> charges{successor.charge_connection(), successor.charge_configuration(2, 100)};
+  EXPECT_EQ(ledger.memory_bytes(), bytes);
+
+  old.give_up();
+  successor.publish();
+  old_charges.clear();
+  const Row other = row_of(ledger, 1);
+  EXPECT_EQ(ledger.memory_bytes(), bytes);
+  EXPECT_THROW(std::ignore = other.charge_connection(), Failure);
+  EXPECT_THROW(std::ignore = other.charge_configuration(4, 100), Failure);
+
+  charges.clear();
+  EXPECT_EQ(ledger.memory_bytes(), 0);
+  EXPECT_NO_THROW(std::ignore = other.charge_configuration(4, 100));
+}
+
 }  // namespace
 }  // namespace ssl2::ledger
