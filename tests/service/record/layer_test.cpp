@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "service/handover/state.pb.h"
 #include "tests/service/record/forger.h"
 
 namespace ssl2::record::test {
@@ -59,6 +60,16 @@ class Records : public testing::TestWithParam<Suite> {
     expect_refusal(record(), Alert::unexpected_message);
   }
 
+  // As an upgrade does.
+  void move_client() {
+    saved::Session session;
+    Exporter{.suite = GetParam(), .secret = {}}.save(session);
+    client.save(session);
+    saved::Session copy;
+    ASSERT_TRUE(copy.ParseFromString(session.SerializeAsString()));
+    client = Layer::restore(copy);
+  }
+
   Layer client = layer(Role::client);
   Layer server = layer(Role::server);
   Forger forger{key(Role::server)};
@@ -96,6 +107,48 @@ TEST_P(Records, DeliverNothingOfADamagedRecord) {
     ASSERT_EQ(outcome.plaintext, "sound") << at;
     ASSERT_EQ(outcome.status, Status::failed) << at;
   }
+}
+
+TEST_P(Records, MoveAfterAnyByte) {
+  const bool is_tls13 = GetParam().version == Version::tls13;
+  std::string stream = forger.seal(ContentType::data, pattern(50));
+  if (is_tls13) {
+    stream += forger.seal(ContentType::handshake, ticket("name").substr(0, 9));
+    stream += forger.seal(ContentType::handshake, ticket("name").substr(9));
+    stream += forger.update_key(true);
+  }
+  stream += forger.seal(ContentType::data, "end");
+  std::string plaintext;
+  for (char each : stream) {
+    Bytes input = std::as_writable_bytes(std::span(&each, 1));
+    for (Status status = Status::needs_room; status == Status::needs_room; move_client()) {
+      std::array<std::byte, 7> room{};
+      const Reader::Read read = client.read(input, room, up);
+      plaintext += text_of(ConstBytes(room).first(read.bytes));
+      status = read.status;
+    }
+  }
+  EXPECT_EQ(plaintext, pattern(50) + "end");
+  EXPECT_EQ(up.tickets.size(), is_tls13 ? 1 : 0);
+
+  Layer unmoved = layer(Role::client);
+  Pipe expected;
+  feed(unmoved, stream, expected);
+  for (int count = 0; count < 2; ++count, move_client()) {
+    ASSERT_TRUE(client.write(bytes_of("reply"), up) && unmoved.write(bytes_of("reply"), expected));
+  }
+  EXPECT_EQ(up.take(), expected.take());
+}
+
+TEST_P(Records, MoveWithTheirLimitsAndFaults) {
+  for (int count = 0; count < Reader::kMaxEmptyRecords; ++count) feed(client, forger.seal(ContentType::data, ""), up);
+  move_client();
+  expect_refusal(forger.seal(ContentType::data, ""), Alert::unexpected_message);
+  const std::string reason = client.fault()->reason;
+  move_client();
+  ASSERT_TRUE(client.fault());
+  EXPECT_EQ(client.fault()->reason, reason);
+  EXPECT_FALSE(client.write(bytes_of("late"), up));
 }
 
 TEST_P(Records, RefuseAReplay) {
