@@ -15,30 +15,36 @@ all() -> [many_upgrades, old_worker_is_killed, new_worker_is_killed, new_worker_
 init_per_suite(Config) -> test_upgrade:if_possible(fun() -> test_pair:start(Config) end).
 end_per_suite(_) -> test_pair:stop().
 
-%% No connection is dropped and no new one fails, and each time every process runs the other build.
+%% No connection is dropped, a cluster link among them, and no new one fails. Each time every process runs the other
+%% build. At the end the embedded engine of the link's other node is upgraded too.
 many_upgrades(Config) ->
-    [Connections, Upgrades, Hosts] = [list_to_integer(os:getenv("SSL2_UPGRADE_" ++ Name, Default))
-                                      || {Name, Default} <- [{"CONNECTIONS", "600"}, {"COUNT", "4"}, {"HOSTS", "20"}]],
+    [Connections, Upgrades, Hosts] = [list_to_integer(os:getenv("SSL2_UPGRADE_" ++ What, Default))
+                                      || {What, Default} <- [{"CONNECTIONS", "600"}, {"COUNT", "4"}, {"HOSTS", "20"}]],
     Engine = test_upgrade:start(""),
-    Vm = test_host:vm(Engine),
+    {Vm, OtherNode} = cluster(Engine, Config),
     Port = serve(Vm, [{sni_hosts, hosts(Hosts, Config)}], Config),
     Start = fun(Count, Spec) -> [upgrade_traffic:start(Port, Spec(N)) || N <- lists:seq(1, Count)] end,
     Crowd = Start(Connections, fun(N) -> (mix(N))#{size => 2000, pause => Connections div 5} end),
     Bulk = Start(2, fun(N) -> (mix(N))#{size => 300000, window => 4, pause => 50} end),
     Probes = Start(8, fun(_) -> #{size => 100, pause => 2} end),
     Newcomers = Start(2, fun(N) -> (mix(N))#{size => 100, pause => 10, reconnect => true} end),
-    All = Crowd ++ Bulk ++ Probes ++ Newcomers,
+    Name = test_node:name(Vm),
+    Link = upgrade_traffic:start(fun(Bytes) -> test_vm:call(OtherNode, erpc, call, [Name, binary, copy, [Bytes]]) end,
+                                 #{size => 5000, pause => 5}),
+    All = [Link | Crowd ++ Bulk ++ Probes ++ Newcomers],
     Longest = fun(Clients) -> lists:max([Time || #{longest := Time} <- look(Clients)]) div 1000 end,
     Measure = fun(Action) ->
         look(All),
         Took = Action(),
         advance(All),
-        #{took => Took, echo => Longest(Probes), crowd => Longest(Crowd), connect => Longest(Newcomers)}
+        #{took => Took, echo => Longest(Probes), crowd => Longest([Link | Crowd]), connect => Longest(Newcomers)}
     end,
     Calm = Measure(fun() -> 0 end),
     Builds = {test_upgrade:binary([]), other_build()},
     Rounds = [Measure(fun() -> test_upgrade:upgrade(Engine, element(1 + N rem 2, Builds)) end)
               || N <- lists:seq(1, Upgrades)],
+    ok = test_vm:call(OtherNode, ssl2, upgrade_engine, []),
+    advance([Link]),
     Echoes = lists:sum([Count || #{echoes := Count} <- look(All)]),
     Dropped = [Reason || Reason <- stop(All), Reason /= ok],
     io:format(user, "~b connections and ~b hosts, ~b upgrades, ~b echoes checked, ~b connections dropped~n~s",
@@ -49,7 +55,7 @@ many_upgrades(Config) ->
 %% Up to the commit its connections end, as when any worker dies. From then on they are safe.
 old_worker_is_killed(Config) ->
     Outcomes = [Outcome || {Outcome, _} <- at_each_step(old, Config)],
-    ?assertMatch({[closed, closed, closed, closed | _], [intact]}, lists:splitwith(fun(O) -> O == closed end, Outcomes)).
+    ?assertMatch({[_, _, _, _ | _], [intact]}, lists:splitwith(fun(Outcome) -> Outcome == closed end, Outcomes)).
 
 %% Until it has accepted the state, the old worker carries on and ssl2ctl says so. The last three steps follow that.
 new_worker_is_killed(Config) ->
@@ -112,6 +118,20 @@ sabotage(Role, Step, Signal, #{engine := Engine, plan := Plan, port := Port}) ->
         {error, enoent} -> {Outcome, Said}
     end.
 
+%% A node on the engine, and one that is linked to it and would not connect again.
+cluster(#{socket := Path}, Config) ->
+    Common = ["-erl_epmd_port", integer_to_list(test_os:free_port()), "-kernel", "dist_auto_connect", "never",
+              "inet_dist_use_interface", "{127,0,0,1}"],
+    Start = fun(Name, Args) ->
+        test_node:start(#{name => Name, options => test_node:options(test_certs:leaf(?config(root, Config), #{})),
+                          args => Common ++ Args})
+    end,
+    Vm = Start('served@127.0.0.1', ["-ssl2", "engine", "\"" ++ Path ++ "\""]),
+    Other = Start('other@127.0.0.1', ["-dist_listen", "false"]),
+    ok = test_vm:call(Vm, application, start, [ssl2]),
+    true = test_node:connect(Other, Vm),
+    {Vm, Other}.
+
 serve(Vm, Options, Config) ->
     test_vm:call(Vm, upgrade_traffic, serve, [Options ++ test_certs:identity(?config(server, Config))]).
 
@@ -120,7 +140,8 @@ hosts(Count, Config) ->
      || N <- lists:seq(1, Count), #{der := Der, key := Key} <- [test_certs:leaf(?config(root, Config), #{})]].
 
 %% Most clients are on this VM's own engine, which is not upgraded.
-mix(N) -> #{version => element(1 + N rem 2, {'tlsv1.2', 'tlsv1.3'}), client => if N rem 21 == 0 -> ssl; true -> ssl2 end}.
+mix(N) ->
+    #{version => element(1 + N rem 2, {'tlsv1.2', 'tlsv1.3'}), client => if N rem 21 == 0 -> ssl; true -> ssl2 end}.
 
 other_build() ->
     case os:getenv("SSL2_UPGRADE_OTHER") of
