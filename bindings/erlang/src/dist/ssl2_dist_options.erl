@@ -74,7 +74,7 @@ term(Text) ->
     Term.
 
 from_file(Role) ->
-    case arguments(ssl_dist_optfile) of
+    case lists:usort(arguments(ssl_dist_optfile)) of
         [] -> [];
         [Path] -> section(Role, Path, evaluate(Path, characters(Path)));
         _ -> refuse("-ssl_dist_optfile takes one file", [])
