@@ -69,7 +69,34 @@ std::vector<Certificate> load_given(const proto::Credential& credential) {
   return given;
 }
 
+std::string describe_unreadable_key(const X509* certificate) {
+  ASN1_OBJECT* type = nullptr;
+  X509_ALGOR* algorithm = nullptr;
+  X509_PUBKEY_get0_param(&type, nullptr, nullptr, &algorithm, X509_get_X509_PUBKEY(certificate));
+  if (OBJ_obj2nid(type) == NID_rsassaPss) return "RSA-PSS keys are not supported";
+  if (OBJ_obj2nid(type) == NID_rsaEncryption && algorithm->parameter == nullptr) {
+    return "the certificate's RSA key lacks the NULL parameter that RFC 3279 demands";
+  }
+  return "the certificate's key is not an RSA, Ed25519, P-256, P-384 or P-521 key";
+}
+
+// Otherwise a sound key would be called damaged, or said not to match.
+void require_readable_key(const proto::Credential& credential, std::span<const Certificate> given) {
+  const auto is_readable = [](const Certificate& each) {
+    const EVP_PKEY* key = X509_get0_pubkey(each.parsed.get());
+    return key != nullptr && EVP_PKEY_id(key) != EVP_PKEY_RSA_PSS;
+  };
+  const auto is_leaf = [](const Certificate& each) { return X509_check_ca(each.parsed.get()) == 0; };
+  if (is_readable(given.front()) ||
+      std::ranges::any_of(given, [&](auto& each) { return is_leaf(each) && is_readable(each); })) {
+    return;
+  }
+  ERR_clear_error();
+  throw source_failure(credential.certificates(0), describe_unreadable_key(given.front().parsed.get()));
+}
+
 std::pair<const Certificate*, Key> find_pair(const proto::Credential& credential, std::span<const Certificate> given) {
+  require_readable_key(credential, given);
   if (credential.key().parts().empty()) throw Failure(proto::Error::OPTION, "no key was given", "keyfile");
   auto keys = load_keys(credential.key(), credential.has_password() ? Password(credential.password()) : std::nullopt);
   for (const Certificate& certificate : given) {
@@ -92,6 +119,12 @@ bool suits(const Credential& credential, const SSL* ssl, const Algorithms& algor
   return std::ranges::any_of(algorithms.signature_schemes(), [&](std::uint16_t scheme) {
     return can_sign(credential.key(), scheme, version) && std::find(first, first + count, scheme) != first + count;
   });
+}
+
+// OTP's order. Few peers of TLS 1.2 can take Ed25519.
+int rank_of(const EVP_PKEY* key, int version) {
+  if (EVP_PKEY_id(key) == EVP_PKEY_ED25519) return version >= TLS1_3_VERSION ? 3 : 1;
+  return EVP_PKEY_id(key) == EVP_PKEY_EC ? 2 : 0;
 }
 
 }  // namespace
@@ -143,12 +176,12 @@ const Credential* choose_credential(const Credentials& credentials, const SSL* s
   const auto* authorities = SSL_is_server(ssl) ? nullptr : SSL_get0_server_requested_CAs(ssl);
   const bool must_be_named = sk_CRYPTO_BUFFER_num(authorities) > 0 && SSL_version(ssl) >= TLS1_3_VERSION;
   const Credential* best = nullptr;
-  std::tuple<bool, bool> best_merit;
+  std::tuple<bool, int> best_merit;
   for (const auto& each : credentials) {
     if (!suits(*each, ssl, algorithms, suite_keys)) continue;
     const bool is_named = each->is_issued_under(authorities);
     if (must_be_named && !is_named && each->has_chain()) continue;
-    const std::tuple merit(is_named, EVP_PKEY_id(each->key()) != EVP_PKEY_RSA);
+    const std::tuple merit(is_named, rank_of(each->key(), SSL_version(ssl)));
     if (best != nullptr && merit <= best_merit) continue;
     best = each.get();
     best_merit = merit;

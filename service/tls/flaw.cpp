@@ -1,5 +1,6 @@
 #include "service/tls/flaw.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "service/tls/boringssl.h"
@@ -40,11 +41,14 @@ Flaw make_flaw(Flaw::Kind kind, std::size_t index, std::size_t reach, const std:
   flaw.set_index(static_cast<std::uint32_t>(index));
   flaw.set_reach(static_cast<std::uint32_t>(reach));
   flaw.set_alert(alert_for(kind));
+  flaw.set_unsupported(kind == Flaw::WEAK_KEY);
   std::string name = Flaw::Kind_Name(kind);
   for (char& each : name) each = static_cast<char>(std::tolower(each));
   const std::string which = index == 0 ? "the peer's certificate" : "issuer " + std::to_string(index) + " of the peer";
   flaw.set_text(which + " is refused (" + name + "): " + text);
   return flaw;
 }
+
+bool shows_distrust(const proto::Path& path) { return !std::ranges::all_of(path.flaws(), &Flaw::unsupported); }
 
 }  // namespace ssl2::tls

@@ -11,4 +11,7 @@ namespace ssl2::tls {
 // the path that goes up as far as `reach`.
 proto::Flaw make_flaw(proto::Flaw::Kind kind, std::size_t index, std::size_t reach, const std::string& text);
 
+// Whether it has a flaw that would stand even if the engine took every algorithm and encoding.
+bool shows_distrust(const proto::Path& path);
+
 }  // namespace ssl2::tls

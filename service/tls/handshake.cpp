@@ -2,6 +2,7 @@
 
 #include "service/failure.h"
 #include "service/tls/digest.h"
+#include "service/tls/flaw.h"
 #include "service/tls/session_lifetime.h"
 
 namespace ssl2::tls {
@@ -50,13 +51,19 @@ void describe(const SSL* ssl, proto::Established& established) {
   established.set_session_id(std::string(view_of(id, size)));
 }
 
+std::string sha256_of(std::span<const std::uint8_t> bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(bytes.data(), bytes.size(), writable_bytes_of(digest));
+  return digest;
+}
+
 // No exception may unwind through BoringSSL.
 template <typename Result, typename Decide>
 Result guarded(HostedSsl& hosted, Result on_failure, const Decide& decide) {
   try {
     return decide();
   } catch (const std::exception& exception) {
-    hosted.explain(exception.what());
+    hosted.explain(exception.what(), error_from(exception).unsupported());
     return on_failure;
   }
 }
@@ -68,6 +75,7 @@ void Handshake::install_callbacks(SSL_CTX* context) {
       [](SSL*) { return TicketSealer::kOverheadBytes; },
       [](SSL* ssl, std::uint8_t* out, std::size_t* size, std::size_t room, const std::uint8_t* in, std::size_t given) {
         *size = of(ssl).context_->ticket_sealer().seal({in, given}, {out, room}).value_or(0);
+        if (SSL_version(ssl) < TLS1_3_VERSION) of(ssl).ticket_digest_ = sha256_of({out, *size});
         return *size > 0 ? 1 : 0;
       },
       [](SSL* ssl, std::uint8_t* out, std::size_t* size, std::size_t room, const std::uint8_t* in, std::size_t given) {
@@ -171,6 +179,7 @@ Step Handshake::finish(proto::Established& established) {
     return Step::failed;
   }
   describe(ssl_, established);
+  if (!ticket_digest_.empty() && !established.resumed()) established.set_session_id(ticket_digest_);
   const proto::TlsConfig& settings = context_->settings();
   const bool is_tls13 = SSL_version(ssl_) >= TLS1_3_VERSION;
   if (!settings.server() && !is_tls13 && settings.resume_tls12() && !established.resumed()) {
@@ -205,7 +214,7 @@ void Handshake::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<con
 }
 
 ssl_select_cert_result_t Handshake::on_client_hello(const SSL_CLIENT_HELLO& hello) {
-  hosted_.note_client_hello(hello);
+  hosted_.note_client_hello(hello, parameters_.alerts_like_otp());
   if (parameters_.pause_at_hello() && !hello_answered_) {
     proto::Hello& asked = *question_.emplace().mutable_hello();
     asked.set_extensions(std::string(view_of(hello.extensions, hello.extensions_len)));
@@ -239,6 +248,7 @@ bool Handshake::on_certificate_needed() {
 
 // A client's pause at the hello is here: the first point after it at which BoringSSL can wait.
 ssl_verify_result_t Handshake::on_peer_certificates(std::uint8_t& alert) {
+  hosted_.note_peer_certificates();
   if (parameters_.pause_at_hello() && !hello_answered_) {
     proto::Hello& asked = *question_.emplace().mutable_hello();
     asked.set_version(SSL_version(ssl_));
@@ -261,7 +271,7 @@ ssl_verify_result_t Handshake::judge_peer(std::uint8_t& alert) {
   if (flaws.empty() && !verification.has_wrong_name()) return ssl_verify_ok;
   const proto::Flaw& flaw = flaws.empty() ? verification.wrong_name() : flaws[0];
   alert = static_cast<std::uint8_t>(flaw.alert());
-  hosted_.explain(flaw.text());
+  hosted_.explain(flaw.text(), !verification.has_wrong_name() && !shows_distrust(verification.paths(0)));
   return ssl_verify_invalid;
 }
 

@@ -47,6 +47,8 @@ class Handshake {
   proto::HandshakeParameters parameters_;
   SuiteKeys suite_keys_;
   std::optional<proto::HandshakeProgress> question_;
+  // A TLS 1.2 client that is given a ticket takes its SHA-256 for the session's id.
+  std::string ticket_digest_;
   bool hello_answered_ = false;
   bool peer_accepted_ = false;
 };

@@ -18,6 +18,32 @@ std::string describe_library_error(std::uint32_t code) {
   return text;
 }
 
+bool is_ssl_error(std::uint32_t code, std::initializer_list<int> reasons) {
+  return ERR_GET_LIB(code) == ERR_LIB_SSL && std::ranges::count(reasons, ERR_GET_REASON(code)) > 0;
+}
+
+bool shares_no_algorithm(std::uint32_t code) {
+  return is_ssl_error(code, {SSL_R_NO_SHARED_CIPHER, SSL_R_NO_SHARED_GROUP, SSL_R_NO_COMMON_SIGNATURE_ALGORITHMS});
+}
+
+bool is_unsupported_choice(std::uint32_t code) {
+  return shares_no_algorithm(code) ||
+         is_ssl_error(code, {SSL_R_UNSUPPORTED_PROTOCOL, SSL_R_WRONG_CURVE, SSL_R_WRONG_SIGNATURE_TYPE,
+                             SSL_R_BAD_ECC_CERT, SSL_R_UNKNOWN_CERTIFICATE_TYPE});
+}
+
+// BoringSSL reads the peer's key before any certificate is judged.
+bool is_unreadable_key(std::uint32_t code) {
+  return ERR_GET_LIB(code) == ERR_LIB_EVP &&
+         (ERR_GET_REASON(code) == EVP_R_DECODE_ERROR || ERR_GET_REASON(code) == EVP_R_UNSUPPORTED_ALGORITHM);
+}
+
+// What servers answer to a hello that offers nothing that they take.
+bool refuses_offer(std::uint8_t alert) {
+  return alert == SSL_AD_HANDSHAKE_FAILURE || alert == SSL_AD_INSUFFICIENT_SECURITY ||
+         alert == SSL_AD_PROTOCOL_VERSION || alert == SSL_AD_ILLEGAL_PARAMETER;
+}
+
 }  // namespace
 
 void HostedSsl::install_callbacks(SSL_CTX* context, bool log_keys) {
@@ -82,8 +108,12 @@ void HostedSsl::push(std::span<const std::byte> records) {
   constexpr std::size_t kPlainAlertBytes = SSL3_RT_HEADER_LENGTH + 2;
   const std::span<std::byte> copy = host_->append_ciphertext(records.size());
   std::ranges::copy(records, copy.begin());
-  if (peer_knows_tls12_ && copy.size() == kPlainAlertBytes && copy[0] == std::byte{SSL3_RT_ALERT}) {
-    copy[2] = std::byte{TLS1_2_VERSION & 0xff};
+  if (copy.size() != kPlainAlertBytes || copy[0] != std::byte{SSL3_RT_ALERT}) return;
+  if (peer_knows_tls12_) copy[2] = std::byte{TLS1_2_VERSION & 0xff};
+  // BoringSSL has no setting for this choice, which RFC 8446 leaves open.
+  if (alerts_like_otp_ && copy.back() == std::byte{SSL_AD_HANDSHAKE_FAILURE} && shares_no_algorithm(ERR_peek_error())) {
+    alert_ = SSL_AD_INSUFFICIENT_SECURITY;
+    copy.back() = std::byte{*alert_};
   }
 }
 
@@ -101,7 +131,8 @@ void HostedSsl::note_key_line(std::string_view line) {
 }
 
 // BoringSSL cannot confirm max_fragment_length (RFC 6066). A device that asks has no room for more all the same.
-void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello) {
+void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_like_otp) {
+  alerts_like_otp_ = alerts_like_otp;
   peer_knows_tls12_ = hello.version >= TLS1_2_VERSION;
   const std::uint8_t* code = nullptr;
   std::size_t size = 0;
@@ -117,8 +148,10 @@ bssl::UniquePtr<SSL> HostedSsl::disconnect() {
   return std::move(ssl_);
 }
 
-void HostedSsl::explain(std::string reason) {
-  if (reason_.empty()) reason_ = std::move(reason);
+void HostedSsl::explain(std::string reason, bool unsupported) {
+  if (!reason_.empty()) return;
+  reason_ = std::move(reason);
+  unsupported_ = unsupported;
 }
 
 void HostedSsl::refuse(std::uint8_t alert, std::string reason) {
@@ -129,7 +162,16 @@ void HostedSsl::refuse(std::uint8_t alert, std::string reason) {
 }
 
 void HostedSsl::record_failure() {
-  if (!failed_ && !alert_received_) explain(describe_library_error(ERR_peek_error()));
+  const std::uint32_t code = ERR_peek_error();
+  if (alert_received_) {
+    unsupported_ = !SSL_is_server(ssl()) && !has_peer_certificates_ && refuses_offer(alert_.value_or(0));
+  } else if (!failed_ && is_unreadable_key(code)) {
+    explain(
+        "the peer's key is of a type or in an encoding that the engine lacks, such as RSA without its NULL parameter",
+        true);
+  } else if (!failed_) {
+    explain(describe_library_error(code), is_unsupported_choice(code));
+  }
   failed_ = true;
   ERR_clear_error();
 }
@@ -137,7 +179,10 @@ void HostedSsl::record_failure() {
 proto::Error HostedSsl::error() const {
   if (!failed_ || (!alert_ && reason_.empty())) return closed_error();
   // Some input, such as plain HTTP, is refused without an alert.
-  return alert_error(SSL_is_server(ssl()) != 0, alert_.value_or(SSL_AD_UNEXPECTED_MESSAGE), alert_received_, reason_);
+  proto::Error error =
+      alert_error(SSL_is_server(ssl()) != 0, alert_.value_or(SSL_AD_UNEXPECTED_MESSAGE), alert_received_, reason_);
+  error.set_unsupported(unsupported_);
+  return error;
 }
 
 proto::Error closed_error() { return make_error(proto::Error::CLOSED, "the TLS session is closed"); }

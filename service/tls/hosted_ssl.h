@@ -27,14 +27,17 @@ class HostedSsl {
   // Gives the SSL away, unable to read or write.
   bssl::UniquePtr<SSL> disconnect();
 
-  void note_client_hello(const SSL_CLIENT_HELLO& hello);
+  void note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_like_otp);
+  // From here on, an alert from the peer may be its verdict on our own certificate.
+  void note_peer_certificates() { has_peer_certificates_ = true; }
   // The most plaintext that the peer wants in one record.
   [[nodiscard]] std::uint16_t fragment_bytes() const { return fragment_bytes_; }
   // TLS 1.3's, once the handshake has finished.
   [[nodiscard]] const record::Secret<record::kMaxHashBytes>& exporter_secret() const { return exporter_secret_; }
 
   // Gives the reason for a failure that we are about to cause. The first one given stands.
-  void explain(std::string reason);
+  // `unsupported` is that of proto::Error.
+  void explain(std::string reason, bool unsupported = false);
   // Sends a fatal alert, outside any call into BoringSSL.
   void refuse(std::uint8_t alert, std::string reason);
   // Keeps the reason why a call has just failed, and empties the thread's error queue.
@@ -58,6 +61,9 @@ class HostedSsl {
   std::uint16_t fragment_bytes_ = record::kMaxPlaintextBytes;
   bool alert_received_ = false;
   bool failed_ = false;
+  bool unsupported_ = false;
+  bool has_peer_certificates_ = false;
+  bool alerts_like_otp_ = false;
   bool peer_knows_tls12_ = false;
 };
 

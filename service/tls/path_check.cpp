@@ -63,10 +63,12 @@ void PathCheck::check(Path path, proto::Path& result) {
 
 void PathCheck::check_signature(std::size_t index) {
   if (!rules_.signatures.allow(path_[index])) {
-    note(Flaw::UNSUPPORTED_SIGNATURE, index, index + 1, "it is signed with " + signature_name_of(path_[index]));
+    note(Flaw::UNSUPPORTED_SIGNATURE, index, index + 1, "it is signed with " + signature_name_of(path_[index]))
+        .set_unsupported(rules_.signatures.options_allow(path_[index]));
   }
   if (!budget_.has_signed(path_[index + 1], path_[index])) {
-    note(Flaw::INVALID_SIGNATURE, index, index + 1, "its issuer's key did not sign it");
+    note(Flaw::INVALID_SIGNATURE, index, index + 1, "its issuer's key did not sign it")
+        .set_unsupported(!can_check_signature(path_[index + 1], path_[index]));
   }
 }
 
@@ -138,8 +140,8 @@ void PathCheck::check_names(std::size_t index) {
   }
 }
 
-void PathCheck::note(Flaw::Kind kind, std::size_t index, std::size_t reach, const std::string& text) {
-  *result_->add_flaws() = make_flaw(kind, index, reach, text);
+Flaw& PathCheck::note(Flaw::Kind kind, std::size_t index, std::size_t reach, const std::string& text) {
+  return *result_->add_flaws() = make_flaw(kind, index, reach, text);
 }
 
 }  // namespace ssl2::tls

@@ -6,6 +6,7 @@
 
 #include "schemas/tls.pb.h"
 #include "service/tls/certificate_names.h"
+#include "service/tls/flaw.h"
 #include "service/tls/path.h"
 #include "service/tls/revocation.h"
 #include "service/tls/signature_rules.h"
@@ -27,7 +28,8 @@ struct PathRules {
 class PathCheck {
  public:
   // Unless it is `thorough`, it stops at the first certificate with a flaw. It works down from the anchor, so it then
-  // uses no key and reads no names that a trusted authority has not vouched for.
+  // uses no key and reads no names that a trusted authority has not vouched for. A client goes on past a flaw that
+  // is only `unsupported`, to learn whether the server is also untrusted.
   PathCheck(const PathRules& rules, bool thorough, Budget& budget)
       : rules_(rules), thorough_(thorough), budget_(budget) {}
 
@@ -40,8 +42,10 @@ class PathCheck {
   void check_authority(std::size_t index);
   void check_purpose(std::size_t index);
   void check_names(std::size_t index);
-  void note(proto::Flaw::Kind kind, std::size_t index, std::size_t reach, const std::string& text);
-  [[nodiscard]] bool is_over() const { return !thorough_ && !result_->flaws().empty(); }
+  proto::Flaw& note(proto::Flaw::Kind kind, std::size_t index, std::size_t reach, const std::string& text);
+  [[nodiscard]] bool is_over() const {
+    return !thorough_ && (rules_.peer_is_client ? !result_->flaws().empty() : shows_distrust(*result_));
+  }
 
   const PathRules& rules_;
   bool thorough_;

@@ -14,9 +14,26 @@ namespace {
 constexpr std::uint64_t kMaxPasswordIterations = 1'000'000;
 constexpr int kMaxParameterNesting = 6;
 
+// OTP's public_key writes an Ed25519 key in the form of SEC 1, with its OID in the place of a curve.
+Key parse_sec1_ed25519(std::string_view der) {
+  CBS reader = reader_of(der);
+  CBS fields;
+  CBS secret;
+  CBS parameters;
+  CBS curve;
+  const bool fits = CBS_get_asn1(&reader, &fields, CBS_ASN1_SEQUENCE) &&
+                    CBS_get_asn1(&fields, nullptr, CBS_ASN1_INTEGER) &&
+                    CBS_get_asn1(&fields, &secret, CBS_ASN1_OCTETSTRING) &&
+                    CBS_get_asn1(&fields, &parameters, CBS_ASN1_CONTEXT_SPECIFIC | CBS_ASN1_CONSTRUCTED) &&
+                    CBS_get_asn1(&parameters, &curve, CBS_ASN1_OBJECT) && OBJ_cbs2nid(&curve) == NID_ED25519;
+  return Key(fits ? EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, CBS_data(&secret), CBS_len(&secret))
+                  : nullptr);
+}
+
 Key parse_plain(std::string_view der) {
   const std::uint8_t* bytes = bytes_of(der);
-  return Key(d2i_AutoPrivateKey(nullptr, &bytes, static_cast<long>(der.size())));
+  Key key(d2i_AutoPrivateKey(nullptr, &bytes, static_cast<long>(der.size())));
+  return key ? std::move(key) : parse_sec1_ed25519(der);
 }
 
 // The algorithm of an EncryptedPrivateKeyInfo.

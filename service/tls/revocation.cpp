@@ -63,6 +63,11 @@ RevocationAndPolicies::RevocationAndPolicies(const proto::TlsConfig& config)
   must(X509_STORE_set_flags(store_.get(), flags));
 }
 
+// Beyond looking for the certificate in them.
+bool RevocationAndPolicies::checks_crls() const {
+  return mode_ == proto::TlsConfig::WHERE_GIVEN ? !crls_.empty() : mode_ != proto::TlsConfig::LISTED_ONLY;
+}
+
 void RevocationAndPolicies::check(Path path, Budget& budget, proto::Path& result) const {
   for (std::size_t index = 0; index < (mode_ == proto::TlsConfig::PEER_ONLY ? 1 : path.size()); ++index) {
     if (is_listed(path[index])) *result.add_flaws() = make_flaw(Flaw::REVOKED, index, index, "certificate revoked");

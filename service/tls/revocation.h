@@ -23,7 +23,7 @@ class RevocationAndPolicies {
 
   static int on_result(int ok, X509_STORE_CTX* state);
   void run_library(Path path, bool has_policies, proto::Path& result) const;
-  [[nodiscard]] bool checks_crls() const { return !crls_.empty() || mode_ != proto::TlsConfig::WHERE_GIVEN; }
+  [[nodiscard]] bool checks_crls() const;
   [[nodiscard]] bool is_listed(X509* certificate) const;
 
   proto::TlsConfig::CrlCheck mode_;

@@ -51,9 +51,17 @@ SignatureRules::SignatureRules(const proto::TlsConfig& config)
 }
 
 bool SignatureRules::allow(const X509* certificate) const {
-  if (!has_own_list_ && has_weak_digest(certificate)) return false;
+  return (has_own_list_ || !has_weak_digest(certificate)) && options_allow(certificate);
+}
+
+bool SignatureRules::options_allow(const X509* certificate) const {
   const auto is_used = [&](std::uint32_t scheme) { return is_signed_under(certificate, scheme); };
   return schemes_.empty() || std::ranges::any_of(schemes_, is_used);
+}
+
+bool can_check_signature(const X509* issuer, const X509* subject) {
+  const EVP_PKEY* key = X509_get0_pubkey(issuer);
+  return key != nullptr && EVP_PKEY_id(key) != EVP_PKEY_DSA && X509_get_signature_nid(subject) != NID_undef;
 }
 
 std::string signature_name_of(const X509* certificate) {

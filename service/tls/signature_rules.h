@@ -16,6 +16,8 @@ class SignatureRules {
   explicit SignatureRules(const proto::TlsConfig& config);
 
   [[nodiscard]] bool allow(const X509* certificate) const;
+  // Without the engine's own rule against weak digests.
+  [[nodiscard]] bool options_allow(const X509* certificate) const;
 
  private:
   bool has_own_list_;
@@ -23,5 +25,8 @@ class SignatureRules {
 };
 
 std::string signature_name_of(const X509* certificate);
+
+// False if the engine lacks the algorithm, so that a signature which does not verify may yet be true.
+bool can_check_signature(const X509* issuer, const X509* subject);
 
 }  // namespace ssl2::tls

@@ -29,7 +29,10 @@ std::vector<bssl::UniquePtr<X509>> parse_chain(const STACK_OF(CRYPTO_BUFFER) * p
   std::vector<bssl::UniquePtr<X509>> chain;
   for (std::size_t index = 0; index < sk_CRYPTO_BUFFER_num(presented); ++index) {
     chain.emplace_back(X509_parse_from_buffer(sk_CRYPTO_BUFFER_value(presented, index)));
-    if (!chain.back()) throw Failure(proto::Error::TLS_ALERT, "the peer sent a certificate that cannot be parsed");
+    if (chain.back()) continue;
+    proto::Error error = make_error(proto::Error::TLS_ALERT, "the peer sent a certificate that cannot be parsed");
+    error.set_unsupported(true);
+    throw Failure(error);
   }
   return chain;
 }
@@ -40,10 +43,14 @@ Flaw lack_of_anchor(Path path, const TrustStore& store) {
     return make_flaw(Flaw::SELFSIGNED_PEER, 0, 1, "it is self-signed");
   }
   std::string text = "no trusted root has signed it";
-  if (!store.named(X509_get_issuer_name(path.back())).empty()) {
+  const auto namesakes = store.named(X509_get_issuer_name(path.back()));
+  if (!namesakes.empty()) {
     text += ", though one has its issuer's name; it is signed with " + signature_name_of(path.back());
   }
-  return make_flaw(Flaw::UNKNOWN_CA, top, top + 1, text);
+  Flaw flaw = make_flaw(Flaw::UNKNOWN_CA, top, top + 1, text);
+  flaw.set_unsupported(
+      std::ranges::any_of(namesakes, [&](X509* root) { return !can_check_signature(root, path.back()); }));
+  return flaw;
 }
 
 bool is_valid(const Finding& finding) { return finding.result.flaws().empty(); }
@@ -70,7 +77,7 @@ std::vector<Finding> search_paths(const TrustStore& store, const PathRules& rule
       proto::Path result;
       result.set_anchored(anchored);
       if (!anchored) *result.add_flaws() = lack_of_anchor(path, store);
-      if (anchored || thorough) check.check(path, result);
+      if (anchored || thorough || (!rules.peer_is_client && !shows_distrust(result))) check.check(path, result);
       findings.push_back({{path.begin(), path.end()}, std::move(result)});
       return !finds_all && is_valid(findings.back());
     });
@@ -135,7 +142,7 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
 }
 
 bool is_left_to_caller(const proto::Verification& verification, const proto::HandshakeParameters& parameters) {
-  const bool has_only_wrong_name = verification.has_wrong_name() && verification.paths(0).flaws().empty();
+  const bool has_only_wrong_name = verification.has_wrong_name() && !shows_distrust(verification.paths(0));
   return parameters.pause_to_verify() || (parameters.pause_on_wrong_name() && has_only_wrong_name);
 }
 

@@ -39,15 +39,12 @@ bad_setting(_) ->
 
 %% When ssl2 stops, its sockets are closed and new ones are OTP's again, time after time.
 restored_on_stop(Config) ->
-    Suites = ssl:cipher_suites(all, 'tlsv1.2'),
     [begin
          replace(),
-         ?assertNotEqual(Suites, ssl:cipher_suites(all, 'tlsv1.2')),
          {Client, _} = Pair = on_engine(2, fun() -> pair(Config, #{}) end),
          exchange(Pair),
          ok = application:stop(ssl2),
          ?assertEqual([{error, closed}, ok], [ssl:send(Client, "late"), ssl:close(Client)]),
-         ?assertEqual(Suites, ssl:cipher_suites(all, 'tlsv1.2')),
          exchange(pair(Config, #{}))
      end || _ <- [1, 2, 3]].
 
@@ -58,10 +55,13 @@ restored_after_a_crash(Config) ->
     test_wait:until(fun() -> not lists:keymember(ssl2, 1, application:which_applications()) end),
     exchange(pair(Config, #{})).
 
-%% The stand-in exports all that the original does, and its sockets and messages look alike.
+%% The stand-in exports all that the original does, has its lists, and its sockets and messages look alike.
 same_exports_and_shape(Config) ->
     {Exports, {Original, _}} = {ssl:module_info(exports), pair(Config, #{})},
+    Lists = fun() -> {ssl:cipher_suites(all, 'tlsv1.2'), ssl:versions(), ssl:groups(), ssl:eccs()} end,
+    Listed = Lists(),
     replace(),
+    ?assertEqual(Listed, Lists()),
     ?assertEqual([], Exports -- ssl:module_info(exports)),
     {Client, Server} = on_engine(2, fun() -> pair(Config, #{client_options => [{active, true}]}) end),
     ?assertEqual({sslsocket, tuple_size(Original)}, {element(1, Client), tuple_size(Client)}),

@@ -36,8 +36,8 @@ unsupported(Config) ->
     [begin
          assert_refused(Config, [client, server], Option),
          ?assertNotEqual(nomatch, string:find(ssl2:format_error({options, Option}), Why), Option)
-     end || {Option, Why} <- [{{protocol, dtls}, "DTLS"}, {{dhfile, "dh.pem"}, "DHE"}, {{psk_identity, "me"}, "PSK"},
-                              {{client_renegotiation, true}, "renegotiation"}, {{stapling, staple}, "OCSP"},
+     end || {Option, Why} <- [{{protocol, dtls}, "DTLS"}, {{psk_identity, "me"}, "PSK"},
+                              {{renegotiate_at, 1000}, "renegotiation"}, {{stapling, staple}, "OCSP"},
                               {{early_data, enabled}, "early data"}, {{crl_check, true}, "crls"},
                               {{cert_policy_opts, [{explicit_policy, true}]}, "policies"}]].
 

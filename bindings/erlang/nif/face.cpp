@@ -1,11 +1,10 @@
 #include "bindings/erlang/nif/face.h"
 
-#include <array>
-
 namespace ssl2::nif {
 namespace {
 
-constexpr unsigned kMaxRecordArity = 16;
+constexpr unsigned kOwnArity = 2;
+constexpr unsigned kArityBeforeOtp28 = 3;
 
 }  // namespace
 
@@ -16,7 +15,7 @@ Face::Face(Env env, Term description) {
     return fields[i];
   };
   record = atom(0);
-  arity = static_cast<unsigned>(std::clamp<std::uint64_t>(get_uint(env, fields[1]), 2, kMaxRecordArity));
+  arity = static_cast<unsigned>(get_uint(env, fields[1]));
   data = atom(2);
   closed = atom(3);
   error = atom(4);
@@ -24,10 +23,18 @@ Face::Face(Env env, Term description) {
   errs_like_ssl = atom(6) == atoms.true_;
 }
 
+// The same term as ssl2_face:wrap/2 makes.
 Term Face::wrap(Env env, Term resource) const {
-  std::array<Term, kMaxRecordArity> fields{record, resource};
-  std::fill_n(fields.begin() + 2, arity - 2, atoms.undefined);
-  return enif_make_tuple_from_array(env, fields.data(), arity);
+  if (arity == kOwnArity) return enif_make_tuple2(env, record, resource);
+  static const Term inet = enif_make_atom(env, "$inet");
+  static const Term module = enif_make_atom(env, "ssl2_port");
+  static const Term gen_tcp = enif_make_atom(env, "gen_tcp");
+  const Term port = enif_make_tuple3(env, inet, module, resource);
+  const Term none = atoms.undefined;
+  if (arity == kArityBeforeOtp28) {
+    return enif_make_tuple3(env, record, enif_make_tuple4(env, gen_tcp, port, none, none), resource);
+  }
+  return enif_make_tuple8(env, record, port, none, none, gen_tcp, none, none, resource);
 }
 
 Term Face::shown(Env env, Term reason) const {

@@ -29,7 +29,7 @@ client(Host, Options) ->
 -spec server([ssl2:option()]) -> {ok, t()} | {error, ssl2:reason()}.
 server(Options) ->
     start(server, Options, fun(Socket, Tls) ->
-        _ = ssl2_socket_table:set_options(element(2, Socket), #{}, Tls),
+        _ = ssl2_socket_table:set_options(ssl2_face:identity(Socket), #{}, Tls),
         ssl2_handshake:server(Socket, ssl2_deadline:new(infinity))
     end).
 
@@ -108,9 +108,9 @@ needs_socket(Option) ->
 
 %% The result is kept with the ciphertext half, since a failure closes the other.
 run({ok, Plain, Carrier}, Shake) ->
-    _ = ssl2_socket_table:set_caller(element(2, Plain), self()),
+    _ = ssl2_socket_table:set_caller(ssl2_face:identity(Plain), self()),
     Pid = proc_lib:spawn(fun() ->
-        ssl2_socket_table:set_state(element(2, Carrier), #ciphertext{handshake = Shake(Plain)})
+        ssl2_socket_table:set_state(ssl2_face:identity(Carrier), #ciphertext{handshake = Shake(Plain)})
     end),
     {ok, #codec{plain = Plain, carrier = Carrier, handshake = Pid}};
 run({error, _} = Error, _) ->

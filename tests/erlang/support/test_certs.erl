@@ -18,6 +18,7 @@
 %%   cn => string()
 %%   names => [DnsName | IpTuple]   the SANs; a leaf has localhost, 127.0.0.1 and ::1; [] leaves the extension out
 %%   key => p256 | p384 | p521 | ed25519 | {rsa, Bits} | {same_as, Cert}
+%%   null => false                  leaves out the NULL parameter of an RSA key
 %%   digest => sha256 | sha384 | sha512 | sha224 | sha | md5 | pss   of the issuer's signature
 %%   valid => {FromDay, ToDay}      relative to now: {-9, -1} has expired
 %%   ca => boolean(), path_length => N
@@ -101,7 +102,7 @@ certify(#{serial := Serial, subject := Name, private := Key}, #{subject := Issue
     Digest = maps:get(digest, Options, sha256),
     Extensions = sequence([extension(Extension) || Extension <- extensions(Options)]),
     Body = [explicit(0, integer(2)), integer(Serial), algorithm(Signer, Digest), IssuerName,
-            sequence(validity(Options)), Name, public_key_info(Key), explicit(3, Extensions)],
+            sequence(validity(Options)), Name, public_key_info(Key, Options), explicit(3, Extensions)],
     sign(sequence(Body), Signer, Digest).
 
 extensions(#{ca := Ca, names := Names, key_usage := Usage, purposes := Purposes} = Options) ->
@@ -141,12 +142,13 @@ new_key(ed25519) -> public_key:generate_key({namedCurve, ?ED25519});
 new_key({rsa, Bits}) -> public_key:generate_key({rsa, Bits, 65537});
 new_key({same_as, #{private := Key}}) -> Key.
 
-public_key_info(#'RSAPrivateKey'{modulus = N, publicExponent = E}) ->
-    sequence([pkcs1(1), test_der:bits(sequence([integer(N), integer(E)]))]);
-public_key_info(#'ECPrivateKey'{parameters = {namedCurve, ?ED25519}, privateKey = Private}) ->
+public_key_info(#'RSAPrivateKey'{modulus = N, publicExponent = E}, Options) ->
+    Algorithm = sequence([oid({1, 2, 840, 113549, 1, 1, 1}), [test_der:null() || maps:get(null, Options, true)]]),
+    sequence([Algorithm, test_der:bits(sequence([integer(N), integer(E)]))]);
+public_key_info(#'ECPrivateKey'{parameters = {namedCurve, ?ED25519}, privateKey = Private}, _) ->
     {Public, _} = crypto:generate_key(eddsa, ed25519, Private),
     sequence([sequence([oid(?ED25519)]), test_der:bits(Public)]);
-public_key_info(#'ECPrivateKey'{parameters = {namedCurve, Curve}, publicKey = Public}) ->
+public_key_info(#'ECPrivateKey'{parameters = {namedCurve, Curve}, publicKey = Public}, _) ->
     sequence([sequence([oid({1, 2, 840, 10045, 2, 1}), oid(Curve)]), test_der:bits(Public)]).
 
 algorithm(#'RSAPrivateKey'{}, pss) ->

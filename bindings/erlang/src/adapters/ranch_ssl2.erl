@@ -2,7 +2,8 @@
 %% ```
 %% ranch:start_listener(echo, ranch_ssl2, [{port, 5555}, {certfile, "server.pem"}], echo_protocol, []).
 %% '''
-%% The socket options are those of {@link ssl2:listen/2}. Sockets are `ssl2''s own, with its messages.
+%% The socket options are those of `ranch_ssl' and of {@link ssl2:listen/2}.
+%% Sockets are `ssl2''s own, with its messages.
 -module(ranch_ssl2).
 
 %% No -behaviour: the callbacks differ between the two versions, and this builds with neither.
@@ -18,7 +19,8 @@
 -type address() :: {inet:ip_address(), inet:port_number()}.
 
 %% As ranch_ssl's.
--define(LISTEN_DEFAULTS, [{backlog, 1024}, {reuseaddr, true}, {send_timeout, 30000}, {send_timeout_close, true}]).
+-define(LISTEN_DEFAULTS, [{backlog, 1024}, {nodelay, true}, {reuseaddr, true}, {send_timeout, 30000},
+                          {send_timeout_close, true}]).
 %% Ranch's own 8 KiB would cost a read of the file for every half record.
 -define(SENDFILE_CHUNK, 262144).
 
@@ -42,22 +44,30 @@ messages() ->
 %% @doc Takes 1.x's list or 2.x's map, and starts the `ssl2' application if it is not running.
 -spec listen(list() | map()) -> {ok, ssl2:listener()} | error().
 listen(TransportOptions) when is_map(TransportOptions) ->
+    cleanup(TransportOptions),
     listen_with(maps:get(socket_opts, TransportOptions, []));
 listen(Options) ->
     listen_with(Options).
 
-%% @doc Left out of {@link listen/1} with a warning: a Ranch protocol starts with a passive, raw, binary socket.
+%% @doc Left out of {@link listen/1} with a warning: a Ranch protocol starts with a passive, raw, binary socket, and
+%% the others are a client's.
 -spec disallowed_listen_options() -> [atom()].
-disallowed_listen_options() -> [active, header, mode, packet, packet_size, line_delimiter].
+disallowed_listen_options() ->
+    [active, header, mode, packet, packet_size, line_delimiter, alpn_advertised_protocols,
+     client_preferred_next_protocols, fallback, server_name_indication, srp_identity].
 
-%% @doc Does nothing: a listener leaves no file behind.
+%% @doc Deletes the file of a listener on a Unix socket.
 -spec cleanup(map()) -> ok.
-cleanup(_TransportOptions) -> ok.
+cleanup(#{socket_opts := Options}) when length(Options) >= 0 ->
+    _ = [file:delete(Path) || {ip, {local, Path}} <- [lists:keyfind(ip, 1, lists:reverse(Options))]],
+    ok;
+cleanup(_) ->
+    ok.
 
 %% @doc As {@link ssl2:accept/2}. Every shortage of descriptors or memory is `emfile'.
 -spec accept(ssl2:listener(), timeout()) -> {ok, socket()} | error().
 accept(Listener, Timeout) ->
-    case ssl2:accept(Listener, Timeout) of
+    case ssl2_compat:transport_accept(Listener, Timeout) of
         %% Ranch pauses on emfile alone, and would retry the other shortages in a tight loop.
         {error, Shortage} when Shortage == enfile; Shortage == enobufs; Shortage == enomem -> {error, emfile};
         Result -> Result
@@ -109,7 +119,7 @@ connect(Host, Port, Options) -> connect(Host, Port, Options, infinity).
 %% @doc As {@link ssl2:connect/4}. The socket is always passive and binary.
 -spec connect(inet:hostname() | inet:ip_address(), inet:port_number(), list(), timeout()) -> {ok, socket()} | error().
 connect(Host, Port, Options, Timeout) ->
-    ssl2:connect(Host, Port, ssl2_options:between([], Options, [binary, {active, false}]), Timeout).
+    ssl2_cb_info:connect(ssl2, Host, Port, ssl2_options:between([], Options, [binary, {active, false}]), Timeout).
 
 %% @doc As {@link ssl2:recv/3}.
 -spec recv(socket(), non_neg_integer(), timeout()) -> {ok, term()} | error().
@@ -136,23 +146,23 @@ sendfile(Socket, File, Offset, Bytes, Options) ->
 
 %% @doc As {@link ssl2:setopts/2}.
 -spec setopts(socket(), list()) -> ok | error().
-setopts(Socket, Options) -> ssl2:setopts(Socket, Options).
+setopts(Socket, Options) -> (keeper(Socket)):setopts(Socket, Options).
 
 %% @doc As {@link ssl2:getopts/2}.
 -spec getopts(socket(), [atom()]) -> {ok, list()} | error().
-getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
+getopts(Socket, Names) -> (keeper(Socket)):getopts(Socket, Names).
 
 %% @doc As {@link ssl2:getstat/1}.
 -spec getstat(socket()) -> {ok, list()} | error().
-getstat(Socket) -> ssl2:getstat(Socket).
+getstat(Socket) -> (keeper(Socket)):getstat(Socket).
 
 %% @doc As {@link ssl2:getstat/2}.
 -spec getstat(socket(), [atom()]) -> {ok, list()} | error().
-getstat(Socket, Names) -> ssl2:getstat(Socket, Names).
+getstat(Socket, Names) -> (keeper(Socket)):getstat(Socket, Names).
 
 %% @doc As {@link ssl2:controlling_process/2}.
 -spec controlling_process(socket() | ssl2:listener(), pid()) -> ok | error().
-controlling_process(Socket, Pid) -> ssl2:controlling_process(Socket, Pid).
+controlling_process(Socket, Pid) -> (keeper(Socket)):controlling_process(Socket, Pid).
 
 %% @doc As {@link ssl2:peername/1}.
 -spec peername(socket()) -> {ok, address()} | error().
@@ -160,7 +170,7 @@ peername(Socket) -> ssl2:peername(Socket).
 
 %% @doc As {@link ssl2:sockname/1}.
 -spec sockname(socket() | ssl2:listener()) -> {ok, address()} | error().
-sockname(Socket) -> ssl2:sockname(Socket).
+sockname(Socket) -> (keeper(Socket)):sockname(Socket).
 
 %% @doc As {@link ssl2:shutdown/2}.
 -spec shutdown(socket(), read | write | read_write) -> ok | error().
@@ -168,7 +178,7 @@ shutdown(Socket, How) -> ssl2:shutdown(Socket, How).
 
 %% @doc As {@link ssl2:close/1}.
 -spec close(socket() | ssl2:listener()) -> ok.
-close(Socket) -> ssl2:close(Socket).
+close(Socket) -> (keeper(Socket)):close(Socket).
 
 %% @doc As {@link ssl2:format_error/1}, and for `no_cert'.
 -spec format_error(term()) -> string().
@@ -176,25 +186,40 @@ format_error(no_cert) -> "no certificate was given; see cert, certfile, certs_ke
 format_error(Reason) -> ssl2:format_error(Reason).
 
 listen_with(Options) when length(Options) >= 0 ->
-    Sources = [cert, certfile, certs_keys, identity, sni_fun, sni_hosts],
+    Sources = [cert, certfile, certs_keys, identity, sni_fun, sni_hosts, user_lookup_fun],
     HasCertificate = lists:any(fun(Name) -> lists:keymember(Name, 1, Options) end, Sources),
     case HasCertificate andalso application:ensure_all_started(ssl2) of
         false -> {error, no_cert};
-        {ok, _} -> ssl2:listen(0, ?LISTEN_DEFAULTS ++ lists:filter(fun allowed/1, Options));
+        {ok, _} ->
+            Disallowed = disallowed_listen_options() ++ outdated(lists:keyfind(versions, 1, lists:reverse(Options))),
+            open([Option || Option <- Options, allowed(Option, Disallowed)]);
         {error, _} = Error -> Error
     end;
 listen_with(NotAList) ->
     ssl2:listen(0, NotAList).
 
-allowed(Option) ->
+%% ssl2_cowboy names a face.
+open(Options) ->
+    Face = proplists:get_value(ssl2_face, Options, ssl2),
+    ssl2_cb_info:listen(Face, 0, ?LISTEN_DEFAULTS ++ proplists:delete(ssl2_face, Options)).
+
+%% Only ssl2_compat knows a listener that gen_tcp has opened, such as one on a Unix socket.
+keeper({ssl2_socket, Identity}) when is_tuple(Identity) -> ssl2_compat;
+keeper(_) -> ssl2.
+
+%% As ranch_ssl does, since TLS 1.3 has no use for them.
+outdated({versions, ['tlsv1.3']}) -> [psk_identity, user_lookup_fun];
+outdated(_) -> [].
+
+allowed(Option, Disallowed) ->
     Name = case Option of
         list -> mode;
         {Key, _} -> Key;
         _ -> Option
     end,
-    case lists:member(Name, disallowed_listen_options()) of
+    case lists:member(Name, Disallowed) of
         true ->
-            logger:warning("ranch_ssl2 ignores the listen option ~0p; set it with setopts/2", [Option]),
+            logger:warning("ranch_ssl2 ignores the listen option ~0p", [Name]),
             false;
         false ->
             true

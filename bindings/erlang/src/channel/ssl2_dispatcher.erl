@@ -220,7 +220,7 @@ reply({call, {Owner, Ref}, #{open := _} = Extra}, #{opened := Opened}, State) ->
             Next;
         false ->
             _ = [Ref ! {Ref, {error, ssl2_not_started}} || not Admitted],
-            lists:foldl(fun(Half, Acc) -> close(element(2, Half), owner_exit, Acc) end, Next, Halves)
+            lists:foldl(fun(Half, Acc) -> close(ssl2_face:identity(Half), owner_exit, Acc) end, Next, Halves)
     end;
 reply({call, {_, Ref}, Extra}, Reply, State) when not is_map_key(open, Extra) ->
     Ref ! {Ref, {ok, Reply}},
@@ -233,7 +233,7 @@ open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := 0} = 
     {[Socket], Next};
 open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := Other} = Opened, State) ->
     {Ciphertext, Between} = add_socket(Owner, ssl2, Other, {#ciphertext{}, engine, #{}}, Opened, State),
-    ok = ssl2_stream:establish(element(2, Ciphertext)),
+    ok = ssl2_stream:establish(ssl2_face:identity(Ciphertext)),
     Start = {#opened{}, {ciphertext, Ciphertext}, maps:get(options, Extra, #{})},
     {Socket, Next} = add_socket(Owner, Face, Handle, Start, Opened, Between),
     {[Socket, Ciphertext], Next}.

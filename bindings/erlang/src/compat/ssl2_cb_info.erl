@@ -1,21 +1,38 @@
 %% @private
-%% `connect/4' and `listen/2' through the module that `cb_info' names, or through gen_tcp for a socket that the engine
-%% cannot open. As with `ssl', that module is given every option that is not about TLS or the plaintext stream.
+%% `connect/4' and `listen/2' as `ssl' has them: through the module that `cb_info' names, through gen_tcp for a socket
+%% that the engine cannot open, or else on the engine. That module is given every option that is not about TLS or the
+%% plaintext stream.
 -module(ssl2_cb_info).
 
--export([opener/2, connect/5, listen/3, tls_names/0]).
+-export([connect/5, listen/3, tls_names/0]).
 
 -define(RAW, [{packet, 0}, {header, 0}, {active, false}, {mode, binary}]).
 -define(GEN_TCP_ONLY, [bind_to_device, debug, exclusiveaddruse, fd, netns, priority, recvtclass, recvtos, recvttl,
                        reuseport, reuseport_lb, tcp_module]).
 
+-spec connect(ssl2_face:t(), term(), inet:port_number(), term(), timeout()) ->
+    {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
+connect(Face, Host, Port, Options, Timeout) ->
+    case opener(Host, Options) of
+        {ok, native, Rest} -> ssl2_connect:connect(Face, Host, Port, Rest, Timeout);
+        {ok, Callbacks, Rest} -> connect(Face, Callbacks, Host, Port, Rest, Timeout);
+        {error, _} = Error -> Error
+    end.
+
+-spec listen(ssl2_face:t(), inet:port_number(), term()) -> {ok, ssl2_face:handle()} | {error, term()}.
+listen(Face, Port, Options) ->
+    case opener(any, Options) of
+        {ok, native, Rest} -> ssl2_listener:listen(Face, Port, Rest);
+        {ok, Callbacks, Rest} -> listen(Face, Callbacks, Port, Rest);
+        {error, _} = Error -> Error
+    end.
+
 %% Who opens the socket, and the options without `cb_info'. `native' is the engine.
--spec opener(term(), list()) -> {ok, ssl2_transport:callbacks(), list()} | {error, term()}.
 opener(Host, Options) ->
     case ssl2_transport:callbacks(Options) of
         {ok, native, Rest} = Native ->
             case lists:any(fun needs_gen_tcp/1, [{ip, Host} | Rest]) of
-                true -> {ok, {gen_tcp, {tcp, tcp_closed, tcp_error}}, Rest};
+                true -> {ok, ssl2_transport:gen_tcp(), Rest};
                 false -> Native
             end;
         Other ->
@@ -27,29 +44,28 @@ needs_gen_tcp({Name, #{family := _}}) -> Name =:= ip orelse Name =:= ifaddr;
 needs_gen_tcp({Name, _}) -> lists:member(Name, ?GEN_TCP_ONLY);
 needs_gen_tcp(Option) -> Option =:= local.
 
--spec connect(ssl2_transport:callbacks(), term(), inet:port_number(), list(), timeout()) ->
-    {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
-connect({Module, _} = Callbacks, Host, Port, Given, Timeout) ->
+connect(Face, {Module, _} = Callbacks, Host, Port, Given, Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
-    open(client, Callbacks, Given, fun(Theirs) -> Module:connect(Host, Port, Theirs, Timeout) end,
+    open(client, Face, Callbacks, Given, fun(Theirs) -> Module:connect(Host, Port, Theirs, Timeout) end,
          fun(Transport, Options, Tls) ->
              case ssl2_upgrade:open(Transport, Options, Deadline) of
                  {ok, Socket} ->
-                     Target = #{host => host(Host), port => Port},
+                     Target = #{host => host(Host), port => Port, can_retry => Face =:= ssl},
                      ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
                  {error, _} = Error ->
                      Error
              end
          end).
 
--spec listen(ssl2_transport:callbacks(), inet:port_number(), list()) -> {ok, ssl2_face:handle()} | {error, term()}.
-listen({Module, _} = Callbacks, Port, Given) ->
-    open(server, Callbacks, Given, fun(Theirs) -> Module:listen(Port, Theirs) end,
-         fun(Transport, Options, Tls) -> ssl2_cb_listener:start(Callbacks, Transport, Options, Tls) end).
+listen(Face, {Module, _} = Callbacks, Port, Given) ->
+    open(server, Face, Callbacks, Given, fun(Theirs) -> Module:listen(Port, Theirs) end,
+         fun(Transport, Options, Tls) ->
+             ssl2_options:open_listener(Options, fun(Own) -> ssl2_cb_listener:start(Callbacks, Transport, Own, Tls) end)
+         end).
 
-open(Role, Callbacks, Given, Open, Then) ->
+open(Role, Face, Callbacks, Given, Open, Then) ->
     {Ours, Theirs} = lists:partition(fun is_ours/1, Given),
-    case ssl2_upgrade:prepare(Role, ssl, Ours) of
+    case ssl2_upgrade:prepare(Role, Face, Ours) of
         {ok, Options, Tls} ->
             try Open(Theirs ++ ?RAW) of
                 {ok, Socket} ->
@@ -76,7 +92,7 @@ is_ours(Option) -> Option =:= binary orelse Option =:= list.
 tls_names() ->
     [allow_any_ca_purpose, alpn_advertised_protocols, alpn_preferred_protocols, anti_replay, beast_mitigation,
      cacertfile, cacerts, cert, cert_policy_opts, certfile, certificate_authorities, certs_keys, chain, ciphers,
-     client_preferred_next_protocols, client_renegotiation, cookie, crl_cache, crl_check, crls,
+     client_preferred_next_protocols, client_renegotiation, cookie, crl_cache, crl_check, crlfile, crls,
      customize_hostname_check, depth, dh, dhfile, early_data, eccs, erl_dist, fail_if_no_peer_cert, fallback,
      handshake, hibernate_after, honor_cipher_order, honor_ecc_order, identity, keep_secrets, key, key_update_at,
      keyfile, ktls, log_alert, log_level, max_fragment_length, max_handshake_size, middlebox_comp_mode,

@@ -16,11 +16,11 @@
 
 -spec start(ssl2_transport:callbacks(), ssl2_transport:t(), ssl2_options:t(), ssl2_tls:t()) ->
     {ok, t()} | {error, term()}.
-start(Callbacks, Transport, Options, Tls) ->
+start(Callbacks, Transport, #{face := Face} = Options, Tls) ->
     {ok, Pid} = gen_server:start(?MODULE, {self(), Options}, []),
     case gen_server:call(Pid, {load, Tls}, infinity) of
         ok ->
-            {ok, ssl2_face:wrap(ssl, {Pid, Callbacks, Transport})};
+            {ok, ssl2_face:wrap(Face, {Pid, Callbacks, Transport})};
         {error, _} = Error ->
             _ = ssl2_transport:call(Transport, close, []),
             Error
@@ -28,7 +28,7 @@ start(Callbacks, Transport, Options, Tls) ->
 
 -spec accept(t(), timeout()) -> {ok, ssl2_socket:t()} | {error, term()}.
 accept(Listener, Timeout) ->
-    {_, Callbacks, _} = element(2, Listener),
+    {_, Callbacks, _} = ssl2_face:identity(Listener),
     case call(Listener, accept, [Timeout]) of
         {ok, Accepted} ->
             {ok, Transport} = ssl2_transport:new(Callbacks, Accepted),
@@ -47,7 +47,8 @@ open(Transport, {error, _} = Error) ->
 -spec setopts(t(), term()) -> ok | {error, term()}.
 setopts(Listener, Options) ->
     Ask = fun(ForKernel) -> ssl2_transport:ask(transport(Listener), set_options, ForKernel) end,
-    ssl2_options:change(ssl2_options:parse_changes(Options), Ask, fun(Changes) -> ask(Listener, {change, Changes}) end).
+    Apply = fun(Changes) -> ask(Listener, {change, Changes}) end,
+    ssl2_options:change_listener(Listener, Options, fun() -> ask(Listener, options) end, Ask, Apply).
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->
@@ -78,11 +79,11 @@ call(Listener, Function, Args) ->
     ssl2_transport:call(transport(Listener), Function, Args).
 
 transport(Listener) ->
-    element(3, element(2, Listener)).
+    element(3, ssl2_face:identity(Listener)).
 
 ask(Listener, Request) ->
     try
-        gen_server:call(element(1, element(2, Listener)), Request, infinity)
+        gen_server:call(element(1, ssl2_face:identity(Listener)), Request, infinity)
     catch
         exit:_ -> {error, closed}
     end.

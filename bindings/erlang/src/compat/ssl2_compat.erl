@@ -6,6 +6,7 @@
 -module(ssl2_compat).
 
 -include("ssl2_ssl_exports.hrl").
+-include("../terms/ssl2_face.hrl").
 
 -type sslsocket() :: tuple().
 %% A connection or a listener: a tuple of the name and size that the running OTP uses, with private content.
@@ -16,8 +17,8 @@
 -export_type([sslsocket/0]).
 
 -define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
--define(is_connection(S), is_reference(element(2, S))).
--define(is_cb_listener(S), is_tuple(element(2, S))).
+-define(is_connection(S), is_reference(?identity(S))).
+-define(is_cb_listener(S), is_tuple(?identity(S))).
 
 %% @equiv start(temporary)
 -spec start() -> ok | error().
@@ -46,18 +47,14 @@ connect(Socket, Options) -> connect(Socket, Options, infinity).
 %% @doc Upgrades a connected socket, given options and a timeout; or connects, given a port and options.
 -spec connect(term(), options() | inet:port_number(), timeout() | options()) -> shaken().
 connect(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
-    ssl2_upgrade:connect(ssl, Socket, Options, Timeout);
+    ssl2_compat_error:connection(ssl2_upgrade:connect(ssl, Socket, Options, Timeout));
 connect(Host, Port, Options) ->
     connect(Host, Port, Options, infinity).
 
 %% @doc Connects and does the handshake, through the module that `cb_info' names if there is one.
 -spec connect(term(), inet:port_number(), options(), timeout()) -> shaken().
 connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?is_timeout(Timeout) ->
-    case ssl2_cb_info:opener(Host, Options) of
-        {ok, native, Rest} -> ssl2_connect:connect(ssl, Host, Port, Rest, Timeout);
-        {ok, Callbacks, Rest} -> ssl2_cb_info:connect(Callbacks, Host, Port, Rest, Timeout);
-        {error, _} = Error -> Error
-    end;
+    ssl2_compat_error:connection(ssl2_cb_info:connect(ssl, Host, Port, Options, Timeout));
 connect(_, _, _, _) ->
     refuse_arguments().
 
@@ -66,11 +63,7 @@ connect(_, _, _, _) ->
 listen(_Port, []) ->
     {error, nooptions};
 listen(Port, Options) when is_integer(Port), is_list(Options) ->
-    case ssl2_cb_info:opener(any, Options) of
-        {ok, native, Rest} -> ssl2_listener:listen(ssl, Port, Rest);
-        {ok, Callbacks, Rest} -> ssl2_cb_info:listen(Callbacks, Port, Rest);
-        {error, _} = Error -> Error
-    end;
+    ssl2_compat_error:listener(ssl2_cb_info:listen(ssl, Port, Options));
 listen(_, _) ->
     refuse_arguments().
 
@@ -99,7 +92,7 @@ handshake(Socket, Options) -> handshake(Socket, Options, infinity).
 %% @doc The server's handshake, on an accepted socket or as the upgrade of a connected one.
 -spec handshake(term(), options(), timeout()) -> shaken().
 handshake(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
-    ssl2_upgrade:handshake(ssl, Socket, Options, Timeout);
+    ssl2_compat_error:connection(ssl2_upgrade:handshake(ssl, Socket, Options, Timeout));
 handshake(_, _, _) ->
     refuse_arguments().
 
@@ -260,7 +253,7 @@ prf(Socket, _, _, _, _) ->
     if_connection(Socket, fun() -> {error, notsup} end).
 
 if_connection(Socket, Fun) when ?is_connection(Socket) -> Fun();
-if_connection(Listener, _) when element(1, Listener) =:= sslsocket -> {error, enotconn}.
+if_connection(Listener, _) when is_pid(?identity(Listener)); ?is_cb_listener(Listener) -> {error, enotconn}.
 
 %% @doc The protocol versions that the engine speaks. `ssl_app' is the release of ssl2.
 -spec versions() -> [{atom(), term()}].
@@ -339,6 +332,10 @@ handle_options(_Options, _Role) -> {error, notsup}.
 %% @private
 -spec handle_options(term(), term(), term()) -> {error, notsup}.
 handle_options(_Options, _Role, _Host) -> {error, notsup}.
+
+%% @private
+-spec update_options(term(), term(), term()) -> {error, notsup}.
+update_options(_Options, _Role, _Old) -> {error, notsup}.
 
 %% @private
 -spec handle_trace(term(), term(), Stack) -> {skip, Stack}.

@@ -1,20 +1,34 @@
-%% @private
-%% The `replace_ssl' setting: loads `ssl2_standin' under the name `ssl', and OTP's module as `ssl2_otp_ssl'.
+%% @doc The setting `replace_ssl', under which programs that call `ssl' run on the engine.
+%% @end
+%% It loads `ssl2_standin' under the name `ssl', and OTP's module as `ssl2_otp_ssl'.
 -module(ssl2_replace).
 
+-export([start/0]).
 -export([install/0, restore/0, is_installed/0, otp_module/0]).
 
 -define(OTP_MODULE, ssl2_otp_ssl).
 
+%% @doc Turns the setting on and starts `ssl2', for a server whose release cannot be changed: put `-s ssl2_replace'
+%% first on its command line. It raises an error if `ssl2' cannot start, or runs already without the setting.
+-spec start() -> ok.
+start() ->
+    _ = application:load(ssl2),
+    ok = application:set_env(ssl2, replace_ssl, true, [{persistent, true}]),
+    ok = ssl2_compat:start(),
+    is_installed() orelse error({replace_ssl, already_started}),
+    ok.
+
+%% @private
 %% Does nothing unless the setting is on.
 -spec install() -> ok | {error, {replace_ssl | options, term()}}.
 install() ->
     case application:get_env(ssl2, replace_ssl, false) of
         false -> ok;
-        true -> installed(load_both());
+        true -> install(ssl2_keep_on_otp:check());
         Other -> {error, {options, {replace_ssl, Other}}}
     end.
 
+%% @private
 %% The stand-in passes every new connection to OTP's module from now on. It stays loaded, because libraries still hold
 %% the engine's sockets, and must get `closed' from them where OTP's module would crash.
 -spec restore() -> ok.
@@ -22,10 +36,12 @@ restore() ->
     _ = persistent_term:erase(?MODULE),
     ok.
 
+%% @private
 -spec is_installed() -> boolean().
 is_installed() ->
     persistent_term:get(?MODULE, false).
 
+%% @private
 %% `undefined' in a release without the ssl application.
 -spec otp_module() -> module() | undefined.
 otp_module() ->
@@ -34,8 +50,28 @@ otp_module() ->
         false -> undefined
     end.
 
-installed(ok) -> persistent_term:put(?MODULE, true);
-installed({error, Reason}) -> {error, {replace_ssl, Reason}}.
+install(ok) -> installed(load_both());
+install({error, _} = Error) -> Error.
+
+installed(ok) ->
+    ssl2_stats:create_table(),
+    ssl2_otp_listeners:create_table(),
+    persistent_term:put(?MODULE, true),
+    warn_of_listeners(whereis(ssl_listen_tracker_sup));
+installed({error, Reason}) ->
+    {error, {replace_ssl, Reason}}.
+
+%% That supervisor has a child for each of OTP's listeners.
+warn_of_listeners(undefined) ->
+    ok;
+warn_of_listeners(Supervisor) ->
+    case length(supervisor:which_children(Supervisor)) of
+        0 -> ok;
+        Count ->
+            logger:warning("ssl2 has started after OTP's ssl opened ~b listener(s), which stay on OTP. To start it "
+                           "earlier, name ssl2 first among the release's applications, or put `-s ssl2_replace' "
+                           "first on the command line", [Count])
+    end.
 
 load_both() ->
     case otp_module() =:= undefined andalso load_as(ssl, ?OTP_MODULE) of

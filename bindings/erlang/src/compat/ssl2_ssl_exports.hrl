@@ -9,4 +9,4 @@
 -export([versions/0, cipher_suites/2, cipher_suites/3, signature_algs/2, eccs/0, eccs/1, groups/0, groups/1]).
 -export([filter_cipher_suites/2, prepend_cipher_suites/2, append_cipher_suites/2]).
 -export([suite_to_str/1, suite_to_openssl_str/1, str_to_suite/1, format_error/1]).
--export([tls_version/1, handle_options/2, handle_options/3, handle_trace/3]).
+-export([tls_version/1, handle_options/2, handle_options/3, update_options/3, handle_trace/3]).

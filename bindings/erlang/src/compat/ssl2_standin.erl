@@ -1,6 +1,6 @@
 %% @private
-%% What `replace_ssl' loads under the name `ssl'. Each call goes to `ssl2_compat', with the running OTP's defaults, or
-%% to OTP's own module: that keeps the sockets that it opened, DTLS, and distribution over TLS.
+%% What `replace_ssl' loads under the name `ssl'. ssl2_hand_back chooses who opens a socket, and every
+%% later call goes to the same: `ssl2_compat', or OTP's own module.
 %% This module never calls itself by name, since it runs under another.
 -module(ssl2_standin).
 
@@ -39,20 +39,17 @@ connect(Socket, Options) -> connect(Socket, Options, infinity).
 connect(Host, Port, Options) when is_integer(Port) ->
     connect(Host, Port, Options, infinity);
 connect(Socket, Options, Timeout) ->
-    {Module, All} = opener(client, Options),
-    Module:connect(Socket, All, Timeout).
+    ssl2_hand_back:upgrade(client, Socket, Options, Timeout).
 
 -spec connect(term(), inet:port_number(), list(), timeout()) -> term().
 connect(Host, Port, Options, Timeout) ->
-    {Module, All} = opener(client, Options),
-    Module:connect(Host, Port, All, Timeout).
+    ssl2_hand_back:connect(Host, Port, Options, Timeout).
 
 -spec listen(inet:port_number(), list()) -> term().
 listen(_Port, []) ->
     {error, nooptions};
 listen(Port, Options) ->
-    {Module, All} = opener(server, Options),
-    Module:listen(Port, All).
+    ssl2_hand_back:listen(Port, Options).
 
 -spec handshake(term()) -> term().
 handshake(Socket) -> handshake(Socket, infinity).
@@ -65,20 +62,22 @@ handshake(Socket, Options) ->
 
 -spec handshake(term(), list(), timeout()) -> term().
 handshake(Socket, Options, Timeout) ->
-    {Module, All} =
-        case ssl2_upgrade:is_upgrade(Socket, Options) of
-            true -> opener(server, Options);
-            false -> {keeper(Socket), Options}
-        end,
-    Module:handshake(Socket, All, Timeout).
+    case ssl2_upgrade:is_upgrade(Socket, Options) of
+        true -> ssl2_hand_back:upgrade(server, Socket, Options, Timeout);
+        false -> (keeper(Socket)):handshake(Socket, Options, Timeout)
+    end.
 
 %% Open sockets
 
 -spec transport_accept(term()) -> term().
-transport_accept(Listener) -> (keeper(Listener)):transport_accept(Listener).
+transport_accept(Listener) -> transport_accept(Listener, infinity).
 
 -spec transport_accept(term(), term()) -> term().
-transport_accept(Listener, Timeout) -> (keeper(Listener)):transport_accept(Listener, Timeout).
+transport_accept(Listener, Timeout) ->
+    case keeper(Listener) of
+        ssl2_compat -> ssl2_compat:transport_accept(Listener, Timeout);
+        _ -> ssl2_hand_back:accept(Listener, Timeout)
+    end.
 
 -spec handshake_continue(term(), term()) -> term().
 handshake_continue(Socket, Options) -> (keeper(Socket)):handshake_continue(Socket, Options).
@@ -120,7 +119,7 @@ shutdown(Socket, How) -> (keeper(Socket)):shutdown(Socket, How).
 close(Socket) -> (keeper(Socket)):close(Socket).
 
 -spec close(term(), term()) -> term().
-close(Socket, How) -> (keeper(Socket)):close(Socket, How).
+close(Socket, How) -> ssl2_hand_back:explain(downgrade, (keeper(Socket)):close(Socket, How)).
 
 -spec peername(term()) -> term().
 peername(Socket) -> (keeper(Socket)):peername(Socket).
@@ -141,7 +140,7 @@ connection_information(Socket) -> (keeper(Socket)):connection_information(Socket
 connection_information(Socket, Items) -> (keeper(Socket)):connection_information(Socket, Items).
 
 -spec renegotiate(term()) -> term().
-renegotiate(Socket) -> (keeper(Socket)):renegotiate(Socket).
+renegotiate(Socket) -> ssl2_hand_back:explain(renegotiation, (keeper(Socket)):renegotiate(Socket)).
 
 -spec update_keys(term(), term()) -> term().
 update_keys(Socket, Type) -> (keeper(Socket)):update_keys(Socket, Type).
@@ -157,45 +156,44 @@ export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
 -spec prf(term(), term(), term(), term(), term()) -> term().
 prf(Socket, Secret, Label, Seed, Length) -> (keeper(Socket)):prf(Socket, Secret, Label, Seed, Length).
 
-%% What new connections can do
+%% The lists are OTP's. Programs make options of them that must also serve a connection that is handed back, and OTP's
+%% own processes take their defaults from them.
 
 -spec versions() -> term().
-versions() -> (current()):versions().
+versions() -> (otp()):versions().
 
 -spec cipher_suites(term(), term()) -> term().
-cipher_suites(Which, Version) -> (current()):cipher_suites(Which, Version).
+cipher_suites(Which, Version) -> (otp()):cipher_suites(Which, Version).
 
 -spec cipher_suites(term(), term(), term()) -> term().
-cipher_suites(Which, Version, Format) -> (current()):cipher_suites(Which, Version, Format).
+cipher_suites(Which, Version, Format) -> (otp()):cipher_suites(Which, Version, Format).
 
 -spec filter_cipher_suites(term(), term()) -> term().
-filter_cipher_suites(Suites, Filters) -> (current()):filter_cipher_suites(Suites, Filters).
+filter_cipher_suites(Suites, Filters) -> (otp()):filter_cipher_suites(Suites, Filters).
 
 -spec prepend_cipher_suites(term(), term()) -> term().
-prepend_cipher_suites(Preferred, Suites) -> (current()):prepend_cipher_suites(Preferred, Suites).
+prepend_cipher_suites(Preferred, Suites) -> (otp()):prepend_cipher_suites(Preferred, Suites).
 
 -spec append_cipher_suites(term(), term()) -> term().
-append_cipher_suites(Deferred, Suites) -> (current()):append_cipher_suites(Deferred, Suites).
+append_cipher_suites(Deferred, Suites) -> (otp()):append_cipher_suites(Deferred, Suites).
 
 -spec signature_algs(term(), term()) -> term().
-signature_algs(Which, Version) -> (current()):signature_algs(Which, Version).
+signature_algs(Which, Version) -> (otp()):signature_algs(Which, Version).
 
 -spec eccs() -> term().
-eccs() -> (current()):eccs().
+eccs() -> (otp()):eccs().
 
 -spec eccs(term()) -> term().
-eccs(Version) -> (current()):eccs(Version).
+eccs(Version) -> (otp()):eccs(Version).
 
 -spec groups() -> term().
-groups() -> (current()):groups().
+groups() -> (otp()):groups().
 
 -spec groups(term()) -> term().
-groups(Which) -> (current()):groups(Which).
+groups(Which) -> (otp()):groups(Which).
 
 -spec format_error(term()) -> term().
-format_error(Reason) -> (current()):format_error(Reason).
-
-%% OTP's module knows more names than the engine, and the rest of its application calls the last four.
+format_error(Reason) -> ssl2_hand_back:format_error(Reason).
 
 -spec suite_to_str(term()) -> term().
 suite_to_str(Suite) -> (otp()):suite_to_str(Suite).
@@ -206,6 +204,8 @@ suite_to_openssl_str(Suite) -> (otp()):suite_to_openssl_str(Suite).
 -spec str_to_suite(term()) -> term().
 str_to_suite(Name) -> (otp()):str_to_suite(Name).
 
+%% The rest of OTP's application calls these.
+
 -spec tls_version(term()) -> term().
 tls_version(Version) -> (otp()):tls_version(Version).
 
@@ -215,37 +215,14 @@ handle_options(Options, Role) -> (otp()):handle_options(Options, Role).
 -spec handle_options(term(), term(), term()) -> term().
 handle_options(Options, Role, Host) -> (otp()):handle_options(Options, Role, Host).
 
+-spec update_options(term(), term(), term()) -> term().
+update_options(Options, Role, Old) -> (otp()):update_options(Options, Role, Old).
+
 -spec handle_trace(term(), term(), term()) -> term().
 handle_trace(Profile, Event, Stack) -> (otp()):handle_trace(Profile, Event, Stack).
 
-opener(Role, Options) when length(Options) >= 0 ->
-    case ssl2_replace:is_installed() andalso not is_for_otp(Options) of
-        true -> {ssl2_compat, defaults(Role) ++ Options};
-        false -> {otp(), Options}
-    end;
-%% ssl2_compat refuses it without putting it in a stack trace.
-opener(_Role, NotAList) ->
-    {current(), NotAList}.
-
-is_for_otp(Options) ->
-    lists:member({protocol, dtls}, Options) orelse lists:member({erl_dist, true}, Options).
-
-%% The caller's options come after these, and so win.
-defaults(Role) ->
-    release_defaults(Role, list_to_integer(erlang:system_info(otp_release))).
-
-release_defaults(client, Release) when Release < 26 -> [{verify, verify_none}];
-release_defaults(server, Release) when Release < 26 -> [{fail_if_no_peer_cert, false}];
-release_defaults(_, _) -> [].
-
-current() ->
-    case ssl2_replace:is_installed() of
-        true -> ssl2_compat;
-        false -> otp()
-    end.
-
 keeper(Socket) ->
-    case ssl2_transport:is_ours(Socket) of
+    case ssl2_face:is_ours(Socket) of
         true -> ssl2_compat;
         false -> otp()
     end.

@@ -185,7 +185,7 @@ rest(#state{waiters = Waiters, socket = Socket, credits = Credits, parked = Park
     case gb_trees:is_empty(Waiters) of
         true ->
             Withdrawn = ssl2_credits:withdraw(ssl2_listen_socket:id(Socket), Credits),
-            _ = [ssl2_stream:close(element(2, Unused), give_back) || {Unused, _} <- queue:to_list(Parked)],
+            _ = [ssl2_stream:close(ssl2_face:identity(Unused), give_back) || {Unused, _} <- queue:to_list(Parked)],
             State#state{credits = Withdrawn, phase = resting, parked = queue:new()};
         false ->
             State#state{phase = accepting}
@@ -207,7 +207,7 @@ hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} =
     end.
 
 prepare(Socket, Options) ->
-    case ssl2_socket_table:is_open(element(2, Socket)) of
+    case ssl2_socket_table:is_open(ssl2_face:identity(Socket)) of
         true -> ssl2_socket:apply_options(Socket, Options);
         false -> {error, closed}
     end.

@@ -12,7 +12,9 @@
     parameters :: map(),
     %% For a client: its host, and its key in the session cache.
     client :: {term(), ssl2_tls_resume:key()} | undefined,
-    deadline :: ssl2_deadline:t()
+    deadline :: ssl2_deadline:t(),
+    %% Whether the caller could connect again, and so is given `{error, {unsupported, Reason}}' where that might help.
+    can_retry = false :: boolean()
 }).
 
 -type result() :: ok | {paused, map()} | {error, term()}.
@@ -23,7 +25,8 @@
 -define(USER_CANCELED, 90).
 -define(UNRECOGNIZED_NAME, 112).
 
--spec client(tuple(), ssl2_tls:t(), #{host := term(), port := term()}, ssl2_deadline:t()) -> result().
+-spec client(tuple(), ssl2_tls:t(), #{host := term(), port := term(), can_retry => boolean()}, ssl2_deadline:t()) ->
+    result().
 client(Socket, Tls, #{host := Host} = Target, Deadline) ->
     Peer = case ssl2_socket:address(Socket, peer) of {ok, Address} -> Address; {error, _} -> undefined end,
     case ssl2_tls:for_server(Tls, Host, Peer) of
@@ -38,7 +41,7 @@ settled_client(Socket, Tls, Target, Deadline) ->
             {ok, Parameters} ->
                 Client = {Host, ssl2_tls_resume:key(Target#{host := Host}, Tls)},
                 Handshake = #handshake{socket = Socket, tls = Tls, parameters = Parameters, client = Client,
-                                       deadline = Deadline},
+                                       deadline = Deadline, can_retry = maps:get(can_retry, Target, false)},
                 start_client(Handshake, Row);
             {error, _} = Error ->
                 fail(Socket, Error)
@@ -62,7 +65,7 @@ server(Socket, Options, Deadline) ->
 -spec continue(tuple(), [term()], ssl2_deadline:t()) -> result().
 continue(Socket, Options, Deadline) ->
     with_paused(Socket, fun(#handshake{tls = Tls} = Paused) ->
-        Handshake = Paused#handshake{deadline = Deadline},
+        Handshake = Paused#handshake{deadline = Deadline, can_retry = false},
         case ssl2_tls:extend(Tls, Options) of
             {ok, Extended} -> go_on(Extended, Handshake);
             {error, _} = Error -> give_up(Error, Handshake)
@@ -97,7 +100,7 @@ host(#{host := Host}, _) -> Host.
 start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->
     Options = ssl2_tls:options(Tls),
     Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), caller(Row), Tls),
-    lists:foreach(fun(Sink) -> ssl2_socket_table:set_ticket_sink(element(2, Socket), Sink) end, Sinks),
+    lists:foreach(fun(Sink) -> ssl2_socket_table:set_ticket_sink(ssl2_face:identity(Socket), Sink) end, Sinks),
     start(Parameters#{session => ssl2_tls_resume:offer(Key, Options)}, Row, Handshake).
 
 caller(#row{state = #opened{caller = Caller}}) when is_pid(Caller) -> Caller;
@@ -137,6 +140,8 @@ step(Request, Extra, #handshake{socket = Socket, deadline = Deadline} = Handshak
         {engine_error, #{kind := bad_request} = Error} -> {error, ssl2_error:from_engine(Error)};
         {engine_error, #{kind := option} = Error} when element(1, Request) =:= continue_handshake ->
             give_up({error, ssl2_error:from_engine(Error)}, Handshake);
+        {engine_error, #{unsupported := true} = Error} ->
+            unsupported(failed({error, ssl2_error:from_engine(Error)}, Handshake), Handshake);
         {engine_error, Error} -> failed({error, ssl2_error:from_engine(Error)}, Handshake);
         {error, _} = Error -> failed(Error, Handshake)
     end.
@@ -147,7 +152,7 @@ on_hello(#{server_name := Name} = Hello, #handshake{socket = Socket, tls = Tls} 
             case ssl2_tls:options(ForHost) of
                 #{handshake := hello} ->
                     Paused = #paused{handshake = Handshake#handshake{tls = ForHost}},
-                    _ = ssl2_socket_table:set_state(element(2, Socket), Paused),
+                    _ = ssl2_socket_table:set_state(ssl2_face:identity(Socket), Paused),
                     {paused, ssl2_tls_hello:extensions(Hello)};
                 _ ->
                     go_on(ForHost, Handshake)
@@ -180,6 +185,8 @@ on_verification(#{host := Host} = Verification, #handshake{tls = Tls} = Handshak
 on_verification(Verification, #handshake{tls = Tls, parameters = Parameters} = Handshake) ->
     case run_user_code(fun() -> ssl2_tls_verify:judge(Verification, Parameters, Tls) end) of
         accept -> answer(#{}, #{}, Handshake);
+        {unsupported, Alert, Reason} ->
+            unsupported(refuse(Alert, list_to_binary([Reason, ssl2_error:advice()]), Handshake), Handshake);
         {refuse, Alert, Reason} -> refuse(Alert, Reason, Handshake)
     end.
 
@@ -212,6 +219,9 @@ establish(Established, #handshake{socket = Socket, tls = Tls, client = Client} =
 failed(Error, #handshake{socket = Socket, tls = Tls} = Handshake) ->
     log_keys([keylog, keylog_hs], Handshake),
     fail(Socket, ssl2_error_text:with_advice(Error, ssl2_tls:options(Tls))).
+
+unsupported({error, {tls_alert, _} = Reason}, #handshake{can_retry = true}) -> {error, {unsupported, Reason}};
+unsupported(Result, _) -> Result.
 
 fail(Socket, Error) ->
     _ = ssl2_socket:abort(Socket),

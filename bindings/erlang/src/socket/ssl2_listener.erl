@@ -19,7 +19,8 @@ listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
 listen(_, Port, _) ->
     {error, {options, {port, ssl2_tls_options:shown(port, Port)}}}.
 
-open({ok, Tls}, Port, Options) -> start_when_free(request(Port, Options), Options#{tls := []}, Tls);
+open({ok, Tls}, Port, Options) ->
+    ssl2_options:open_listener(Options#{tls := []}, fun(Own) -> start_when_free(request(Port, Own), Own, Tls) end);
 open({error, _} = Error, _, _) -> Error.
 
 request(Port, #{bind := Bind, socket := SocketOptions}) ->
@@ -75,7 +76,8 @@ sockname(Listener) ->
 -spec setopts(t(), term()) -> ok | {error, term()}.
 setopts(Listener, Opts) ->
     Ask = fun(ForKernel) -> call(Listener, {kernel, set_options, ForKernel}) end,
-    ssl2_options:change(ssl2_options:parse_changes(Opts), Ask, fun(Changes) -> call(Listener, {change, Changes}) end).
+    Read = fun() -> with_description(Listener, fun(#{options := Options}) -> {ok, Options} end) end,
+    ssl2_options:change_listener(Listener, Opts, Read, Ask, fun(Changes) -> call(Listener, {change, Changes}) end).
 
 -spec getopts(t(), term()) -> {ok, [tuple()]} | {error, term()}.
 getopts(Listener, Names) ->
@@ -95,7 +97,7 @@ with_description(Listener, Fun) ->
     end.
 
 call(Listener, Request) ->
-    call(element(2, Listener), Request, infinity).
+    call(ssl2_face:identity(Listener), Request, infinity).
 
 call(Pid, Request, Timeout) ->
     try

@@ -2,7 +2,8 @@
 %% Checks stream and socket options once, and sorts them by who acts on them. The last of a repeated option wins.
 -module(ssl2_options).
 
--export([parse/2, between/3, parse_changes/1, sort/1, change/3, merge/2, known/1, read/3]).
+-export([parse/2, between/3, parse_changes/1, sort/1, change/3, known/1, read/3]).
+-export([open_listener/2, change_listener/5, merge/2]).
 
 -type t() :: #{
     face => ssl2_face:t(),
@@ -22,6 +23,7 @@
 -type error() :: {error, {options, term()}}.
 -export_type([t/0]).
 
+-define(MAX_ACTIVE, 32767).
 -define(STREAM_DEFAULTS, #{packet => 0, packet_size => 0, header => 0, exit_on_close => true}).
 %% Those that the NIF does not hold. The watermarks and the rest after `linger' tune inet's driver, and change nothing.
 -define(KEPT_DEFAULTS, #{
@@ -77,6 +79,33 @@ change({ok, #{socket := ForKernel} = Changes}, Ask, Apply) ->
 change({error, _} = Error, _, _) ->
     Error.
 
+%% A listener whose count for `active' starts used up is passive, and says so, as a socket does.
+-spec open_listener(t(), fun((t()) -> {ok, ssl2_face:handle()} | {error, term()})) ->
+    {ok, ssl2_face:handle()} | {error, term()}.
+open_listener(#{face := Face, stream := [{active, N} | Others]} = Options, Open) when is_integer(N), N =< 0 ->
+    Result = Open(Options#{stream := [{active, false} | Others]}),
+    _ = [self() ! {ssl2_face:passive_tag(Face), Listener} || {ok, Listener} <- [Result]],
+    Result;
+open_listener(Options, Open) ->
+    Open(Options).
+
+%% As change/3. A count for `active' is added to the listener's, which Read gives.
+-spec change_listener(ssl2_face:handle(), term(), fun(() -> {ok, t()} | {error, term()}),
+                      fun(([ssl2_inet:option()]) -> {ok, map()} | {error, term()}),
+                      fun((t()) -> ok | {error, term()})) -> ok | {error, term()}.
+change_listener(Listener, Given, Read, Ask, Apply) ->
+    case {parse_changes(Given), Read()} of
+        {{ok, #{stream := [{active, N} | Others]} = Changes}, {ok, #{face := Face} = Old}} when is_integer(N) ->
+            Set = fun(Active) -> change({ok, Changes#{stream := [{active, Active} | Others]}}, Ask, Apply) end,
+            case N + lists:sum([Count || #{active := Count} <- [known(Old)], is_integer(Count)]) of
+                Sum when Sum > ?MAX_ACTIVE -> {error, {options, {active, N}}};
+                Sum when Sum > 0 -> Set(Sum);
+                _ -> self() ! {ssl2_face:passive_tag(Face), Listener}, Set(false)
+            end;
+        {Parsed, _} ->
+            change(Parsed, Ask, Apply)
+    end.
+
 %% Applies changes to the options that a listener keeps for its sockets.
 -spec merge(t(), t()) -> t().
 merge(#{stream := Stream, kept := Kept} = Options, #{stream := NewStream, kept := NewKept}) ->
@@ -125,7 +154,7 @@ answer(_, _, {error, _} = Error) ->
 %% Without any defaults.
 -spec sort([term()]) -> {ok, t()} | error().
 sort(Options) ->
-    sort(Options, #{stream => #{}, kept => #{}, socket => #{}, bind => #{}}, []).
+    sort(ssl2_inet:flatten(Options), #{stream => #{}, kept => #{}, socket => #{}, bind => #{}}, []).
 
 sort([], #{stream := Stream, socket := Socket} = Sorted, Tls) ->
     {ok, Sorted#{stream := lists:sort(maps:to_list(Stream)), socket := maps:values(Socket), tls => lists:reverse(Tls)}};
@@ -157,7 +186,7 @@ classify(_) ->
 classify_for_kernel({ok, #{level := Level, name := Name} = Option}) -> {socket, {Level, Name}, Option};
 classify_for_kernel(Refusal) -> Refusal.
 
-check(active, N) when is_integer(N) -> {stream, N >= -32768 andalso N =< 32767};
+check(active, N) when is_integer(N) -> {stream, N >= -32768 andalso N =< ?MAX_ACTIVE};
 check(active, Active) -> {stream, is_boolean(Active) orelse Active =:= once};
 check(packet, Type) -> {stream, lists:member(Type, packet_types())};
 check(packet_size, N) -> {stream, is_count(N)};
@@ -167,7 +196,6 @@ check(exit_on_close, Flag) -> {stream, is_boolean(Flag)};
 check(send_timeout, Timeout) -> {kept, Timeout =:= infinity orelse is_count(Timeout)};
 check(linger, {On, Seconds}) -> {kept, is_boolean(On) andalso is_count(Seconds)};
 check(deliver, How) -> {kept, How =:= term};
-check(show_econnreset, Flag) -> {kept, Flag =:= false};
 check(ip, Ip) -> {bind, Ip =:= any orelse Ip =:= loopback orelse inet:is_ip_address(Ip)};
 check(port, Port) -> {bind, is_count(Port) andalso Port =< 65535};
 check(family, Family) -> {bind, Family =:= inet orelse Family =:= inet6};

@@ -208,4 +208,4 @@ address(Socket, End) ->
     end.
 
 stream(Socket) ->
-    element(2, Socket).
+    ssl2_face:identity(Socket).

@@ -1,26 +1,57 @@
 %% @private
 %% The two faces of one implementation: ssl2's own, and the one that code written for `ssl' expects.
-%% A socket or listener of either is a tuple whose second element is its identity.
+%% A socket or listener of either is a tuple whose last element is its identity.
+%% The face `cowboy' is ssl2's own with the tag `ssl_passive', the only one that Cowboy knows under Ranch 1.x.
 -module(ssl2_face).
 
--export([wrap/2, describe/1, defaults/1, shaken/2]).
+-export([wrap/2, identity/1, is_ours/1, rules/1, describe/1, passive_tag/1, defaults/1, shaken/2]).
 
--type t() :: ssl2 | ssl.
+-include("terms/ssl2_face.hrl").
+
+-type t() :: ssl2 | ssl | cowboy.
+-type identity() :: ssl2_nif:stream() | pid() | tuple().
 -type handle() :: tuple().
--export_type([t/0, handle/0]).
+-export_type([t/0, handle/0, identity/0]).
 
--spec wrap(t(), ssl2_nif:stream() | pid() | tuple()) -> handle().
-wrap(ssl2, Identity) -> {ssl2_socket, Identity};
-wrap(ssl, Identity) -> erlang:make_tuple(sslsocket_arity(), undefined, [{1, sslsocket}, {2, Identity}]).
+%% Where the running OTP's `sslsocket' has its port, ours has a term for which `inet' and `gen_tcp' call ssl2_port.
+%% The NIF makes the same tuples.
+-spec wrap(t(), identity()) -> handle().
+wrap(ssl, Identity) ->
+    Port = {'$inet', ssl2_port, Identity},
+    case sslsocket_arity() of
+        3 -> {sslsocket, {gen_tcp, Port, undefined, undefined}, Identity};
+        8 -> {sslsocket, Port, undefined, undefined, gen_tcp, undefined, undefined, Identity}
+    end;
+wrap(_, Identity) ->
+    {ssl2_socket, Identity}.
+
+-spec identity(handle()) -> identity().
+identity(Handle) -> ?identity(Handle).
+
+%% Whether it is a socket or a listener of this application, with any face.
+-spec is_ours(term()) -> boolean().
+is_ours({ssl2_socket, _}) -> true;
+is_ours({sslsocket, {_, {'$inet', ssl2_port, Identity}, _, _}, Identity}) -> true;
+is_ours({sslsocket, {'$inet', ssl2_port, Identity}, _, _, _, _, _, Identity}) -> true;
+is_ours(_) -> false.
+
+%% Whose defaults and errors it has.
+-spec rules(t()) -> ssl2 | ssl.
+rules(cowboy) -> ssl2;
+rules(Face) -> Face.
 
 %% For the NIF: the record's name and size, the four message tags, and whether errors are reported as by `ssl'.
 -spec describe(t()) -> {atom(), pos_integer(), atom(), atom(), atom(), atom(), boolean()}.
 describe(ssl2) -> {ssl2_socket, 2, ssl2, ssl2_closed, ssl2_error, ssl2_passive, false};
+describe(cowboy) -> {ssl2_socket, 2, ssl2, ssl2_closed, ssl2_error, ssl_passive, false};
 describe(ssl) -> {sslsocket, sslsocket_arity(), ssl, ssl_closed, ssl_error, ssl_passive, true}.
 
+-spec passive_tag(t()) -> atom().
+passive_tag(Face) -> element(6, describe(Face)).
+
 -spec defaults(t()) -> [{atom(), term()}].
-defaults(ssl2) -> [{mode, binary}, {active, false}, {nodelay, true}];
-defaults(ssl) -> [{mode, list}, {active, true}].
+defaults(ssl) -> [{mode, list}, {active, true}];
+defaults(_) -> [{mode, binary}, {active, false}, {nodelay, true}].
 
 %% A handshake's result, from a call that returns the socket.
 -spec shaken(handle(), ok | {paused, map()} | {error, term()}) ->

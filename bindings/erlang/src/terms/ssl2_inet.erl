@@ -4,6 +4,7 @@
 
 -export([encode_ip/1, decode_ip/1, encode_address/2, decode_address/1, bind_address/2]).
 -export([encode_option/2, query/1, name/1, decode_option/1, decode_option/2]).
+-export([flatten/1, is_socket_option/1]).
 
 -type option() :: #{level := integer(), name := integer(), value := binary()}.
 -type name() :: atom() | {raw, integer(), integer(), non_neg_integer() | binary()}.
@@ -89,6 +90,25 @@ decode_option(Option, #{value := <<N:32/signed-native>>}) ->
         {_, _, boolean} -> {Option, N =/= 0};
         {_, _, integer} -> {Option, N}
     end.
+
+%% `ssl' takes lists of options inside a list of options. An improper one is left for the caller to refuse.
+-spec flatten(list()) -> list().
+flatten(Options) ->
+    lists:flatmap(fun(Nested) when length(Nested) >= 0 -> flatten(Nested); (Option) -> [Option] end, Options).
+
+%% Whether gen_tcp knows it, whatever its value.
+-spec is_socket_option(term()) -> boolean().
+is_socket_option(Option) when tuple_size(Option) > 1 ->
+    is_map_key(element(1, Option), kernel_options()) orelse
+        lists:member(element(1, Option), [
+            active, backlog, bind_to_device, buffer, cb_info, debug, delay_send, deliver, exclusiveaddruse,
+            exit_on_close, fd, header, high_msgq_watermark, high_watermark, ifaddr, inet6, inet_backend, ip,
+            line_delimiter, linger, low_msgq_watermark, low_watermark, mode, netns, packet, packet_size, port, priority,
+            raw, read_ahead, read_packets, recvtclass, recvtos, recvttl, send_timeout, send_timeout_close,
+            show_econnreset, tcp_module
+        ]);
+is_socket_option(Option) ->
+    lists:member(Option, [binary, list, inet, inet6, local]).
 
 kernel_option(Option) ->
     maps:get(Option, kernel_options(), unknown).

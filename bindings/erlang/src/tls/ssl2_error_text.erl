@@ -4,6 +4,7 @@
 
 -export([format/1, with_advice/2]).
 
+-define(is_file(Name), (Name =:= certfile orelse Name =:= keyfile orelse Name =:= cacertfile orelse Name =:= crlfile)).
 -define(PRIVATE_AUTHORITY,
     ". Only the system's roots are trusted. To trust a private authority or a self-signed server, give its "
     "certificate in {cacertfile, Path} or {cacerts, [Der]}"
@@ -29,6 +30,9 @@ sentence(no_peercert) -> "The peer presented no certificate";
 sentence(protocol_not_negotiated) -> "No application protocol was negotiated";
 sentence(not_owner) -> "The calling process does not own the socket";
 sentence(not_supported) -> "This connection does not support the operation";
+sentence(notsup) -> ["The engine does not renegotiate, nor give a connection back to TCP", ssl2_error:advice()];
+sentence(wrong_password) -> "The password is wrong or missing";
+sentence(no_certs) -> "There is no certificate in it";
 sentence(ssl2_not_started) -> "The application ssl2 is not started";
 sentence(bad_input) -> "The labels, contexts and lengths do not match, or one is too large";
 sentence(exporter_master_secret_already_consumed) -> "Key material has already been exported from this connection";
@@ -38,6 +42,7 @@ sentence({tls_alert, {_, Text}}) -> shown(Text);
 sentence({illegal_parameter, Value}) -> ["Keys are updated for write or read_write, not ", term(Value)];
 sentence({invalid_packet, _}) -> "The peer sent a packet that is malformed or larger than packet_size";
 sentence({options, {Name, Value}}) -> option(Name, Value);
+sentence({options, {Name, Path, {error, Why}}}) -> option(Name, {Path, Why});
 sentence({options, incompatible, Options}) -> ["These options cannot be used together: ", term(Options)];
 sentence({option, server_only, Name}) -> ["Only a server takes the option ", term(Name)];
 sentence({option, client_only, Name}) -> ["Only a client takes the option ", term(Name)];
@@ -60,18 +65,22 @@ unexpected(Reason) -> ["Unexpected error: ", term(Reason)].
 
 option(Name, {invalid, Text}) ->
     ["The option ", term(Name), " cannot be used: ", shown(Text)];
-option(Name, {Path, Posix}) when Name =:= certfile orelse Name =:= keyfile orelse Name =:= cacertfile, is_atom(Posix) ->
+option(Name, {Path, Posix}) when ?is_file(Name) orelse Name =:= crl_cache, is_atom(Posix) ->
     ["The ", term(Name), " ", shown(Path), " cannot be read: ", clause(Posix)];
-option(Name, hidden) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile ->
+option(keyfile, {Path, {unexpected_content, _}}) ->
+    ["The keyfile ", shown(Path), " holds no private key"];
+option(Name, hidden) when ?is_file(Name) ->
     ["The option ", term(Name), " takes a file's name, and was given a key"];
 option(cacerts, undefined) ->
     "The option verify_peer needs trust roots: give cacerts or cacertfile";
-option(Name, _) when Name =:= crls; Name =:= rfc2818_verification_hostname; Name =:= fail_if_no_peer_cert ->
+option(Name, _) when
+    Name =:= crls; Name =:= crlfile; Name =:= rfc2818_verification_hostname; Name =:= fail_if_no_peer_cert
+->
     ["The option ", term(Name), " has a bad value, or was given without verify_peer"];
 option(Name, Value) ->
     case ssl2_tls_options:why_refused(Name) of
         undefined -> ["The option ", term({Name, Value}), " is unknown, has a bad value, or does not apply here"];
-        Why -> ["The option ", term({Name, Value}), " is refused: ", Why]
+        Why -> ["The option ", term({Name, Value}), " is refused: ", Why, ssl2_error:advice()]
     end.
 
 clause(Reason) ->

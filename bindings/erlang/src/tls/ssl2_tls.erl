@@ -19,13 +19,14 @@
 -opaque t() :: #tls{}.
 -export_type([t/0]).
 
--spec prepare(client | server, ssl2 | ssl, [term()]) -> {ok, t()} | {error, term()}.
+-spec prepare(client | server, ssl2_face:t(), [term()]) -> {ok, t()} | {error, term()}.
 prepare(Role, Face, Options) ->
-    add(Options, missing, #tls{role = Role, face = Face, given = #{}}).
+    add(Options, missing, #tls{role = Role, face = ssl2_face:rules(Face), given = #{}}).
 
+%% Socket options among them change nothing, as with `ssl'.
 -spec extend(t(), [term()]) -> {ok, t()} | {error, term()}.
 extend(Tls, []) -> {ok, Tls};
-extend(Tls, Options) -> add(Options, missing, Tls).
+extend(Tls, Options) -> add(ssl2_tls_options:without_socket_options(Options), missing, Tls).
 
 %% Settles a client's defaults for its server. Host is what it connected to, if it was told, and Peer is the address
 %% of its carrier's other end, if that has one.
@@ -54,7 +55,7 @@ for_host(#tls{options = #{sni_fun := Fun}} = Tls, Name) ->
     case Fun(binary_to_list(Name)) of
         undefined -> {ok, Tls};
         unrecognized -> unrecognized;
-        Options when is_list(Options) -> add(Options, recent, Tls);
+        Options when is_list(Options) -> add(ssl2_tls_options:without_socket_options(Options), recent, Tls);
         _ -> {error, {options, {sni_fun, {invalid, "it returned neither options, undefined nor unrecognized"}}}}
     end;
 for_host(Tls, _) ->

@@ -1,11 +1,13 @@
 %% @private
-%% Two bounded tables that every process reads and writes for itself: a client's sessions, and recently read files.
+%% Bounded tables that every process reads and writes for itself: a client's sessions, recently read files, and the
+%% notes that `replace_ssl' keeps on peers, listeners and options.
 -module(ssl2_tls_cache).
 
--export([create_tables/0, put_session/2, get_session/1, take_session/1, file/3]).
+-export([create_tables/0, put_session/2, get_session/1, take_session/1, file/3, put_note/2, get_note/1]).
 
 -define(SESSIONS, ssl2_tls_sessions).
 -define(FILES, ssl2_tls_files).
+-define(NOTES, ssl2_tls_notes).
 -define(SIZES, ssl2_tls_cache_bytes).
 %% Of each table.
 -define(MAX_ENTRIES, 2048).
@@ -13,8 +15,9 @@
 
 -spec create_tables() -> ok.
 create_tables() ->
-    _ = [ets:new(Name, [named_table, public, {read_concurrency, true}]) || Name <- [?SESSIONS, ?FILES, ?SIZES]],
-    true = ets:insert(?SIZES, [{?SESSIONS, 0}, {?FILES, 0}]),
+    Tables = [?SESSIONS, ?FILES, ?NOTES],
+    _ = [ets:new(Name, [named_table, public, {read_concurrency, true}]) || Name <- [?SIZES | Tables]],
+    true = ets:insert(?SIZES, [{Name, 0} || Name <- Tables]),
     ok.
 
 -spec put_session(term(), binary()) -> ok.
@@ -31,17 +34,25 @@ take_session(Key) ->
 
 %% What Load gave for this key, unless that was more than MaxAge milliseconds ago.
 -spec file(term(), pos_integer(), fun(() -> Content)) -> Content when
-    Content :: {term(), ssl2_secret:t(binary())}.
+    Content :: {term(), ssl2_secret:t([binary()])}.
 file(Key, MaxAge, Load) ->
     Now = erlang:monotonic_time(millisecond),
     case find(fun ets:lookup/2, ?FILES, Key) of
         [{_, {Loaded, Content}, _}] when Now - Loaded < MaxAge ->
             Content;
         _ ->
-            {_, Bytes} = Content = Load(),
-            insert(?FILES, {Key, {Now, Content}, byte_size(ssl2_secret:reveal(Bytes))}),
+            {_, Parts} = Content = Load(),
+            insert(?FILES, {Key, {Now, Content}, iolist_size(ssl2_secret:reveal(Parts))}),
             Content
     end.
+
+-spec put_note(term(), term()) -> ok.
+put_note(Key, Note) ->
+    insert(?NOTES, {Key, Note, 0}).
+
+-spec get_note(term()) -> [term()].
+get_note(Key) ->
+    [Note || {_, Note, _} <- find(fun ets:lookup/2, ?NOTES, Key)].
 
 %% The tables are missing while the application is not running.
 find(Find, Table, Key) ->

@@ -14,12 +14,12 @@
 -spec encode(client | server, ssl2_tls_options:t(), ssl2_tls_files:t()) -> t().
 encode(Role, Options, Files) ->
     Fields = [Field || {Name, Value} <- maps:to_list(Options), Field <- fields(Name, Value)],
-    Config = (maps:from_list(Fields))#{
+    Config = (maps:from_list(Fields ++ crl_check(Options)))#{
         server => Role =:= server,
         credentials => credentials(Options, Files),
         resume_tls12 => resumes_tls12(Options)
     },
-    {roots(Options, Files), iolist_to_binary([maps:get(crls, Options, []), ssl2_protobuf:encode(tls_config, Config)])}.
+    {roots(Options, Files), iolist_to_binary([crls(Options, Files), ssl2_protobuf:encode(tls_config, Config)])}.
 
 -spec encode_roots(binary() | map()) -> binary().
 encode_roots(Encoded) when is_binary(Encoded) -> Encoded;
@@ -46,8 +46,6 @@ encode_source(Field, Option, Parts) ->
 fields(verify, Mode) -> [{verify_peer, Mode =:= verify_peer}];
 fields(fail_if_no_peer_cert, Flag) -> [{allow_no_peer_certificate, not Flag}];
 fields(certificate_authorities, Flag) -> [{hide_authorities, not Flag}];
-fields(crl_check, true) -> [{crl_check, whole_chain}];
-fields(crl_check, peer) -> [{crl_check, peer_only}];
 fields(signature_algs, Schemes) -> [{signature_schemes, Schemes}];
 fields(signature_algs_cert, Schemes) -> [{certificate_signature_schemes, Schemes}];
 fields(alpn_advertised_protocols, Protocols) -> [{alpn, Protocols}];
@@ -62,6 +60,21 @@ fields(keep_secrets, Mode) -> [{log_keys, Mode =/= false}];
 fields(Name, Value) ->
     Unchanged = [depth, versions, ciphers, honor_cipher_order, fallback, tls12_session_seconds, tls13_session_seconds],
     [{Name, Value} || lists:member(Name, Unchanged)].
+
+%% `ssl' passes over a cached CRL that has expired, unless it must have one.
+crl_check(#{crl_check := true}) -> [{crl_check, whole_chain}];
+crl_check(#{crl_check := peer}) -> [{crl_check, peer_only}];
+crl_check(#{crl_cache := _} = Options) when not is_map_key(crls, Options), not is_map_key(crlfile, Options) ->
+    [{crl_check, listed_only}];
+crl_check(_) -> [].
+
+%% The engine joins the parts of all of them.
+crls(Options, Files) ->
+    [maps:get(crls, Options, [])
+     | [ssl2_protobuf:encode(tls_config, #{crls => Source})
+        || Name <- [crlfile, crl_cache], #{Name := Path} <- [Options],
+           #{parts := Parts} = Source <- [ssl2_tls_files:source(Name, Path, Files)],
+           Name =:= crlfile orelse Parts =/= []]].
 
 resumes_tls12(#{reuse_session := Which}) -> Which =/= never;
 resumes_tls12(Options) -> maps:get(reuse_sessions, Options, true) =/= false.

@@ -6,8 +6,9 @@
 
 -include_lib("kernel/include/file.hrl").
 
--type path() :: file:filename_all() | system.
--opaque t() :: #{path() => {Absolute :: file:filename_all(), ssl2_secret:t(binary())}}.
+%% `system' is the system's roots, a `folder' is one of ssl_crl_hash_dir, and `inserted' is what ssl_crl_cache holds.
+-type path() :: file:filename_all() | system | {folder, file:filename_all()} | inserted.
+-opaque t() :: #{path() => {Absolute :: path(), ssl2_secret:t([binary()])}}.
 -export_type([t/0]).
 
 %% A control frame holds 16 MiB.
@@ -57,6 +58,10 @@ stamp(Files) ->
     Now = os:system_time(second),
     erlang:md5(term_to_binary([stamp(Absolute, Now) || {Absolute, _} <- maps:values(Files)])).
 
+stamp(inserted, _) ->
+    erlang:phash2(inserted_crls(), 1 bsl 32);
+stamp({folder, Folder}, Now) ->
+    [stamp(Path, Now) || Path <- [Folder | [File || {ok, Files} <- [crl_files(Folder)], File <- Files]]];
 %% Its times have whole seconds, so they do not show a second change soon after the first.
 stamp(Path, Now) ->
     case file:read_file_info(Path, [raw, {time, posix}]) of
@@ -68,19 +73,25 @@ stamp(Path, Now) ->
 %% The Source message for a file that has been read.
 -spec source(atom(), path(), t()) -> map().
 source(Name, Path, Files) ->
-    {Absolute, Bytes} = map_get(Path, Files),
+    {Absolute, Parts} = map_get(Path, Files),
     Shown = if Path =:= system -> Absolute; true -> Path end,
-    #{option => atom_to_binary(Name), file => shown(Shown), parts => [ssl2_secret:reveal(Bytes)]}.
+    #{option => atom_to_binary(Name), file => shown(Shown), parts => ssl2_secret:reveal(Parts)}.
 
 paths(Options) ->
     Nested = maps:get(certs_keys, Options, []) ++
-        [Host || #{sni_hosts := #{} = Hosts} <- [Options], Host <- maps:values(Hosts)],
+        [with_cache_to_read(Host) || #{sni_hosts := #{} = Hosts} <- [Options], Host <- maps:values(Hosts)],
     [
         {Name, Path}
-     || {Name, Overriders} <- [{keyfile, [key, certs_keys]}, {certfile, [cert, certs_keys]}, {cacertfile, [cacerts]}],
+     || {Name, Overriders} <- [{keyfile, [key, certs_keys]}, {certfile, [cert, certs_keys]}, {cacertfile, [cacerts]},
+                               {crlfile, []}, {crl_cache, []}],
         #{Name := Path} <- [Options],
         is_needed(Name, Overriders, Options)
     ] ++ lists:flatmap(fun paths/1, Nested).
+
+%% A host's options are not settled yet. Its files must be known all the same, or nobody would watch them.
+with_cache_to_read(#{crl_cache := {folder, _}} = Host) -> Host;
+with_cache_to_read(#{crl_check := best_effort} = Host) -> Host#{crl_cache => inserted};
+with_cache_to_read(Host) -> maps:remove(crl_cache, Host).
 
 %% Beside `cert', a certfile still holds the key if nothing else does.
 is_needed(certfile, _, #{cert := _} = Options) ->
@@ -104,11 +115,32 @@ load_system(Name, "") ->
 load_system(Name, Path) ->
     load(Name, Path, Path).
 
+load(_, inserted, _) ->
+    {inserted, ssl2_secret:hide(inserted_crls())};
+load(Name, {folder, Path}, {folder, Absolute} = Folder) ->
+    Files = need(Name, Path, crl_files(Absolute)),
+    {Folder, ssl2_secret:hide([need(Name, File, read_bytes(File)) || File <- Files])};
 load(Name, Path, Absolute) ->
-    case read_bytes(Absolute) of
-        {ok, Bytes} -> {Absolute, ssl2_secret:hide(Bytes)};
-        {error, Posix} -> throw({options, {Name, {Path, Posix}}})
+    {Absolute, ssl2_secret:hide([need(Name, Path, read_bytes(Absolute))])}.
+
+need(_, _, {ok, Value}) -> Value;
+need(Name, Path, {error, Posix}) -> throw({options, {Name, {Path, Posix}}}).
+
+%% As `openssl rehash' names them: the hash of the issuer's name, and a serial number.
+crl_files(Folder) ->
+    case prim_file:list_dir(Folder) of
+        {ok, Names} ->
+            {ok, [filename:join(Folder, Name) || Name <- lists:sort(Names),
+                                                 re:run(Name, "^[0-9a-f]{8}\\.r[0-9]+$", [unicode]) =/= nomatch]};
+        {error, _} = Error ->
+            Error
     end.
+
+%% ssl_crl_cache has no call that lists them, and its table has no registered name.
+inserted_crls() ->
+    Manager = whereis(ssl_manager),
+    lists:usort([Der || Manager =/= undefined, Table <- ets:all(), ets:info(Table, owner) =:= Manager,
+                        ets:info(Table, name) =:= ssl_otp_crl_issuer_mapping, {_, Der} <- ets:tab2list(Table)]).
 
 %% Raw, so that connections do not queue at the file server. A device or a pipe could be endless, or never answer.
 read_bytes(Path) ->
@@ -120,11 +152,17 @@ read_bytes(Path) ->
         {error, _} = Error -> Error
     end.
 
+absolute(inserted) ->
+    inserted;
+absolute({folder, Path}) ->
+    {folder, absolute(Path)};
 absolute(Path) ->
     case filename:pathtype(Path) of
         absolute -> Path;
         _ -> filename:absname(Path)
     end.
 
+shown(inserted) -> <<"ssl_crl_cache">>;
+shown({folder, Path}) -> shown(Path);
 shown(Path) when is_binary(Path) -> Path;
 shown(Path) -> unicode:characters_to_binary(Path).

@@ -3,7 +3,7 @@
 %% Errors are thrown, as `{options, {Name, Value}}' or `{wrong_role, Only, {Name, Value}}'.
 -module(ssl2_tls_options).
 
--export([parse/2, merge/2, why_refused/1, shown/2]).
+-export([parse/2, without_socket_options/1, merge/2, why_refused/1, shown/2]).
 
 -type t() :: #{atom() => term()}.
 -export_type([t/0]).
@@ -16,6 +16,11 @@ parse(Role, Options) ->
     Last = maps:from_list([{canonical(Name), Option} || {Name, _} = Option <- lists:map(fun pair/1, Options)]),
     maps:filtermap(fun(Name, Option) -> parse_option(Role, Name, Option) end, Last).
 
+%% For options that come after the socket was opened.
+-spec without_socket_options(list()) -> list().
+without_socket_options(Options) ->
+    [Option || Option <- ssl2_inet:flatten(Options), not ssl2_inet:is_socket_option(Option)].
+
 %% Adds options, as those for one host or one handshake are added to a listener's.
 -spec merge(t(), t()) -> t().
 merge(Old, New) ->
@@ -25,13 +30,12 @@ merge(Old, New) ->
 %% What the engine lacks that the option would need, if that is why it is refused.
 -spec why_refused(term()) -> string() | undefined.
 why_refused(Name) when Name =:= protocol; Name =:= use_srtp -> "DTLS is not supported";
-why_refused(Name) when Name =:= dh; Name =:= dhfile -> "finite-field Diffie-Hellman (DHE) is not supported";
 why_refused(Name) when Name =:= psk_identity; Name =:= srp_identity; Name =:= user_lookup_fun ->
     "PSK and SRP are not supported";
-why_refused(Name) when Name =:= renegotiate_at; Name =:= client_renegotiation -> "renegotiation is not supported";
+why_refused(renegotiate_at) -> "renegotiation is not supported";
 why_refused(Name) when Name =:= stapling; Name =:= ocsp_stapling -> "OCSP stapling is not supported";
 why_refused(Name) when Name =:= crl_cache; Name =:= crl_check ->
-    "CRLs are never fetched or cached: give them in the option crls, with verify_peer";
+    "CRLs are never fetched: give them in crls, in crlfile or in a folder of ssl_crl_hash_dir, with verify_peer";
 why_refused(early_data) -> "early data is not supported";
 why_refused(cert_policy_opts) -> "certificate policies cannot be required";
 why_refused(allow_any_ca_purpose) -> "an issuer's extended key usage is always checked";
@@ -97,7 +101,7 @@ check(_, Name, undefined) ->
     ]),
     ignore;
 %% Certificates and keys
-check(_, Name, Path) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile ->
+check(_, Name, Path) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile; Name =:= crlfile ->
     false = holds_secret(Path, []),
     {ok, path(Path)};
 check(_, cert, Der) when is_binary(Der) -> {ok, ssl2_secret:hide([Der])};
@@ -116,6 +120,9 @@ check(_, identity, Name) -> {ok, text(Name)};
 check(_, verify, Mode) when Mode =:= verify_none; Mode =:= verify_peer -> {ok, Mode};
 check(_, cacerts, Pems) -> {ok, ssl2_tls_config:encode_source(roots, cacerts, parts(Pems))};
 check(_, crls, Pems) -> {ok, ssl2_tls_config:encode_source(crls, crls, parts(Pems))};
+check(_, crl_cache, {ssl_crl_hash_dir, {_, [{dir, Folder}]}}) -> {ok, {folder, path(Folder)}};
+check(_, crl_cache, {ssl_crl_cache, {_, []}}) -> {ok, inserted};
+check(_, crl_cache, {Module, {_, Arguments}} = Cache) when is_atom(Module), is_list(Arguments) -> {ok, {other, Cache}};
 check(_, crl_check, Mode) when is_boolean(Mode); Mode =:= peer; Mode =:= best_effort -> {ok, Mode};
 check(_, depth, Depth) when is_integer(Depth), Depth >= 0, Depth =< 255 -> {ok, Depth};
 check(_, rfc2818_verification_hostname, Ip) when is_tuple(Ip) -> {ok, text(inet:ntoa(Ip))};
@@ -175,17 +182,19 @@ check(Role, Name, Value) ->
 %% Options that change nothing here, and the values of refused options that ask for nothing.
 is_harmless(_, Name, Flag) when
     Name =:= verify_client_once; Name =:= secure_renegotiate; Name =:= middlebox_comp_mode; Name =:= padding_check;
-    Name =:= honor_ecc_order; Name =:= cookie; Name =:= log_alert; Name =:= ocsp_nonce
+    Name =:= honor_ecc_order; Name =:= cookie; Name =:= log_alert; Name =:= ocsp_nonce; Name =:= client_renegotiation
 ->
     is_boolean(Flag);
 is_harmless(_, Name, false) ->
-    lists:member(Name, [client_renegotiation, erl_dist, ktls, ocsp_stapling, allow_any_ca_purpose]);
+    lists:member(Name, [erl_dist, ktls, ocsp_stapling, allow_any_ca_purpose]);
 is_harmless(_, Name, List) when
     Name =:= next_protocols_advertised; Name =:= receiver_spawn_opts; Name =:= sender_spawn_opts;
     Name =:= psk_groups; Name =:= ocsp_responder_certs
 ->
     is_list(List);
 is_harmless(_, client_preferred_next_protocols, Preference) -> is_list(element(2, Preference));
+is_harmless(server, dh, Der) -> is_binary(Der);
+is_harmless(server, dhfile, Path) -> ?IS_TEXT(Path);
 is_harmless(_, next_protocol_selector, Fun) -> is_function(Fun, 1);
 is_harmless(_, log_level, Level) ->
     lists:member(Level, [none, all, emergency, alert, critical, error, warning, notice, info, debug]);
@@ -197,23 +206,25 @@ is_harmless(server, anti_replay, Filter) -> Filter =:= '10k' orelse Filter =:= '
 is_harmless(_, cb_info, Transport) -> element(1, Transport) =:= gen_tcp;
 is_harmless(_, ssl_imp, _) -> true;
 is_harmless(_, Name, Value) ->
-    lists:member({Name, Value}, [
-        {protocol, tls}, {stapling, no_staple}, {cert_policy_opts, []}, {crl_cache, {ssl_crl_cache, {internal, []}}}
-    ]).
+    lists:member({Name, Value}, [{protocol, tls}, {stapling, no_staple}, {cert_policy_opts, []}]).
 
 credential(Role, Map) ->
     [] = maps:keys(Map) -- [identity | ?CREDENTIAL],
     parse(Role, maps:to_list(Map)).
 
 sni_host({Host, Options}) ->
-    Parsed = parse(server, Options),
+    Parsed = parse(server, without_socket_options(Options)),
     false = is_map_key(sni_hosts, Parsed) orelse is_map_key(sni_fun, Parsed),
     {string:lowercase(host_name(Host)), Parsed}.
 
 %% public_key:cacerts_get/0 gives records {cert, Der, Decoded}.
 parts(List) ->
-    lists:map(fun({cert, Der, _}) when is_binary(Der) -> Der; (Part) when is_binary(Part) -> Part;
-                 (Part) when is_list(Part) -> text(Part) end, List).
+    lists:flatmap(fun part/1, List).
+
+part({cert, Der, _}) when is_binary(Der) -> [Der];
+part(Bytes) when is_binary(Bytes) -> [Bytes];
+part([Char | _] = Pem) when is_integer(Char) -> [text(Pem)];
+part(Nested) -> parts(Nested).
 
 path(Path) when is_binary(Path), Path =/= <<>> -> Path;
 path([_ | _] = Path) -> [_ | _] = unicode:characters_to_list(Path).
@@ -236,7 +247,8 @@ replaces(Name, _) when Name =:= certs_keys; Name =:= identity -> [certs_keys, id
 replaces(Name, _) when Name =:= cert; Name =:= certfile -> [certs_keys, identity, cert, certfile, chain];
 replaces(Name, _) when Name =:= key; Name =:= keyfile -> [key, keyfile];
 replaces(Name, _) when Name =:= cacerts; Name =:= cacertfile -> [cacerts, cacertfile];
+replaces(Name, _) when Name =:= crls; Name =:= crlfile -> [crls, crlfile];
 replaces(Name, _) when Name =:= sni_hosts; Name =:= sni_fun -> [sni_hosts, sni_fun];
-replaces(verify, verify_none) -> [fail_if_no_peer_cert, crls, crl_check, rfc2818_verification_hostname];
+replaces(verify, verify_none) -> [fail_if_no_peer_cert, crls, crlfile, crl_check, rfc2818_verification_hostname];
 replaces(verify, verify_peer) -> [fail_if_no_peer_cert];
 replaces(_, _) -> [].

@@ -102,7 +102,8 @@ subject(_) ->
 checks(Expected, Tls) ->
     Options = ssl2_tls:options(Tls),
     Face = ssl2_tls:face(Tls),
-    Checks = (maps:merge(subject(Expected), matching(Face, Options)))#{refuse_self_signed => Face =:= ssl},
+    Checks = (maps:merge(subject(Expected), matching(Face, Options)))#{refuse_self_signed => Face =:= ssl,
+                                                                      alerts_like_otp => Face =:= ssl},
     case ssl2_tls_verify:funs(Options) of
         [] -> Checks;
         _ -> Checks#{pause_to_verify => true, find_every_path => is_map_key(verify_fun, Options),

@@ -11,8 +11,8 @@
 -export_type([place/0]).
 
 -define(VERIFICATION, [
-    verify, cacerts, cacertfile, crls, crl_check, depth, signature_algs_cert, rfc2818_verification_hostname,
-    verify_fun, partial_chain, customize_hostname_check
+    verify, cacerts, cacertfile, crls, crlfile, crl_check, crl_cache, depth, signature_algs_cert,
+    rfc2818_verification_hostname, verify_fun, partial_chain, customize_hostname_check
 ]).
 -define(NO_RESUMPTION, #{reuse_sessions => false, session_tickets => disabled}).
 
@@ -22,7 +22,7 @@ settle(Role, Face, Place, Given) ->
     Defaults = maps:merge(defaults(Role, Face, Place, Given), ssl2_tls_environment:defaults(Role, Given)),
     Options = maps:merge(Defaults, Given),
     lists:foreach(fun({Name, Value}) -> check(Name, Value, Role, Options) end, maps:to_list(Options)),
-    with_roots(Role, Face, with_resumption(Role, Given, Options)).
+    with_roots(Role, Face, with_resumption(Role, Given, with_crl_cache(Options))).
 
 %% A client that was told nothing about verification verifies any server but a local one.
 -spec depends_on_place(ssl2 | ssl, options()) -> boolean().
@@ -46,14 +46,12 @@ defaults(client, Face, Place, Given) ->
 
 check(fail_if_no_peer_cert, true, _, #{verify := verify_none}) ->
     incompatible({fail_if_no_peer_cert, true}, {verify, verify_none});
-check(crls, _, _, #{verify := verify_none}) ->
-    incompatible({crls, needs_verify_peer}, {verify, verify_none});
+check(Name, _, _, #{verify := verify_none}) when Name =:= crls; Name =:= crlfile ->
+    incompatible({Name, needs_verify_peer}, {verify, verify_none});
 check(rfc2818_verification_hostname, Name, _, #{verify := verify_none}) ->
     incompatible({rfc2818_verification_hostname, unicode:characters_to_list(Name)}, {verify, verify_none});
-check(crl_check, Mode, _, Options) when Mode =/= false, not is_map_key(crls, Options) ->
-    throw({options, {crl_check, Mode}});
-check(crl_check, false, _, #{crls := _}) ->
-    incompatible({crl_check, false}, crls);
+check(Name, _, _, #{crl_check := false}) when Name =:= crls; Name =:= crlfile ->
+    incompatible({crl_check, false}, Name);
 check(sni_fun, Fun, _, #{sni_hosts := _}) ->
     throw({incompatible, {sni_fun, Fun}, [sni_fun, sni_hosts]});
 check(use_ticket, _, _, #{session_tickets := Mode}) when Mode =/= manual ->
@@ -63,6 +61,20 @@ check(identity, Name, _, Options) ->
                                               is_map_key(Other, Options)];
 check(_, _, _, _) ->
     ok.
+
+%% Leaves `crl_cache' only if CRLs are to be taken from it. As with `ssl', that needs `crl_check'.
+with_crl_cache(#{crl_check := Mode, verify := Verify} = Options) when Mode =/= false ->
+    case {maps:get(crl_cache, Options, inserted), has_any([crls, crlfile], Options)} of
+        {{other, Cache}, _} -> throw({options, {crl_cache, Cache}});
+        _ when Verify =:= verify_none, Mode =:= best_effort -> maps:without([crl_check, crl_cache], Options);
+        _ when Verify =:= verify_none -> throw({options, {crl_check, Mode}});
+        {{folder, _}, _} -> Options;
+        {inserted, true} -> maps:remove(crl_cache, Options);
+        {inserted, false} when Mode =:= best_effort -> Options#{crl_cache => inserted};
+        {inserted, false} -> throw({options, {crl_check, Mode}})
+    end;
+with_crl_cache(Options) ->
+    maps:remove(crl_cache, Options).
 
 %% Resuming calls no fun, so an end whose funs judge its peers resumes only if it asks to.
 with_resumption(Role, Given, Options) ->

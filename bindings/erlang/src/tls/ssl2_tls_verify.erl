@@ -8,7 +8,8 @@
 
 -include_lib("public_key/include/public_key.hrl").
 
--type verdict() :: accept | {refuse, Alert :: non_neg_integer(), iodata()}.
+%% `unsupported' refuses a peer in which nothing was found wrong but its algorithms or encodings.
+-type verdict() :: accept | {refuse | unsupported, Alert :: non_neg_integer(), iodata()}.
 %% A Path message with its certificates filled in as DER, the peer's own first.
 -type path() :: #{certificates := [binary(), ...], anchored := boolean(), flaws := [map()]}.
 
@@ -84,11 +85,20 @@ first_accepted(Judge, [Best | Others]) ->
 judge_path(Found, WrongName, Tls) ->
     Options = ssl2_tls:options(Tls),
     #{flaws := Flaws} = Path = apply_partial_chain(Found, Options),
-    case {Options, Flaws ++ [Flaw || Flaw <- WrongName, checks_name(Path, ssl2_tls:face(Tls))]} of
-        {#{verify_fun := _}, All} -> ssl2_verify_fun:run(Path#{flaws := All}, Options);
+    All = Flaws ++ [Flaw || Flaw <- WrongName, checks_name(Path, ssl2_tls:face(Tls))],
+    case {Options, All} of
+        {#{verify_fun := _}, _} -> classify(ssl2_verify_fun:run(Path#{flaws := All}, Options), All);
         {_, []} -> accept;
-        {_, [#{alert := Alert, text := Text} | _]} -> {refuse, Alert, Text}
+        {_, [#{alert := Alert, text := Text} | _]} -> classify({refuse, Alert, Text}, All)
     end.
+
+%% A refusal that has the text of no flaw is a fun's own.
+classify({refuse, Alert, Text} = Refusal, Flaws) ->
+    IsUnsupported = lists:member(Text, [Each || #{text := Each} <- Flaws]) andalso
+        lists:all(fun(Flaw) -> maps:get(unsupported, Flaw, false) end, Flaws),
+    if IsUnsupported -> {unsupported, Alert, Text}; true -> Refusal end;
+classify(accept, _) ->
+    accept.
 
 %% `ssl' does not check the name of a lone, untrusted certificate, and programs that pin one rely on that.
 checks_name(#{anchored := false, certificates := [_]}, ssl) -> false;

@@ -80,10 +80,10 @@ start({ok, Socket, Carrier}, Transport, Received) ->
         ok ->
             _ = ssl2_socket:controlling_process(Carrier, Reader),
             Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
-            [Plain, Ciphertext] = [element(2, Half) || Half <- [Socket, Carrier]],
+            [Plain, Ciphertext] = [ssl2_face:identity(Half) || Half <- [Socket, Carrier]],
             Writer = adopt(ssl2_carrier_writer:start(Plain, Ciphertext, Transport)),
             Processes = #carrier{reader = Reader, writer = Writer, plain = Plain, delivery = ssl2_delivery:new(),
-                                 is_inner = ssl2_transport:is_ours(ssl2_transport:socket(Transport)),
+                                 is_inner = ssl2_face:is_ours(ssl2_transport:socket(Transport)),
                                  ask = fun(Name, Options) -> ssl2_transport:ask(Transport, Name, Options) end},
             _ = ssl2_socket_table:take_over(Plain, ssl2_transport:addresses(Transport), Early),
             _ = [ssl2_socket_table:set_carrier(Half, Processes) || Half <- [Plain, Ciphertext]],
@@ -134,16 +134,17 @@ loop(#state{transport = Transport, carrier = Carrier} = State) ->
         {?MODULE, look} -> look(look_later(State));
         Message ->
             case ssl2_transport:event(Message, Transport) of
-                {data, Bytes} ->
-                    _ = ssl2_stream:send(element(2, Carrier), Bytes),
-                    loop(read_more(State));
+                {Kind, Bytes} ->
+                    _ = ssl2_stream:send(ssl2_face:identity(Carrier), Bytes),
+                    loop(if Kind =:= last_data -> read_more(State); true -> State end);
+                passive -> look(read_more(State));
                 ended -> look(end_input(State));
                 other -> loop(State)
             end
     end.
 
 read_more(#state{transport = Transport} = State) ->
-    case ssl2_transport:call(Transport, setopts, [[{active, once}]]) of
+    case ssl2_transport:activate(Transport) of
         {error, _} -> end_input(State);
         _ -> State
     end.
@@ -184,7 +185,7 @@ look(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, 
     end.
 
 delivery(#state{transport = Transport, carrier = Carrier, writer = Writer}) ->
-    {{Taken, _, _}, _, _} = ssl2_nif:traffic(element(2, Carrier)),
+    {{Taken, _, _}, _, _} = ssl2_nif:traffic(ssl2_face:identity(Carrier)),
     case ssl2_transport:backlog(Transport) of
         {0, 0} when Writer =:= done -> {delivered, 0};
         {0, InKernel} when Writer =:= done -> {unacknowledged, InKernel};

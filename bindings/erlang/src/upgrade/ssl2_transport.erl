@@ -3,13 +3,9 @@
 %% A module named by `cb_info' need only export send/2, setopts/2, controlling_process/2 and close/1.
 -module(ssl2_transport).
 
--export([is_ours/1, callbacks/1, new/2, socket/1, is_native/1, is_tls/1, call/3, event/2, take_messages/1]).
+-export([callbacks/1, new/2, gen_tcp/0, socket/1, is_native/1, is_tls/1, call/3]).
+-export([activate/1, event/2, take_messages/1]).
 -export([stream_options/0, inherited/1, addresses/1, ask/3, backlog/1]).
-
-%% Tells our `sslsocket' tuples from OTP's, in which the third or the last field is always set.
--define(is_our_sslsocket(S),
-    (element(1, S) =:= sslsocket andalso element(3, S) =:= undefined andalso element(tuple_size(S), S) =:= undefined)
-).
 
 %% Linux's TCP_INFO, up to the last field that is needed.
 -define(IPPROTO_TCP, 6).
@@ -17,44 +13,47 @@
 -define(TCP_INFO_BYTES, 148).
 -define(TCP_CLOSE, 7).
 
+%% As many as `ssl' asks for.
+-define(ACTIVE_MESSAGES, 100).
+
 -record(transport, {module :: module(), socket :: term(), tags :: tags()}).
 
--type tags() :: {Data :: atom(), Closed :: atom(), Error :: atom()}.
+%% A transport without a passive tag is asked for one message at a time.
+-type tags() :: {Data :: atom(), Closed :: atom(), Error :: atom(), Passive :: atom() | none}.
 %% `native' stands for no `cb_info', or one that names OTP's own TCP modules.
 -type callbacks() :: native | {module(), tags()}.
 -opaque t() :: #transport{}.
 -export_type([t/0, callbacks/0]).
 
-%% Whether it is a socket or a listener of this application, with either face.
--spec is_ours(term()) -> boolean().
-is_ours({ssl2_socket, _}) -> true;
-is_ours(Socket) when ?is_our_sslsocket(Socket) -> true;
-is_ours(_) -> false.
-
 %% Takes `cb_info' out of the options.
 -spec callbacks(term()) -> {ok, callbacks(), [term()]} | {error, {options, term()}}.
 callbacks(Options) when length(Options) >= 0 ->
-    {Given, Rest} = lists:partition(fun({cb_info, _}) -> true; (_) -> false end, Options),
+    {Given, Rest} = lists:partition(fun({cb_info, _}) -> true; (_) -> false end, ssl2_inet:flatten(Options)),
     {cb_info, Info} = Option = lists:last([{cb_info, {gen_tcp, tcp, tcp_closed, tcp_error}} | Given]),
     Fields = [Field || is_tuple(Info), Field <- tuple_to_list(Info)],
     case lists:all(fun is_atom/1, Fields) andalso length(Fields) =< 5 andalso Fields of
         [Module, _, _, _ | _] when Module =:= gen_tcp; Module =:= tls_socket_tcp -> {ok, native, Rest};
-        [Module, Data, Closed, Error | _] -> {ok, {Module, {Data, Closed, Error}}, Rest};
+        [Module, Data, Closed, Error, Passive] -> {ok, {Module, {Data, Closed, Error, Passive}}, Rest};
+        [Module, Data, Closed, Error] ->
+            {ok, {Module, {Data, Closed, Error, list_to_atom(atom_to_list(Data) ++ "_passive")}}, Rest};
         _ -> {error, {options, Option}}
     end;
 callbacks(Options) ->
     {error, {options, {not_a_list, ssl2_tls_options:shown(not_a_list, Options)}}}.
 
 -spec new(callbacks(), term()) -> {ok, t()} | {error, enotsock}.
-new({ssl, _}, Socket) when ?is_our_sslsocket(Socket) -> new(native, Socket);
+new({ssl, _}, Socket) when element(1, Socket) =:= sslsocket -> new(native, Socket);
 new({Module, Tags}, Socket) -> {ok, #transport{module = Module, socket = Socket, tags = Tags}};
-new(native, {ssl2_socket, _} = Socket) -> new({ssl2, {ssl2, ssl2_closed, ssl2_error}}, Socket);
-new(native, Socket) when ?is_our_sslsocket(Socket) -> new({ssl2_compat, {ssl, ssl_closed, ssl_error}}, Socket);
-new(native, Socket) when element(1, Socket) =:= sslsocket -> new({ssl, {ssl, ssl_closed, ssl_error}}, Socket);
-new(native, Socket) when is_port(Socket); element(1, Socket) =:= '$inet' ->
-    new({gen_tcp, {tcp, tcp_closed, tcp_error}}, Socket);
-new(native, {'$socket', _} = Socket) -> new({socket, {'$socket', '$socket', '$socket'}}, Socket);
+new(native, {ssl2_socket, _} = Socket) -> new({ssl2, {ssl2, ssl2_closed, ssl2_error, none}}, Socket);
+new(native, Socket) when element(1, Socket) =:= sslsocket ->
+    Module = case ssl2_face:is_ours(Socket) of true -> ssl2_compat; false -> ssl end,
+    {ok, #transport{module = Module, socket = Socket, tags = {ssl, ssl_closed, ssl_error, none}}};
+new(native, Socket) when is_port(Socket); element(1, Socket) =:= '$inet' -> new(gen_tcp(), Socket);
+new(native, {'$socket', _} = Socket) -> new({socket, {'$socket', '$socket', '$socket', none}}, Socket);
 new(native, _) -> {error, enotsock}.
+
+-spec gen_tcp() -> callbacks().
+gen_tcp() -> {gen_tcp, {tcp, tcp_closed, tcp_error, none}}.
 
 -spec socket(t()) -> term().
 socket(#transport{socket = Socket}) -> Socket.
@@ -96,16 +95,24 @@ home(gen_tcp, Function) when
 home(Module, _) ->
     Module.
 
-%% What a message to the socket's owner means.
--spec event(term(), t()) -> {data, iodata()} | ended | other.
-event({Data, _, Bytes}, #transport{tags = {Data, _, _}}) -> {data, Bytes};
-event({Closed, _}, #transport{tags = {_, Closed, _}}) -> ended;
-event({Error, _, _}, #transport{tags = {_, _, Error}}) -> ended;
+%% Asks for messages. A module of `cb_info' may take several of its own for one that it passes on, as while it holds
+%% back half a frame, so one at a time would stall it.
+-spec activate(t()) -> ok | {error, term()}.
+activate(#transport{tags = {_, _, _, none}} = Transport) -> call(Transport, setopts, [[{active, once}]]);
+activate(Transport) -> call(Transport, setopts, [[{active, ?ACTIVE_MESSAGES}]]).
+
+%% What a message to the socket's owner means. After `last_data' and `passive', no more come until activate/1.
+-spec event(term(), t()) -> {data | last_data, iodata()} | passive | ended | other.
+event({Data, _, Bytes}, #transport{tags = {Data, _, _, none}}) -> {last_data, Bytes};
+event({Data, _, Bytes}, #transport{tags = {Data, _, _, _}}) -> {data, Bytes};
+event({Closed, _}, #transport{tags = {_, Closed, _, _}}) -> ended;
+event({Error, _, _}, #transport{tags = {_, _, Error, _}}) -> ended;
+event({Passive, _}, #transport{tags = {_, _, _, Passive}}) -> passive;
 event(_, _) -> other.
 
 %% The bytes that an active socket has put in the caller's mailbox.
 -spec take_messages(t()) -> iodata().
-take_messages(#transport{socket = Socket, tags = {Data, _, _}} = Transport) ->
+take_messages(#transport{socket = Socket, tags = {Data, _, _, _}} = Transport) ->
     receive
         {Data, Socket, Bytes} -> [Bytes | take_messages(Transport)]
     after 0 -> []

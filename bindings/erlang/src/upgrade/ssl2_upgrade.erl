@@ -25,7 +25,7 @@ handshake(Face, Socket, Options, Timeout) ->
 %% Whether handshake/3 would start a new layer of TLS. Only `cb_info' asks for one on an `sslsocket' of OTP's.
 -spec is_upgrade(term(), term()) -> boolean().
 is_upgrade(Socket, Options) ->
-    case ssl2_transport:is_ours(Socket) of
+    case ssl2_face:is_ours(Socket) of
         true -> Options =/= [] andalso is_established(Socket);
         false when element(1, Socket) =:= sslsocket -> is_list(Options) andalso names_ssl(Options);
         false -> true
@@ -55,7 +55,7 @@ prepare(Role, Face, Given) ->
     end.
 
 accepted(Socket, Given, Deadline) ->
-    case ssl2_transport:is_ours(Socket) andalso ssl2_options:sort(Given) of
+    case ssl2_face:is_ours(Socket) andalso ssl2_options:sort(Given) of
         {ok, #{tls := TlsOptions} = Changes} ->
             case ssl2_socket:change(Socket, Changes) of
                 ok -> ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, TlsOptions, Deadline));
@@ -100,7 +100,7 @@ shake(client, {ok, Socket}, Tls, Deadline) ->
     Port = case ssl2_socket:address(Socket, peer) of {ok, {_, Number}} -> Number; _ -> 0 end,
     ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, #{host => undefined, port => Port}, Deadline));
 shake(server, {ok, Socket}, Tls, Deadline) ->
-    _ = ssl2_socket_table:set_options(element(2, Socket), #{}, Tls),
+    _ = ssl2_socket_table:set_options(ssl2_face:identity(Socket), #{}, Tls),
     ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, Deadline));
 shake(_, {error, _} = Error, _, _) ->
     Error.

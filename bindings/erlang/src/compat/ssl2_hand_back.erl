@@ -1,0 +1,213 @@
+%% @private
+%% Opens the sockets of `replace_ssl': on the engine if it can carry them, and otherwise on OTP's `ssl', which is then
+%% given the caller's options as they came.
+-module(ssl2_hand_back).
+
+-export([connect/4, upgrade/4, listen/2, accept/2, explain/2, format_error/1]).
+
+%% A peer that needed OTP is tried on the engine again after this long.
+-define(PEER_MEMORY_MS, 600000).
+-define(KEPT, {keep_on_otp, "The setting keep_on_otp names it"}).
+-define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
+
+-spec connect(term(), term(), term(), term()) -> term().
+connect(Host, Port, Given, Timeout) when is_integer(Port), length(Given) >= 0, ?is_timeout(Timeout) ->
+    Deadline = ssl2_deadline:new(Timeout),
+    OnOtp = fun(Cause) ->
+        counted(Cause, (otp(Cause)):connect(Host, Port, Given, ssl2_deadline:left(Deadline)))
+    end,
+    with_options(client, Given, OnOtp, fun(Options, CanLeave) ->
+        Peer = {peer, Host, Port, proplists:get_value(server_name_indication, Options)},
+        Foresee = [fun() -> kept(ssl2_keep_on_otp:has_peer(Host, Port, Options)) end, fun() -> recall(Peer) end,
+                   fun() -> ssl2_otp_cause:foresee(client, connection, Options, Deadline) end,
+                   fun() -> own_listener({Host, Port}) end],
+        OnEngine = fun() -> ssl2_cb_info:connect(ssl, Host, Port, Options, ssl2_deadline:left(Deadline)) end,
+        case route(CanLeave, Foresee, OnEngine, OnOtp, Options) of
+            {engine, {error, {unsupported, Reason}}} when CanLeave ->
+                case could_help(Reason, Options) of
+                    true -> retry(Peer, Reason, OnOtp);
+                    false -> {error, Reason}
+                end;
+            {engine, Result} -> ssl2_compat_error:connection(Result);
+            {otp, Result} -> Result
+        end
+    end);
+%% ssl2_compat refuses bad arguments without putting the options in a stack trace.
+connect(Host, Port, Given, Timeout) ->
+    ssl2_compat:connect(Host, Port, Given, Timeout).
+
+%% TLS on a socket that is already open.
+-spec upgrade(client | server, term(), term(), term()) -> term().
+upgrade(Role, Socket, Given, Timeout) when length(Given) >= 0, ?is_timeout(Timeout) ->
+    Deadline = ssl2_deadline:new(Timeout),
+    Function = upgrade_function(Role),
+    OnOtp = fun(Cause) -> counted(Cause, (otp(Cause)):Function(Socket, Given, ssl2_deadline:left(Deadline))) end,
+    with_options(Role, Given, OnOtp, fun(Options, CanLeave) ->
+        Address = server_address(Role, Socket, Options),
+        Foresee = [fun() -> kept(ssl2_keep_on_otp:has_socket(Role, Address, Options)) end,
+                   fun() -> ssl2_otp_cause:foresee(Role, connection, Options, Deadline) end
+                   | [fun() -> own_listener(Address) end || Role =:= client]],
+        OnEngine = fun() ->
+            case ssl2_upgrade:Function(ssl, Socket, Options, ssl2_deadline:left(Deadline)) of
+                %% That is a worker's refusal, and the socket is gone.
+                {error, {options, {_, {invalid, _}}}} = Late -> {final, Late};
+                Result -> Result
+            end
+        end,
+        case route(CanLeave, Foresee, OnEngine, OnOtp, Options) of
+            {engine, Result} -> ssl2_compat_error:connection(Result);
+            {otp, Result} -> Result
+        end
+    end);
+upgrade(Role, Socket, Given, Timeout) ->
+    ssl2_compat:(upgrade_function(Role))(Socket, Given, Timeout).
+
+-spec listen(term(), term()) -> term().
+listen(Port, Given) when is_integer(Port), length(Given) >= 0 ->
+    OnOtp = fun(Cause) -> noted(Cause, (otp(Cause)):listen(Port, Given)) end,
+    with_options(server, Given, OnOtp, fun(Options, CanLeave) ->
+        Foresee = [fun() -> kept(ssl2_keep_on_otp:has_listener(Port, Options)) end,
+                   fun() -> ssl2_otp_cause:foresee(server, listener, Options, ssl2_deadline:control()) end],
+        case route(CanLeave, Foresee, fun() -> ssl2_cb_info:listen(ssl, Port, Options) end, OnOtp, Options) of
+            {engine, Result} -> ssl2_compat_error:listener(Result);
+            {otp, Result} -> Result
+        end
+    end);
+listen(Port, Given) ->
+    ssl2_compat:listen(Port, Given).
+
+%% On a listener of OTP's.
+-spec accept(term(), term()) -> term().
+accept(Listener, Timeout) ->
+    Result = (ssl2_replace:otp_module()):transport_accept(Listener, Timeout),
+    _ = [ssl2_stats:count_on_otp(ssl2_otp_listeners:cause(Listener))
+         || {ok, _} <- [Result], ssl2_replace:is_installed()],
+    Result.
+
+%% For a call that only a socket of OTP's can serve. Its error has no room for advice, so the log gets it.
+-spec explain(renegotiation | downgrade, Result) -> Result.
+explain(What, {error, notsup} = Error) ->
+    _ = [logger:warning("A program asked for a TLS ~s. ~ts", [What, ssl2_error_text:format(notsup)])
+         || ssl2_stats:is_first_report(What)],
+    Error;
+explain(_, Result) ->
+    Result.
+
+%% OTP's words, for the errors that it knows.
+-spec format_error(term()) -> string().
+format_error({error, Reason}) ->
+    format_error(Reason);
+format_error({options, {_, {invalid, _}}} = Reason) ->
+    ssl2_error_text:format(Reason);
+format_error(Reason) ->
+    case ssl2_replace:otp_module() of
+        undefined -> ssl2_error_text:format(Reason);
+        Otp ->
+            case Otp:format_error(Reason) of
+                "Unexpected error" ++ _ -> ssl2_error_text:format(Reason);
+                Text -> Text
+            end
+    end.
+
+upgrade_function(client) -> connect;
+upgrade_function(server) -> handshake.
+
+%% Once ssl2 has stopped, every socket is OTP's.
+with_options(Role, Given, OnOtp, Open) ->
+    HasOtp = ssl2_replace:otp_module() =/= undefined,
+    case HasOtp andalso not ssl2_replace:is_installed() of
+        true ->
+            OnOtp(none);
+        false ->
+            Options = release_defaults(Role, erlang:system_info(otp_release)) ++ ssl2_inet:flatten(Given),
+            Open(Options, HasOtp andalso ssl2_otp_cause:can_leave(Options))
+    end.
+
+%% The caller's options come after these, and so win.
+release_defaults(client, "25") -> [{verify, verify_none}];
+release_defaults(server, "25") -> [{fail_if_no_peer_cert, false}];
+release_defaults(_, _) -> [].
+
+route(true, [Foresee | Others], OnEngine, OnOtp, Options) ->
+    case Foresee() of
+        none -> route(true, Others, OnEngine, OnOtp, Options);
+        Cause -> {otp, OnOtp(Cause)}
+    end;
+route(CanLeave, _, OnEngine, OnOtp, Options) ->
+    case OnEngine() of
+        {error, Reason} = Error when CanLeave ->
+            case ssl2_otp_cause:of_refusal(Reason, Options) of
+                none -> {engine, Error};
+                Cause -> {otp, OnOtp(Cause)}
+            end;
+        {final, Result} -> {engine, Result};
+        Result -> {engine, Result}
+    end.
+
+server_address(Role, Socket, Options) ->
+    Function = map_get(Role, #{client => peername, server => sockname}),
+    hd([Address || {ok, Callbacks, _} <- [ssl2_transport:callbacks(Options)],
+                   {ok, Transport} <- [ssl2_transport:new(Callbacks, Socket)],
+                   {ok, {_, _} = Address} <- [ssl2_transport:call(Transport, Function, [])]] ++ [{none, none}]).
+
+own_listener({Host, Port}) ->
+    case is_integer(Port) andalso ssl2_otp_listeners:needs_otp(Host, Port) of
+        true -> {peer_algorithms, "The peer is a listener of this node whose keys or algorithms the engine lacks"};
+        false -> none
+    end.
+
+kept(true) -> ?KEPT;
+kept(false) -> none.
+
+%% OTP offers no more versions than the engine unless it is told to.
+could_help({tls_alert, {protocol_version, _}}, Options) ->
+    Allowed = lists:flatten([application:get_env(ssl, protocol_version, [])]),
+    lists:last([Allowed | [Given || {versions, Given} <- Options]]) -- ['tlsv1.3', 'tlsv1.2'] =/= [];
+could_help(_, _) ->
+    true.
+
+%% If OTP gets no answer from the peer at all, the first error says more.
+retry({peer, Host, Port, _} = Peer, {tls_alert, {_, Text}} = Reason, OnOtp) ->
+    Why = io_lib:format("~0tp, port ~b, needs an algorithm or an encoding that the engine does not take (~ts)",
+                        [Host, Port, string:replace(Text, ssl2_error:advice(), "")]),
+    case OnOtp({peer_algorithms, Why}) of
+        {error, Silence} when is_atom(Silence), Silence =/= timeout ->
+            {error, Reason};
+        {error, _} = Error ->
+            Error;
+        Connected ->
+            ssl2_tls_cache:put_note(Peer, erlang:monotonic_time(millisecond) + ?PEER_MEMORY_MS),
+            Connected
+    end.
+
+recall(Peer) ->
+    Now = erlang:monotonic_time(millisecond),
+    case ssl2_tls_cache:get_note(Peer) of
+        [Until] when Now < Until -> {peer_algorithms, "The peer has needed it before"};
+        _ -> none
+    end.
+
+%% A program that has so far run on the engine may not have started OTP's application. Distribution does without it.
+otp(Cause) ->
+    _ = [application:ensure_all_started(ssl)
+         || {Name, _} <- [Cause], Name =/= erl_dist, whereis(ssl_sup) =:= undefined],
+    ssl2_replace:otp_module().
+
+counted({Name, _} = Cause, Result) when element(1, Result) =:= ok ->
+    report("connection", Cause),
+    ssl2_stats:count_on_otp(Name),
+    Result;
+counted(_, Result) ->
+    Result.
+
+noted({Name, _} = Cause, {ok, Listener} = Result) ->
+    report("listener", Cause),
+    ssl2_otp_listeners:add(Listener, Name),
+    Result;
+noted(_, Result) ->
+    Result.
+
+report(Kind, {Name, Why}) ->
+    _ = [logger:notice("ssl2 leaves a ~s to OTP's ssl (~s): ~ts. Others with this cause are only counted, in "
+                       "ssl2:stats()", [Kind, Name, Why]) || ssl2_stats:is_first_report(Name)],
+    ok.
