@@ -22,11 +22,9 @@ int run(const CommandLine& line) {
     return std::puts("the configuration is valid") < 0 ? 1 : 0;
   }
   prepare_supervisor(!line.flags.embedded);
-  if (line.trial) {
-    supervisor::answer_trial(line.flags, ipc::Fd(supervisor::kWorkerLinkFd));
-  } else {
-    supervisor::Supervisor(line.flags).run();
-  }
+  supervisor::Supervisor engine(line.flags);
+  if (line.trial) engine.answer_trial(ipc::Fd(supervisor::kWorkerLinkFd));
+  engine.run();
   return 0;
 }
 

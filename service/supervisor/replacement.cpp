@@ -80,8 +80,8 @@ void WorkerPool::commit_replacement() {
     if (worker->state == Worker::State::kServing) worker->drain();
     replacement_->has_changed = true;
     replacement_->error =
-        "partly upgraded: the new program cannot take the state of the old one. New workers take new connections, and "
-        "the old ones drain. Only a restart replaces the supervisor";
+        "the new program cannot take the state of the old one. New workers take new connections, and the old ones "
+        "drain. Only a restart replaces the supervisor";
   }
   resize(size_);
   replacement_deadline_.start(kMoveTime, [this] { on_move_deadline(); });
@@ -89,8 +89,10 @@ void WorkerPool::commit_replacement() {
 }
 
 // A move keeps two processes busy, and its connections wait for longer if those have to share a core with another's.
+// The next waits until the new program has shown that it survives a worker's connections.
 void WorkerPool::start_moves() {
-  const std::size_t at_once = std::max(usable_cores() / 2, 1U);
+  std::size_t at_once = std::max(usable_cores() / 2, 1U);
+  at_once -= std::min(at_once, replacement_->unproven.size());
   std::vector<Move>& moves = replacement_->moves;
   for (Move& move : std::span(moves).first(std::min(at_once, moves.size()))) {
     if (std::exchange(move.started, true)) continue;
@@ -121,6 +123,12 @@ bool WorkerPool::is_moving(const Worker& worker) const {
   return replacement_ && std::ranges::any_of(replacement_->moves, [&](const Move& move) { return move.has(worker); });
 }
 
+const Worker* WorkerPool::living_successor(const Worker& worker) const {
+  if (!replacement_) return nullptr;
+  const auto move = std::ranges::find(replacement_->moves, &worker, &Move::worker);
+  return move != replacement_->moves.end() && move->started && !move->successor->status() ? move->successor : nullptr;
+}
+
 // The links have changed processes. The Worker that has the clients follows its link, and the other one is the old
 // process from now on.
 void WorkerPool::on_moved(const Worker& either) {
@@ -132,13 +140,31 @@ void WorkerPool::on_moved(const Worker& either) {
   move->successor->state = Worker::State::kDraining;
   replacement_->leaving.insert(move->successor);
   replacement_->has_changed = true;
+  replacement_->moved.insert(move->worker);
+  replacement_->unproven.insert(move->worker);
+  move->worker->ask({}, [this, worker = move->worker](const proto::Report&) {
+    if (replacement_) replacement_->unproven.erase(worker);
+    reap_soon_.start({}, [this] { reap(); });
+  });
 }
 
 void WorkerPool::on_not_moved(const Worker& worker, const std::string& why) {
   const std::optional<Move> move = end_move(worker);
   if (!move) return;
   dismiss_and_await(*move->successor);
-  replacement_->error = "not upgraded; " + worker.name() + " carries on with its connections: " + why;
+  if (replacement_->error.empty()) replacement_->error = worker.name() + " carries on with its connections: " + why;
+}
+
+// A program that has died with one worker's connections gets no others, and the last one replaces it.
+void WorkerPool::on_exit_in_replacement(const Worker& worker, int wait_status) {
+  replacement_->leaving.erase(&worker);
+  if (replacement_->moved.erase(&worker) == 0 || wait_status == 0) return;
+  replacement_->error = "new " + worker.name() + " " + describe_exit(wait_status) +
+                        " after it had taken over, and its connections are lost. No further worker was moved";
+  program_ = replacement_->previous;
+  for (const Move move : std::vector(replacement_->moves)) {
+    if (!move.started) on_not_moved(*move.worker, {});
+  }
 }
 
 // While one of the two lives, it has yet to say whether the move has happened.
@@ -153,6 +179,7 @@ void WorkerPool::end_orphaned_moves() {
 
 void WorkerPool::on_move_deadline() {
   while (!replacement_->moves.empty()) on_not_moved(*replacement_->moves.front().worker, "the move took too long");
+  replacement_->unproven.clear();
   replacement_deadline_.start(kLeaveTime, [this] { std::ranges::for_each(replacement_->leaving, &Worker::kill); });
 }
 
@@ -164,11 +191,12 @@ void WorkerPool::dismiss_and_await(Worker& worker) {
 void WorkerPool::advance_replacement() {
   if (!replacement_ || !replacement_->committed) return;
   start_moves();
-  if (!replacement_->moves.empty() || !replacement_->leaving.empty()) return;
+  if (!replacement_->moves.empty() || !replacement_->unproven.empty() || !replacement_->leaving.empty()) return;
   const auto replacement = std::move(replacement_);
   replacement_deadline_.cancel();
-  if (!replacement->error.empty() && !replacement->has_changed) program_ = replacement->previous;
-  replacement->done(replacement->error);
+  if (replacement->error.empty()) return replacement->done({});
+  if (!replacement->has_changed) program_ = replacement->previous;
+  replacement->done((replacement->has_changed ? "partly upgraded; " : "not upgraded; ") + replacement->error);
 }
 
 }  // namespace ssl2::supervisor

@@ -15,6 +15,8 @@ class Supervisor {
   explicit Supervisor(Flags flags) : flags_(std::move(flags)) {}
   // Until it is told to stop. Throws std::runtime_error if it cannot start.
   void run();
+  // In place of run(): tells the supervisor at the end of `link` whether this program could go on from its state.
+  [[noreturn]] void answer_trial(ipc::Fd link) noexcept;
 
  private:
   WorkerPool::Events worker_events();
@@ -47,6 +49,7 @@ class Supervisor {
   void execute_successor();
   void stay(const std::string& why);
   void save(saved::Supervisor& into, handover::Outgoing& descriptors) const;
+  void restore(const saved::Supervisor& state, handover::Incoming& descriptors);
   void resume(const ipc::Fd& file);
 
   Flags flags_;
@@ -69,8 +72,5 @@ class Supervisor {
   io::Timer quiet_check_{loop_};
   io::Timer quiet_deadline_{loop_};
 };
-
-// Tells the supervisor at the end of `link` whether this program could go on from its state.
-void answer_trial(const Flags& flags, ipc::Fd link);
 
 }  // namespace ssl2::supervisor

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "schemas/release.h"
 #include "service/failure.h"
@@ -24,7 +25,7 @@ std::vector<std::string> plus(std::vector<std::string> arguments, std::string an
 }
 
 // Executing a program cannot be undone, so a child runs it first, and says whether it could take the state.
-void run_trial(const Program& program, const saved::Supervisor& state) {
+void run_trial(const Program& program, const saved::Supervisor& state, const handover::Outgoing& descriptors) {
   auto [ours, theirs] = ipc::socket_pair(SOCK_SEQPACKET);
   handover::Courier courier(std::move(ours));
   courier.set_deadline(handover::Clock::now() + kTrialTime);
@@ -34,7 +35,7 @@ void run_trial(const Program& program, const saved::Supervisor& state) {
     if (::kill(*pid, SIGKILL) == 0) ::waitpid(*pid, nullptr, 0);
   };
   const std::unique_ptr<const pid_t, decltype(end)> ends_child(&child, end);
-  courier.send(state);
+  courier.send(state, descriptors);
   saved::Step answer;
   courier.receive(answer);
   if (!answer.has_acceptance()) throw std::runtime_error(answer.refusal());
@@ -42,19 +43,24 @@ void run_trial(const Program& program, const saved::Supervisor& state) {
 
 }  // namespace
 
-void answer_trial(const Flags& flags, ipc::Fd link) {
+// No destructor may run, since those would kill the workers and remove the control socket.
+void Supervisor::answer_trial(ipc::Fd link) noexcept {
   const handover::Courier courier(std::move(link));
   saved::Step answer;
   try {
     saved::Supervisor state;
-    courier.receive(state);
+    handover::Incoming descriptors = courier.receive(state);
     if (state.format() != handover::kFormat) throw std::runtime_error("the new program cannot take its state");
-    restore_settings(flags, state);
+    restore(state, descriptors);
     answer.mutable_acceptance();
   } catch (const std::exception& error) {
     answer.set_refusal(error.what());
   }
-  courier.send(answer);
+  try {
+    courier.send(answer);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the supervisor has ended or given up
+  }
+  std::_Exit(0);
 }
 
 void Supervisor::upgrade(const proto::AdminRequest& request, const Reply& reply) {
@@ -92,7 +98,7 @@ void Supervisor::execute_successor() {
     saved::Supervisor state;
     handover::Outgoing descriptors;
     save(state, descriptors);
-    run_trial(workers_.program().with(plus(flags_.arguments, "--trial")), state);
+    run_trial(workers_.program().with(plus(flags_.arguments, "--trial")), state, descriptors);
     const ipc::Fd file = handover::write_file(state);
     descriptors.add(file.get());
     workers_.program()
@@ -107,7 +113,7 @@ void Supervisor::stay(const std::string& why) {
   quiet_deadline_.cancel();
   hold_signals(false);
   clients_.resume();
-  const std::string text = "partly upgraded: the workers have moved, but the old supervisor stays: " + why;
+  const std::string text = "partly upgraded; the workers have moved, but the old supervisor stays: " + why;
   log::error(text);
   std::exchange(upgrade_reply_, {})->fail(make_error(proto::Error::INTERNAL, text));
 }
@@ -129,25 +135,31 @@ void Supervisor::save(saved::Supervisor& into, handover::Outgoing& descriptors) 
   into.mutable_descriptors()->Add(descriptors.all().begin(), descriptors.all().end());
 }
 
-void Supervisor::resume(const ipc::Fd& file) {
-  saved::Supervisor state;
-  handover::read_file(file, state);
-  handover::Incoming descriptors(std::vector<ipc::Fd>(state.descriptors().begin(), state.descriptors().end()));
+// The trial does this too, so it must do nothing that another process could notice until the loop runs.
+void Supervisor::restore(const saved::Supervisor& state, handover::Incoming& descriptors) {
   settings_ = restore_settings(flags_, state);
-  const std::filesystem::path path = state.program_path();
-  ::prctl(PR_SET_NAME, path.filename().c_str());  // Older kernels name it after the descriptor that was executed.
   socket_ = std::make_unique<ControlSocket>(state.control_path(), descriptors.take(state.control_socket()));
   if (state.metrics_socket() != 0)
     metrics_ = std::make_unique<MetricsServer>(loop_, state, descriptors, metrics_source());
-  workers_.restore(state, descriptors, Program(descriptors.take(state.program()), path, worker_arguments()));
+  workers_.restore(state, descriptors,
+                   Program(descriptors.take(state.program()), state.program_path(), worker_arguments()));
   listeners_.restore(state, descriptors);
   accounts_.restore(state, descriptors);
   clients_.restore(state, descriptors);
   secrets_.restore(state, settings_);
   statistics_.restore(state);
+  accept_callers();
+}
+
+void Supervisor::resume(const ipc::Fd& file) {
+  saved::Supervisor state;
+  handover::read_file(file, state);
+  handover::Incoming descriptors(std::vector<ipc::Fd>(state.descriptors().begin(), state.descriptors().end()));
+  restore(state, descriptors);
+  // Older kernels name it after the descriptor that was executed.
+  ::prctl(PR_SET_NAME, std::filesystem::path(state.program_path()).filename().c_str());
   apply_settings();
   clients_.offer_channels();
-  accept_callers();
   log::info(std::string("upgraded to ssl2d ") + kRelease);
   admin_.send_status(state.asker(), clients_.reply_to(state.asker(), state.request()));
 }

@@ -27,6 +27,12 @@ void Watchdog::check(Worker& worker) const {
   const int silent_rounds = worker.silent_rounds++;
   if (silent_rounds == 0) worker.ask({}, [&worker](const proto::Report&) { worker.silent_rounds = 0; });
   if (silent_rounds != kRoundsPerLimit) return;
+  // It may be waiting for its successor, which has nothing to lose yet.
+  if (const Worker* successor = workers_.living_successor(worker)) {
+    log::warning("new " + successor->name() + " is holding up " + worker.name() + "; killing it");
+    worker.silent_rounds = 1;
+    return successor->kill();
+  }
   log::warning("worker " + std::to_string(worker.pid()) + " has not answered for " + std::to_string(limit_.count()) +
                " s; killing it");
   worker.kill();

@@ -132,7 +132,7 @@ void WorkerPool::reap() {
     worker->reap();  // A move may have given it this status since the first look.
     std::list<Worker> ended;
     ended.splice(ended.end(), workers_, worker);
-    if (replacement_) replacement_->leaving.erase(&ended.front());
+    if (replacement_) on_exit_in_replacement(ended.front(), *status);
     on_exit(ended.front(), *status);
     ended.front().abandon_orders();
     events_.ended(ended.front());

@@ -54,6 +54,8 @@ class WorkerPool {
   // Starts a full set from `program`; if one fails to start, nothing changes. Then each takes over from an old worker,
   // and `done` follows when those have exited. If `program` cannot take their state, it serves and they drain.
   void replace_all(Program program, Done done);
+  // The one that is taking over from it just now, or null.
+  [[nodiscard]] const Worker* living_successor(const Worker& worker) const;
   void resize(std::uint32_t size);
   // Drains every worker and starts no more.
   void stop(io::Callback on_all_ended);
@@ -87,8 +89,10 @@ class WorkerPool {
     Program program;
     Done done;
     std::optional<Program> previous;
-    std::vector<Move> moves;          // Those whose outcome is open.
-    std::set<const Worker*> leaving;  // It is done when they have exited.
+    std::vector<Move> moves;           // Those whose outcome is open.
+    std::set<const Worker*> moved;     // These run the new program.
+    std::set<const Worker*> unproven;  // Of those, the ones that have yet to answer from it.
+    std::set<const Worker*> leaving;   // It is done when they have exited.
     std::string error;
     bool committed = false;    // The whole set has started.
     bool has_changed = false;  // Some clients are on the new program.
@@ -114,6 +118,7 @@ class WorkerPool {
   [[nodiscard]] bool is_moving(const Worker& worker) const;
   void on_moved(const Worker& either);
   void on_not_moved(const Worker& worker, const std::string& why);
+  void on_exit_in_replacement(const Worker& worker, int wait_status);
   void end_orphaned_moves();
   void on_move_deadline();
   void dismiss_and_await(Worker& worker);

@@ -136,6 +136,7 @@ void Connection::take_turn() {
   wire_.flush();
   bool again = false;
   if (is<ReadingPlain>()) plain_turn();
+  if (is<Paused>() && remote_ && remote_->failed()) fail(remote_->take_result().value().error());
   if (is<Handshaking>()) again = handshake_turn();
   if (is<Established, Closing>()) again = record_turn();
   if (is<Closing>()) closing_turn();

@@ -46,6 +46,8 @@ class RemoteHandshake {
   // Takes the input, unless it is busy or has nothing to say. The connection gets a turn when the result has come.
   void call(std::span<std::byte>& input);
   [[nodiscard]] bool busy() const { return busy_; }
+  // The predecessor has ended, or has given up on it.
+  [[nodiscard]] bool failed() const { return result_ && result_->has_error(); }
   std::optional<saved::HandshakeResult> take_result();
 
  private:

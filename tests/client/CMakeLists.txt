@@ -1,6 +1,6 @@
 ssl2_test(client_test ssl2_client)
 if(NOT SSL2_TEST_ENGINE)
   set(SSL2_TEST_ENGINE ${PROJECT_BINARY_DIR}/bin/ssl2d)
-  add_dependencies(client_test ssl2d)
+  add_dependencies(client_test ssl2d ssl2ctl)
 endif()
 target_compile_definitions(client_test PRIVATE SSL2D="${SSL2_TEST_ENGINE}")

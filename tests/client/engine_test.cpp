@@ -51,6 +51,25 @@ TEST_F(ClientEngine, OptionsThatWereRefusedWorkAfterAReload) {
   ASSERT_TRUE(eventually([&] { return !is_refused(); }));
 }
 
+TEST_F(ClientEngine, AnUpgradeKeepsConnectionsAndTheCallsThatWait) {
+  Listener listener = listen();
+  Pair pair = connect(listener);
+  const std::string data = pattern(std::size_t{16} << 20U);
+  auto writer = in_thread([&] { pair.client.send(data, kPatience); });
+  auto reader = in_thread([&] { return receive(pair.client, 4); });
+  auto acceptor = answer(listener);
+  const std::vector<pid_t> old_workers = workers();
+  ASSERT_EQ(upgrade_engine(), 0);
+  for (const pid_t pid : old_workers) EXPECT_NE(::kill(pid, 0), 0);
+  EXPECT_TRUE(receive(pair.server, data.size()) == data);
+  writer.get();
+  pair.server.send("back");
+  EXPECT_EQ(reader.get(), "back");
+  dial(listener, client_options()).send("new");
+  Connection accepted = acceptor.get();
+  EXPECT_EQ(receive(accepted, 3), "new");
+}
+
 TEST_F(ClientEngine, AKilledEngineCostsItsConnectionsButNotTheListener) {
   Listener listener = listen();
   Pair pair = connect(listener);

@@ -51,6 +51,11 @@ void ClientTest::start_engine() {
   supervisor = spawn({SSL2D, "--socket", socket_path, "--workers", "2", "--config", configuration});
 }
 
+int ClientTest::upgrade_engine() const {
+  return wait_for(
+      spawn({std::filesystem::path(SSL2D).replace_filename("ssl2ctl"), "--socket", socket_path, "upgrade"}));
+}
+
 void ClientTest::TearDown() {
   engine.reset();
   if (supervisor > 0) {

@@ -26,6 +26,8 @@ class ClientTest : public testing::Test {
   void SetUp() override;
   void TearDown() override;
   void start_engine();
+  // Returns the wait status of ssl2ctl.
+  [[nodiscard]] int upgrade_engine() const;
 
   // A file that holds a new self-signed certificate and its key.
   std::string make_certificate(const std::string& name);

@@ -166,16 +166,24 @@ handshakes_finish(Config) ->
     ok = ssl2:close(GivenUp),
     test_upgrade:finish_upgrade(Upgrade).
 
-%% Only the handshake is lost.
+%% Only the handshakes are lost. One that the VM has paused, and leaves so, does not stand in the next upgrade's way.
 old_worker_dies_in_a_handshake(Config) ->
     Engine = attached("workers = 1\n"),
     [Old] = test_engine:workers(Engine),
     {A, B} = test_pair:connect(Config),
     {_, Shaker, _} = shaking_server(Config, []),
+    {Paused, Pausing, Tcp} = shaking_server(Config, [{handshake, hello}]),
+    {ok, Codec} = ssl2_codec:client("localhost", test_certs:trust(?config(root, Config))),
+    {ok, Hello} = ssl2_codec:pull_ciphertext(Codec, bound()),
+    ok = ssl2_codec:close(Codec),
+    ok = gen_tcp:send(Tcp, Hello),
+    {paused, _} = await(Pausing),
     Upgrade = test_upgrade:begin_upgrade(Engine),
     test_os:signal(Old, "KILL"),
     ?assertEqual({error, closed}, await(Shaker)),
     test_upgrade:finish_upgrade(Upgrade),
+    upgrade(Engine),
+    ?assertEqual({error, closed}, ssl2:handshake_continue(Paused, [])),
     test_stream:ping({ssl2, A}, {ssl2, B}).
 
 %% So do connections whose ciphertext goes through the VM: in the handshake, established, and with one half closed.

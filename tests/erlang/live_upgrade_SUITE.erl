@@ -1,4 +1,4 @@
-%% Upgrades under checksummed traffic: many in a row, and with either side killed at each step of the handover.
+%% Upgrades under checksummed traffic: many in a row, and with either side killed or stopped at each step of the handover.
 %% scripts/upgrade-run sets the size of the first, and gives it a second build.
 -module(live_upgrade_SUITE).
 
@@ -7,10 +7,15 @@
 
 -define(KILL, 9).
 -define(STOP, 19).
+%% Steps of a new worker.
+-define(AFTER_THE_STATE, 10).
+-define(AFTER_THE_COMMIT, 16).
 
 suite() -> [{timetrap, {minutes, 30}}].
 
-all() -> [many_upgrades, old_worker_is_killed, new_worker_is_killed, new_worker_stalls, trial_is_killed].
+all() ->
+    [many_upgrades, old_worker_is_killed, new_worker_is_killed, either_is_stopped, new_worker_stalls,
+     watchdog_blames_the_new_worker, crash_stops_the_upgrade, trial_is_killed, supervisor_cannot_resume].
 
 init_per_suite(Config) -> test_upgrade:if_possible(fun() -> test_pair:start(Config) end).
 end_per_suite(_) -> test_pair:stop().
@@ -54,23 +59,53 @@ many_upgrades(Config) ->
 
 %% Up to the commit its connections end, as when any worker dies. From then on they are safe.
 old_worker_is_killed(Config) ->
-    Outcomes = [Outcome || {Outcome, _} <- at_each_step(old, Config)],
+    Outcomes = [Outcome || {Outcome, _} <- at_each_step(old, ?KILL, stage(Config))],
     ?assertMatch({[_, _, _, _ | _], [intact]}, lists:splitwith(fun(Outcome) -> Outcome == closed end, Outcomes)).
 
 %% Until it has accepted the state, the old worker carries on and ssl2ctl says so. The last three steps follow that.
 new_worker_is_killed(Config) ->
-    Outcomes = at_each_step(new, Config),
+    Outcomes = at_each_step(new, ?KILL, stage(Config)),
     {[_, _, _, _ | _] = Before, [_, _, Last]} = lists:split(length(Outcomes) - 3, Outcomes),
     [?assertMatch({intact, {1, <<"ssl2ctl: not upgraded; worker ", _/binary>>}}, Outcome) || Outcome <- Before],
-    ?assertMatch({closed, _}, Last).
+    ?assertMatch({closed, {1, <<"ssl2ctl: partly upgraded; new worker ", _/binary>>}}, Last).
+
+%% The other side runs on meanwhile, as far as it can.
+either_is_stopped(Config) ->
+    #{engine := Engine} = Stage = stage(Config),
+    spawn_link(fun Wake() ->
+        Stopped = [Pid || Pid <- test_engine:workers(Engine), test_proc:state(Pid) == "T"],
+        timer:sleep(30),
+        [test_os:signal(Pid, "CONT") || Pid <- Stopped],
+        Wake()
+    end),
+    [?assertMatch({?AFTER_THE_COMMIT, [{intact, 0}]},
+                  {length(Outcomes), lists:usort([{Outcome, Status} || {Outcome, {Status, _}} <- Outcomes])})
+     || Role <- [old, new], Outcomes <- [at_each_step(Role, ?STOP, Stage)]].
 
 %% It stops with all the keys in hand. The old worker goes on after a while, and the next upgrade works.
 new_worker_stalls(Config) ->
     #{engine := Engine} = Stage = stage(Config),
-    AfterTheState = 10,
-    {intact, {1, Output}} = sabotage(new, AfterTheState, ?STOP, Stage),
+    {intact, {1, Output}} = sabotage(new, ?AFTER_THE_STATE, ?STOP, Stage),
     ?assertNotEqual(nomatch, string:find(Output, "did not answer in time")),
     ?assertMatch([_], test_engine:workers(Engine)),
+    test_upgrade:upgrade(Engine).
+
+%% The old worker is silent while it waits, and a short limit must not cost its connections.
+watchdog_blames_the_new_worker(Config) ->
+    Stage = stage("workers = 1\nwatchdog_seconds = 2\n", #{}, Config),
+    ?assertMatch({intact, {1, <<"ssl2ctl: not upgraded; worker ", _/binary>>}},
+                 sabotage(new, ?AFTER_THE_STATE, ?STOP, Stage)).
+
+%% A program that dies as soon as it has connections gets no more of them, and the last one replaces it.
+crash_stops_the_upgrade(Config) ->
+    #{engine := Engine, plan := Plan} = stage("workers = 2\n", #{through => on_one_core()}, Config),
+    Old = test_engine:workers(Engine),
+    test_upgrade:install(Engine, test_upgrade:binary([{"ssl2d-worker", "ssl2d-second"}])),
+    ok = file:write_file(Plan, io_lib:format("ssl2d-second 0 ~b ~b", [?AFTER_THE_COMMIT, ?KILL])),
+    ?assertMatch({1, <<"ssl2ctl: partly upgraded; new worker ", _/binary>>}, test_engine:ctl(Engine, ["upgrade"])),
+    ?assertMatch([_], lists:filter(fun test_proc:alive/1, Old)),
+    test_wait:equal(["ssl2d-worker", "ssl2d-worker"],
+                    fun() -> lists:map(fun test_proc:name/1, test_engine:workers(Engine)) end),
     test_upgrade:upgrade(Engine).
 
 %% If the new program does not survive its trial as a supervisor, the old one stays and works.
@@ -80,11 +115,22 @@ trial_is_killed(Config) ->
     ?assertNotEqual(nomatch, string:find(Output, "the old supervisor stays")),
     test_upgrade:upgrade(Engine).
 
+%% The same if it can read the state, but fails while it builds on it.
+supervisor_cannot_resume(Config) ->
+    #{engine := Engine, plan := Plan, port := Port} = stage(Config),
+    Client = upgrade_traffic:start(Port, #{client => ssl, size => 100, pause => 10}),
+    ok = file:write_file(Plan, "unwatched"),
+    {1, Output} = test_engine:ctl(Engine, ["upgrade"]),
+    ?assertMatch({_, {match, _}}, {Output, re:run(Output, "the old supervisor stays: watching a descriptor")}),
+    ok = file:delete(Plan),
+    test_upgrade:upgrade(Engine),
+    advance([Client]),
+    ?assertEqual([ok], stop([Client])).
+
 %% Until there is no such step.
-at_each_step(Role, Config) ->
-    Stage = stage(Config),
+at_each_step(Role, Signal, Stage) ->
     Outcomes = fun From(Step) ->
-        case sabotage(Role, Step, ?KILL, Stage) of
+        case sabotage(Role, Step, Signal, Stage) of
             not_reached -> [];
             Outcome -> [Outcome | From(Step + 1)]
         end
@@ -92,11 +138,18 @@ at_each_step(Role, Config) ->
     ct:log("~p", [Outcomes]),
     Outcomes.
 
-stage(Config) ->
+stage(Config) -> stage("workers = 1\n", #{}, Config).
+stage(Toml, Options, Config) ->
     Plan = filename:join(test_os:temp_dir(), "plan"),
     Env = [{"LD_PRELOAD", test_os:build("tests/saboteur.so")}, {"SSL2_TEST_SABOTAGE", Plan}],
-    Engine = test_upgrade:start("workers = 1\n", #{env => Env}),
+    Engine = test_upgrade:start(Toml, Options#{env => Env}),
     #{engine => Engine, plan => Plan, port => serve(test_host:vm(Engine), [], Config)}.
+
+%% So that workers move one at a time.
+on_one_core() ->
+    {ok, Status} = file:read_file("/proc/self/status"),
+    {match, [Core]} = re:run(Status, "Cpus_allowed_list:\\s*(\\d+)", [{capture, all_but_first, list}]),
+    ["taskset", "--cpu-list", Core].
 
 %% The peers are OTP's ssl, which answers a record with a used nonce by an alert. So two owners of a key would show as
 %% something other than `closed', or the `einval' that ssl gives on a socket that has just been reset.

@@ -104,6 +104,7 @@ commands_are_for_the_operator(_) ->
      || Command <- ["status", "connections", "metrics", "reload", "upgrade"]].
 
 %% An engine started by root runs its workers as `worker_user', with no group or capability, and they serve.
+%% So do those that take over from them in an upgrade.
 workers_change_user(Config) ->
     Dir = test_os:temp_dir(),
     [Path, File] = [filename:join(Dir, Name) || Name <- ["engine.sock", "ssl2d.toml"]],
@@ -112,15 +113,23 @@ workers_change_user(Config) ->
     {Program, Args} = test_user:command(root, ["sh", "-c", "\"$@\" & read -r _; kill -KILL $!", "sh",
                                                test_os:build("bin/ssl2d"), "--socket", Path, "--config", File]),
     Process = test_os:start("sh", ["-c", "\"$@\"; exit", "sh", Program | Args]),
-    [Worker] = test_os:expect(Process, "worker (\\d+) is serving"),
-    {ok, Status} = file:read_file(["/proc/", Worker, "/status"]),
-    [?assertMatch({Line, {match, _}}, {Line, re:run(Status, Line, [multiline])})
-     || Line <- ["^Uid:(\t65534){4}$", "^Gid:(\t65534){4}$", "^Groups:\\s*$", "^CapPrm:\t0+$", "^NoNewPrivs:\t1$"]],
-    ?assertMatch({1, _}, test_user:run(?NOBODY, ["cat", "/proc/" ++ Worker ++ "/environ"])),
+    [First] = test_os:expect(Process, "worker (\\d+) is serving"),
+    assert_unprivileged(First),
     {_, Port} = test_service:start(test_host:vm(#{socket => Path}), 0, in_memory(Config)),
+    Held = test_service:connect(Port),
+    ?assertMatch({0, _}, test_user:run(root, [test_os:build("bin/ssl2ctl"), "--socket", Path, "upgrade"])),
+    [Worker] = test_os:expect(Process, "worker (\\d+) has taken over"),
+    assert_unprivileged(Worker),
+    ok = test_service:echo(Held),
     ok = test_service:request(Port),
     test_os:write(Process, "\n"),
     test_wait:until(fun() -> not test_proc:alive(list_to_integer(Worker)) end).
+
+assert_unprivileged(Worker) ->
+    {ok, Status} = file:read_file(["/proc/", Worker, "/status"]),
+    [?assertMatch({Line, {match, _}}, {Line, re:run(Status, Line, [multiline])})
+     || Line <- ["^Uid:(\t65534){4}$", "^Gid:(\t65534){4}$", "^Groups:\\s*$", "^CapPrm:\t0+$", "^NoNewPrivs:\t1$"]],
+    ?assertMatch({1, _}, test_user:run(?NOBODY, ["cat", "/proc/" ++ Worker ++ "/environ"])).
 
 %% In a user namespace every caller that is not mapped looks like user 65534, and its groups like group 65534. That
 %% makes it neither the engine's own user nor one that a rule names.
