@@ -1,4 +1,4 @@
-%% Upgrades under checksummed traffic: many in a row, and with either side killed or stopped at each step of the handover.
+%% Upgrades under checksummed traffic: many in a row, and with either side killed or stopped at each step.
 %% scripts/upgrade-run sets the size of the first, and gives it a second build.
 -module(live_upgrade_SUITE).
 
