@@ -143,6 +143,15 @@ std::optional<std::string> Algorithms::objection(const SSL* ssl) const {
   return std::nullopt;
 }
 
+Offer Algorithms::offer() const {
+  Offer offer{{max_version_}, {}, offered_groups_, signature_schemes_, {}};
+  if (min_version_ < max_version_) offer.versions.push_back(min_version_);
+  std::ranges::copy_if(ciphers_, std::back_inserter(offer.ciphers), [&](std::uint16_t id) {
+    return is_tls13_cipher(id) ? max_version_ == TLS1_3_VERSION : min_version_ == TLS1_2_VERSION;
+  });
+  return offer;
+}
+
 bool Algorithms::allows_cipher(std::uint16_t id) const { return contains(ciphers_, id); }
 
 bool can_sign(const EVP_PKEY* key, std::uint16_t scheme, int version) {

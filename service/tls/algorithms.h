@@ -8,6 +8,7 @@
 
 #include "schemas/tls.pb.h"
 #include "service/tls/boringssl.h"
+#include "service/tls/offer.h"
 
 namespace ssl2::tls {
 
@@ -26,6 +27,8 @@ class Algorithms {
   // one that paused may have been given new lists after it sent its hello.
   [[nodiscard]] std::optional<std::string> objection(const SSL* ssl) const;
 
+  // Without protocols.
+  [[nodiscard]] Offer offer() const;
   [[nodiscard]] bool allows_cipher(std::uint16_t id) const;
   [[nodiscard]] std::span<const std::uint16_t> signature_schemes() const { return signature_schemes_; }
 

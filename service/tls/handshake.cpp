@@ -1,6 +1,7 @@
 #include "service/tls/handshake.h"
 
 #include "service/failure.h"
+#include "service/tls/diagnosis.h"
 #include "service/tls/digest.h"
 #include "service/tls/flaw.h"
 #include "service/tls/session_lifetime.h"
@@ -9,11 +10,6 @@ namespace ssl2::tls {
 namespace {
 
 using Step = Session::Step;
-
-std::string_view server_name_of(const SSL* ssl) {
-  const char* name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-  return name == nullptr ? "" : name;
-}
 
 std::string alpn_of(const SSL* ssl) {
   const std::uint8_t* protocol = nullptr;
@@ -40,7 +36,6 @@ void describe(const SSL* ssl, proto::Established& established) {
   established.set_group(SSL_get_curve_id(ssl));
   established.set_resumed(SSL_session_reused(ssl) != 0);
   established.set_alpn(alpn_of(ssl));
-  established.set_server_name(std::string(server_name_of(ssl)));
   const STACK_OF(CRYPTO_BUFFER)* chain = SSL_get0_peer_certificates(ssl);
   for (std::size_t index = 0; index < sk_CRYPTO_BUFFER_num(chain); ++index) {
     established.add_peer_chain(std::string(view_of(sk_CRYPTO_BUFFER_value(chain, index))));
@@ -169,6 +164,16 @@ Step Handshake::advance(proto::HandshakeProgress& progress) {
   }
   if (result == 1) return finish(*progress.mutable_established());
   if (SSL_get_error(ssl_, result) == SSL_ERROR_WANT_READ) return Step::needs_input;
+  return fail();
+}
+
+Step Handshake::fail() {
+  if (const std::optional<std::uint8_t> alert = hosted_.received_alert()) {
+    const bool answers_hello = !SSL_is_server(ssl_) && !hosted_.has_peer_certificates();
+    hosted_.diagnose(diagnose_alert(ssl_, *alert, answers_hello, *context_));
+  } else {
+    hosted_.diagnose(diagnose_mismatch(ERR_peek_error(), hosted_.client_hello(), *context_, credentials_));
+  }
   hosted_.record_failure();
   return Step::failed;
 }
@@ -179,6 +184,7 @@ Step Handshake::finish(proto::Established& established) {
     return Step::failed;
   }
   describe(ssl_, established);
+  established.set_server_name(std::string(hosted_.server_name()));
   if (!ticket_digest_.empty() && !established.resumed()) established.set_session_id(ticket_digest_);
   const proto::TlsConfig& settings = context_->settings();
   const bool is_tls13 = SSL_version(ssl_) >= TLS1_3_VERSION;
@@ -198,6 +204,7 @@ void Handshake::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<con
     throw Failure(proto::Error::BAD_REQUEST, "the configuration can change only after a hello, and not in its role");
   }
   if (answer.has_alert()) {
+    if (!at_hello) hosted_.diagnose(diagnose_refusal(question_->verification(), answer.reason()));
     hosted_.refuse(static_cast<std::uint8_t>(answer.alert()), answer.reason());
   } else if (at_hello) {
     if (context) adopt(std::move(context));
@@ -218,7 +225,7 @@ ssl_select_cert_result_t Handshake::on_client_hello(const SSL_CLIENT_HELLO& hell
   if (parameters_.pause_at_hello() && !hello_answered_) {
     proto::Hello& asked = *question_.emplace().mutable_hello();
     asked.set_extensions(std::string(view_of(hello.extensions, hello.extensions_len)));
-    asked.set_server_name(std::string(server_name_of(ssl_)));
+    asked.set_server_name(std::string(hosted_.server_name()));
     return ssl_select_cert_retry;
   }
   if (credentials_.empty()) {
@@ -236,7 +243,7 @@ bool Handshake::on_certificate_needed() {
   context_->algorithms().apply_version(ssl_);
   const proto::TlsConfig& settings = context_->settings();
   if (SSL_version(ssl_) >= TLS1_3_VERSION ? settings.resume_tls13() : settings.resume_tls12()) {
-    bind_sessions(server_name_of(ssl_));
+    bind_sessions(hosted_.server_name());
   } else {
     SSL_set_options(ssl_, SSL_OP_NO_TICKET);
     const std::string unique = random_bytes(SSL_MAX_SID_CTX_LENGTH);
@@ -272,6 +279,7 @@ ssl_verify_result_t Handshake::judge_peer(std::uint8_t& alert) {
   const proto::Flaw& flaw = flaws.empty() ? verification.wrong_name() : flaws[0];
   alert = static_cast<std::uint8_t>(flaw.alert());
   hosted_.explain(flaw.text(), !verification.has_wrong_name() && !shows_distrust(verification.paths(0)));
+  hosted_.diagnose(diagnose_refusal(verification, flaw.text()));
   return ssl_verify_invalid;
 }
 

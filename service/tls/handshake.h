@@ -33,6 +33,7 @@ class Handshake {
   void start_client();
   void set_verify_mode();
   std::string bind_sessions(std::string_view server_name);
+  Session::Step fail();
   Session::Step finish(proto::Established& established);
 
   ssl_select_cert_result_t on_client_hello(const SSL_CLIENT_HELLO& hello);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "service/failure.h"
+#include "service/tls/trace.h"
 
 namespace ssl2::tls {
 namespace {
@@ -95,11 +97,27 @@ const BIO_METHOD* HostedSsl::bio_method() {
 }
 
 std::size_t HostedSsl::pull(std::span<std::byte> into) {
+  client_hello_.reset();
   std::span<std::byte>& waiting = host_->waiting_ciphertext();
   const std::size_t size = std::min(into.size(), waiting.size());
   std::ranges::copy(waiting.first(size), into.begin());
   waiting = waiting.subspan(size);
+  if (size > 0) watch_for_plain_alert(into.first(size));
   return size;
+}
+
+// A TLS 1.3 client of OpenSSL that refuses a server's certificate says so without encryption, and BoringSSL would take
+// that for a damaged record. It reads a record's header and its body apart.
+void HostedSsl::watch_for_plain_alert(std::span<const std::byte> pulled) {
+  const bool is_body = std::exchange(after_plain_alert_header_, false) && pulled.size() == 2;
+  if (pulled.size() == SSL3_RT_HEADER_LENGTH) {
+    after_plain_alert_header_ =
+        pulled[0] == std::byte{SSL3_RT_ALERT} && pulled[3] == std::byte{0} && pulled[4] == std::byte{2};
+  } else if (is_body && pulled[0] == std::byte{SSL3_AL_FATAL} && SSL_is_server(ssl()) &&
+             SSL_get_current_cipher(ssl()) != nullptr) {
+    alert_ = static_cast<std::uint8_t>(pulled[1]);
+    alert_received_ = true;
+  }
 }
 
 // Until a version is settled BoringSSL labels an alert's record as TLS 1.0. A client of OTP's ssl that speaks only
@@ -132,6 +150,7 @@ void HostedSsl::note_key_line(std::string_view line) {
 
 // BoringSSL cannot confirm max_fragment_length (RFC 6066). A device that asks has no room for more all the same.
 void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_like_otp) {
+  client_hello_ = hello;
   alerts_like_otp_ = alerts_like_otp;
   peer_knows_tls12_ = hello.version >= TLS1_2_VERSION;
   const std::uint8_t* code = nullptr;
@@ -142,7 +161,16 @@ void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_lik
   must(SSL_set_max_send_fragment(ssl(), fragment_bytes_));
 }
 
+void HostedSsl::trace() const {
+  SSL_set_msg_callback(ssl(), [](int is_sent, int, int type, const void* bytes, std::size_t size, SSL* ssl, void*) {
+    proto::TlsNotice notice;
+    notice.set_trace(trace_line(ssl, is_sent != 0, type, {static_cast<const char*>(bytes), size}));
+    if (!notice.trace().empty()) of(ssl).host_->notify(std::move(notice));
+  });
+}
+
 bssl::UniquePtr<SSL> HostedSsl::disconnect() {
+  SSL_set_msg_callback(ssl(), nullptr);
   SSL_set_info_callback(ssl(), [](const SSL*, int, int) {});
   SSL_set_bio(ssl(), nullptr, nullptr);
   return std::move(ssl_);
@@ -152,6 +180,10 @@ void HostedSsl::explain(std::string reason, bool unsupported) {
   if (!reason_.empty()) return;
   reason_ = std::move(reason);
   unsupported_ = unsupported;
+}
+
+void HostedSsl::diagnose(std::string diagnosis) {
+  if (diagnosis_.empty()) diagnosis_ = std::move(diagnosis);
 }
 
 void HostedSsl::refuse(std::uint8_t alert, std::string reason) {
@@ -169,11 +201,19 @@ void HostedSsl::record_failure() {
     explain(
         "the peer's key is of a type or in an encoding that the engine lacks, such as RSA without its NULL parameter",
         true);
+  } else if (!failed_ &&
+             is_ssl_error(code, {SSL_R_WRONG_VERSION_NUMBER, SSL_R_HTTP_REQUEST, SSL_R_HTTPS_PROXY_REQUEST})) {
+    explain("what the peer sent is not TLS (" + describe_library_error(code) + ")");
   } else if (!failed_) {
     explain(describe_library_error(code), is_unsupported_choice(code));
   }
   failed_ = true;
   ERR_clear_error();
+}
+
+std::string_view HostedSsl::server_name() const {
+  const char* name = SSL_get_servername(ssl(), TLSEXT_NAMETYPE_host_name);
+  return name == nullptr ? "" : name;
 }
 
 proto::Error HostedSsl::error() const {
@@ -182,6 +222,8 @@ proto::Error HostedSsl::error() const {
   proto::Error error =
       alert_error(SSL_is_server(ssl()) != 0, alert_.value_or(SSL_AD_UNEXPECTED_MESSAGE), alert_received_, reason_);
   error.set_unsupported(unsupported_);
+  error.set_server_name(std::string(server_name()));
+  error.set_diagnosis(diagnosis_);
   return error;
 }
 

@@ -30,6 +30,8 @@ Session::~Session() = default;
 
 void Session::save(saved::Session& into) const { established_->save(into); }
 
+void Session::trace() { handshaking_->hosted.trace(); }
+
 Session::Step Session::handshake(proto::HandshakeProgress& progress) {
   if (established_) return Step::established;
   const Step step = handshaking_->handshake.advance(progress);
@@ -58,6 +60,8 @@ proto::TlsResult Session::run(const proto::TlsCommand& command) {
   if (!established_) throw Failure(proto::Error::BAD_REQUEST, "the handshake has not finished");
   return established_->run(command);
 }
+
+std::string_view Session::server_name() const { return handshaking_ ? handshaking_->hosted.server_name() : ""; }
 
 proto::Error Session::error() const { return established_ ? established_->error() : handshaking_->hosted.error(); }
 

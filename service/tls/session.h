@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "schemas/error.pb.h"
 #include "schemas/tls.pb.h"
@@ -45,6 +46,8 @@ class Session {
   // It must be established. Only one of the two copies may go on, or nonces would repeat.
   void save(saved::Session& into) const;
 
+  // Before the handshake: the host gets a notice for each of its messages.
+  void trace();
   // Goes as far as the input allows. Fills `progress` when established or paused.
   Step handshake(proto::HandshakeProgress& progress);
   // Answers a pause; call handshake() next. `context` may be null. Throws Failure if the answer does not fit.
@@ -60,6 +63,8 @@ class Session {
   // Throws Failure.
   proto::TlsResult run(const proto::TlsCommand& command);
 
+  // Empty before the hello, and once the handshake is over.
+  [[nodiscard]] std::string_view server_name() const;
   // Why the last call failed.
   [[nodiscard]] proto::Error error() const;
   // Input that it has taken and not yet delivered.

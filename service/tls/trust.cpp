@@ -135,7 +135,8 @@ proto::Verification Trust::examine(const STACK_OF(CRYPTO_BUFFER) * presented,
   if (const auto wrong = wrong_name_of(sent.front(), parameters)) {
     *verification.mutable_wrong_name() = make_flaw(Flaw::HOSTNAME_CHECK_FAILED, 0, 0, *wrong);
   }
-  if (is_left_to_caller(verification, parameters)) {
+  if (is_left_to_caller(verification, parameters) || verification.has_wrong_name() ||
+      !verification.paths(0).flaws().empty()) {
     for (const X509* certificate : used) verification.add_certificates(encode_certificate(certificate));
   }
   return verification;

@@ -27,7 +27,8 @@ class Trust {
   PathRules rules_;
 };
 
-// Whether the handshake pauses for the caller's verdict. Only then does a Verification hold the certificates.
+// Whether the handshake pauses for the caller's verdict. Only then, or if the peer is refused, does a
+// Verification hold the certificates.
 bool is_left_to_caller(const proto::Verification& verification, const proto::HandshakeParameters& parameters);
 
 }  // namespace ssl2::tls

@@ -13,7 +13,8 @@ constexpr int kLooksPerStall = 8;
 
 }  // namespace
 
-void Connection::end_input(const std::optional<proto::Error>& error) {
+void Connection::end_input(std::optional<proto::Error> error) {
+  if (error && error->kind() == proto::Error::TLS_ALERT) error->set_server_name(meter_.server_name());
   input_ = Input::ended;
   host_.send(read_ended(handle_, receiver_.position(), error));
 }

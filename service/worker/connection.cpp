@@ -72,6 +72,7 @@ void Connection::start_handshake(RequestId id, const std::shared_ptr<const Confi
   const bool chooses_host = !config && !config_->hosts.empty() && !parameters.pause_at_hello();
   if (chooses_host) parameters.set_pause_at_hello(true);
   session_.emplace((config ? config : config_)->base.context(), parameters, static_cast<tls::SessionHost&>(*this));
+  if (request.trace()) session_->trace();
   if (!chooses_host) config_.reset();
   wire_.unread(request.received());
   run_handshake_for(id);
@@ -204,7 +205,8 @@ tls::Session::Step Connection::remote_step(proto::HandshakeProgress& progress, p
   return tls::Session::Step::needs_input;
 }
 
-void Connection::fail(const proto::Error& error) {
+void Connection::fail(proto::Error error) {
+  if (session_ && error.server_name().empty()) error.set_server_name(std::string(session_->server_name()));
   if (is<Handshaking, Paused>()) meter_.count_failed_handshake(error);
   remote_.reset();
   host_.refuse(enter(Failed{}), error);

@@ -136,11 +136,11 @@ class Connection final : public Stream, private tls::SessionHost {
   bool handshake_turn();
   tls::Session::Step local_step(proto::HandshakeProgress& progress, proto::Error& error);
   tls::Session::Step remote_step(proto::HandshakeProgress& progress, proto::Error& error);
-  void fail(const proto::Error& error);
+  void fail(proto::Error error);
   bool record_turn();
 
   // closing.cpp
-  void end_input(const std::optional<proto::Error>& error);
+  void end_input(std::optional<proto::Error> error);
   bool discard_input();
   void follow_marked_end();
   void end_output();

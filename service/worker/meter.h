@@ -29,6 +29,7 @@ class Meter {
   void count_handshake(const proto::Established& established);
   void count_failed_handshake(const proto::Error& error);
 
+  [[nodiscard]] const std::string& server_name() const { return server_name_; }
   // All but the VM and the state.
   [[nodiscard]] proto::ConnectionStatus describe(int socket) const;
 

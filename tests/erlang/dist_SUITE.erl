@@ -72,8 +72,10 @@ verifies_both_sides(Config) ->
     Lax = start(Config, #{options => [{server, [{verify, verify_none} | Elsewhere]}, {client, [{cacertfile, Roots}]}]}),
     ?assertNot(connect(Lax, Vm)),
     await_log(Vm, "ssl2 makes no link from 127.0.0.1"),
+    await_log(Vm, "ssl2 handshake failed: distribution, listener 127.0.0.1:"),
     ?assertNot(connect(Vm, Lax)),
     await_log(Vm, "hostname_check_failed"),
+    await_log(Vm, "names elsewhere.test"),
     Blind = start(Config, #{options => [{client, [{verify, verify_none}]}], args => ["-dist_listen", "false"]}),
     exchange(Blind, Lax).
 

@@ -244,6 +244,8 @@ Term configure(Env env, Socket& socket, Arguments arguments) { return socket.con
 
 Term settings(Env env, Socket& socket, Arguments /*none*/) { return socket.inbox.settings(env); }
 
+Term owner(Env env, Socket& socket, Arguments /*none*/) { return socket.inbox.owner(env); }
+
 Term set_owner(Env env, Socket& socket, Arguments arguments) {
   return socket.set_owner(env, get_pid(env, arguments[0]));
 }
@@ -313,6 +315,7 @@ ErlNifFunc functions[] = {
     {"serve", 1, guarded<on_socket<serve>>, 0},
     {"serve_later", 1, guarded<on_socket<serve_later>>, 0},
     {"configure", 2, guarded<on_socket<configure>>, 0},
+    {"owner", 1, guarded<on_socket<owner>>, 0},
     {"settings", 1, guarded<on_socket<settings>>, 0},
     {"set_owner", 2, guarded<on_socket<set_owner>>, 0},
     {"traffic", 1, guarded<on_socket<traffic>>, 0},

@@ -72,6 +72,11 @@ bool Inbox::set_owner(Env env, const ErlNifPid& owner, bool& alive) {
   return true;
 }
 
+Term Inbox::owner(Env env) {
+  const std::scoped_lock lock(mutex_);
+  return monitor_ ? make_ok(env, enif_make_pid(env, &messenger_.owner())) : make_error(env, atoms.closed);
+}
+
 bool Inbox::is_owner(const ErlNifPid& pid) {
   const std::scoped_lock lock(mutex_);
   return monitor_ && enif_compare_pids(&messenger_.owner(), &pid) == 0;

@@ -33,6 +33,8 @@ class Inbox {
   // Returns false if the socket is closed. Sets `alive` to whether the new owner is.
   bool set_owner(Env env, const ErlNifPid& owner, bool& alive);
   bool is_owner(const ErlNifPid& pid);
+  // {ok, Pid}, or {error, closed} if it has none.
+  Term owner(Env env);
 
   // The result is {ok, Packet}, {error, Reason}, an offer, `more' (call again), or `wait' for the message
   // {Reference, more} or {Reference, {ok, Packet}}.

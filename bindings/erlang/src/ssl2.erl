@@ -10,6 +10,7 @@
 -export([setopts/2, getopts/2, controlling_process/2, peername/1, sockname/1, getstat/1, getstat/2]).
 -export([peercert/1, certificate_chain/1, negotiated_protocol/1, connection_information/1, connection_information/2]).
 -export([export_key_materials/4, export_key_materials/5, update_keys/2]).
+-export([sockets/0, i/0]).
 -export([stats/0, upgrade_engine/0, format_error/1]).
 
 -include("terms/ssl2_face.hrl").
@@ -229,6 +230,17 @@ export_key_materials(Socket, Labels, Contexts, Lengths, Consume) when ?is_socket
 -spec update_keys(socket(), write | read_write) -> ok | {error, reason()}.
 update_keys(Socket, Which) when ?is_socket(Socket) ->
     ssl2_session:update_keys(Socket, Which).
+
+%% @doc This VM's connections, with their owners, addresses and traffic.
+-spec sockets() -> [#{socket := socket(), owner := pid(), local := term(), peer := term(),
+                      bytes_sent := non_neg_integer(), bytes_received := non_neg_integer(), atom() => term()}].
+sockets() ->
+    ssl2_inventory:sockets().
+
+%% @doc Prints this VM's listeners and connections as a table.
+-spec i() -> ok.
+i() ->
+    ssl2_inventory:print().
 
 %% @doc This VM's share of the engine's counters.
 -spec stats() -> map() | {error, reason()}.

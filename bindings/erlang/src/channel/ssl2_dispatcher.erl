@@ -177,6 +177,7 @@ news(#{accepts_wait := Error}, #state{parent = Parent}) ->
     Parent ! {ssl2_channel, self(), {accepts_wait, ssl2_error:from_engine(Error)}},
     ok;
 news(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) ->
+    with_stream(Handle, fun(Stream) -> report_alert(Stream, Ended) end, State),
     with_stream(Handle, fun(Stream) -> ssl2_stream:end_input(Stream, Position, reason(Ended)) end, State);
 news(#{write_failed := #{handle := Handle} = Failed}, State) ->
     with_stream(Handle, fun(Stream) -> ssl2_nif:fail_output(Stream, send_error(reason(Failed))) end, State);
@@ -185,12 +186,20 @@ news(#{notice := #{handle := Handle, notice := Notice}}, State) ->
 news(_FromANewerEngine, _) ->
     ok.
 
+report_alert(Stream, #{error := #{kind := tls_alert} = Error}) ->
+    [ssl2_failure_report:alert(Row, Error)
+     || {ok, #row{state = #established{}} = Row} <- [ssl2_socket_table:set_alert(Stream, Error)]];
+report_alert(_, _) ->
+    [].
+
 %% ssl2_handshake has said in the row where tickets go, and reads the key log from it.
 keep_notice(Stream, #{ticket := Ticket}) ->
     [ssl2_tls_resume:keep_ticket(Sink, Ticket)
      || {ok, #row{ticket_sink = Sink}} <- [ssl2_socket_table:lookup(Stream)], Sink =/= undefined];
 keep_notice(Stream, #{key_line := Line}) ->
     ssl2_socket_table:add_key_line(Stream, Line);
+keep_notice(Stream, #{trace := Line}) ->
+    [ssl2_trace:line(Row, binary_to_list(Line)) || {ok, Row} <- [ssl2_socket_table:lookup(Stream)]];
 keep_notice(_, _) ->
     ok.
 

@@ -144,7 +144,9 @@ expect({error, Reason}, Node) -> ?shutdown2(Node, {shutdown, Reason}).
 expect(ok, _, _) ->
     ok;
 expect({error, Reason}, Who, Node) when Reason =/= closed, Reason =/= econnreset, Reason =/= timeout ->
-    logger:warning("ssl2 makes no link ~ts: ~ts", [Who, ssl2_dist_options:format_error(Reason)]),
+    _ = ssl2_reporter:admit({warning, ssl2, <<"in distribution">>, no_link}) andalso
+        logger:warning("ssl2 makes no link ~ts: ~s",
+                       [Who, ssl2_log_text:printable(ssl2_dist_options:format_error(Reason))]),
     ?shutdown2(Node, {shutdown, Reason});
 expect(Result, _, Node) ->
     expect(Result, Node).

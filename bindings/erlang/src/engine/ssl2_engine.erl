@@ -144,7 +144,7 @@ handle_info(Message, State) ->
 -spec terminate(term(), #state{}) -> ok.
 terminate(_Reason, State) ->
     ssl2_group:stop_members(ssl2_channel_sup),
-    _ = detach(closed, State),
+    _ = detach(shutdown, State),
     ok.
 
 info({select, _, Link, _}, #state{attachment = Attachment} = State) when Attachment =/= undefined ->
@@ -214,6 +214,7 @@ service(#state{attachment = Attachment} = State) ->
 news(_, #state{attachment = undefined} = State) ->
     State;
 news({attached, Offers}, State) ->
+    emit(up, #{}, State),
     State#state{status = {attached, Offers}, delay = 0};
 news({offer, Fd}, #state{status = {attached, Offers}} = State) ->
     Started = ssl2_group:start(ssl2_channel_sup, [self(), Fd]),
@@ -233,7 +234,8 @@ retry(Why, #state{status = Status, delay = Last} = State) ->
     (detach(Why, State))#state{retry = erlang:start_timer(Delay, self(), retry), delay = Delay}.
 
 %% The channels are left running: an engine that is stopping still serves their connections.
-detach(Why, #state{port = Port, attachment = Attachment} = State) ->
+detach(Why, #state{port = Port, attachment = Attachment, status = Status} = State) ->
+    _ = [emit(down, #{reason => Why}, State) || {attached, _} <- [Status]],
     Detached = set_channels(#{}, State#state{port = undefined, attachment = undefined, status = {detached, Why}}),
     Attachment =:= undefined orelse ssl2_attachment:close(Attachment),
     Port =:= undefined orelse ssl2_embedded:stop(Port),
@@ -261,6 +263,11 @@ set_channels(Channels, #state{subscribers = Subscribers} = State) ->
     ssl2_rotation:set(Ready),
     _ = [Pid ! {?MODULE, channels, Ready} || Changed, Pid <- maps:keys(Subscribers)],
     State#state{channels = Channels}.
+
+%% A handler may call this process.
+emit(Event, Metadata, #state{settings = #{engine := Engine}}) ->
+    Time = #{system_time => erlang:system_time()},
+    ssl2_reporter:run(fun() -> ssl2_telemetry:execute([engine, Event], Time, Metadata#{engine => Engine}) end).
 
 path(#state{settings = #{engine := embedded}}) -> ssl2_embedded:program();
 path(#state{settings = #{engine := Path}}) -> Path.

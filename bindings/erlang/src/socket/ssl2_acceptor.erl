@@ -52,9 +52,11 @@ handle_call(stop_if_orphan, _From, #state{owner = {Owner, _}} = State) ->
         true -> {reply, ok, State};
         false -> {stop, normal, State}
     end;
-handle_call(describe, _From, #state{socket = Socket, options = Options} = State) ->
+handle_call(describe, _From, #state{socket = undefined} = State) ->
+    {reply, {error, closed}, State};
+handle_call(describe, _From, #state{socket = Socket, options = Options, owner = {Owner, _}} = State) ->
     Place = #{id => ssl2_listen_socket:id(Socket), address => ssl2_listen_socket:address(Socket)},
-    {reply, {ok, Place#{options => Options}}, State};
+    {reply, {ok, Place#{options => Options, owner => Owner}}, State};
 handle_call({kernel, Verb, Options}, _From, #state{socket = Socket} = State) ->
     {reply, ssl2_listen_socket:ask(Socket, Verb, Options), State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->

@@ -13,6 +13,7 @@
     %% For a client: its host, and its key in the session cache.
     client :: {term(), ssl2_tls_resume:key()} | undefined,
     deadline :: ssl2_deadline:t(),
+    events :: ssl2_handshake_events:t() | undefined,
     %% Whether the caller could connect again, and so is given `{error, {unsupported, Reason}}' where that might help.
     can_retry = false :: boolean()
 }).
@@ -112,10 +113,9 @@ server_tls(#row{state = #opened{tls = Tls}}, Options) when Tls =/= undefined -> 
 server_tls(#row{face = Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
 
 %% The worker has the listener's configuration and parameters already.
-start_accepted(Socket, #row{state = #opened{shelf = Shelf, received = Received}}, Deadline) ->
+start_accepted(Socket, #row{state = #opened{shelf = Shelf}} = Row, Deadline) ->
     {Tls, Parameters} = ssl2_server_config:server(Shelf),
-    step({handshake, #{received => Received}}, #{},
-         #handshake{socket = Socket, tls = Tls, parameters = Parameters, deadline = Deadline}).
+    first_step(#{}, #{}, Row, #handshake{socket = Socket, tls = Tls, parameters = Parameters, deadline = Deadline}).
 
 start_server(Socket, {ok, Tls}, Row, Deadline) ->
     Parameters = ssl2_tls_parameters:server(Tls),
@@ -123,9 +123,16 @@ start_server(Socket, {ok, Tls}, Row, Deadline) ->
 start_server(Socket, {error, _} = Error, _, _) ->
     fail(Socket, Error).
 
-start(Parameters, #row{state = #opened{received = Received}}, #handshake{tls = Tls} = Handshake) ->
-    Body = #{parameters => Parameters, received => Received},
-    step({handshake, Body}, #{config => ssl2_tls:config(Tls)}, Handshake).
+start(Parameters, Row, #handshake{tls = Tls} = Handshake) ->
+    first_step(#{parameters => Parameters}, #{config => ssl2_tls:config(Tls)}, Row, Handshake).
+
+first_step(Body, Extra, #row{state = #opened{received = Received}} = Row, #handshake{tls = Tls} = Handshake) ->
+    Events = ssl2_handshake_events:start(role(Handshake), Handshake#handshake.socket, Row, Tls),
+    Request = case ssl2_handshake_events:is_traced(Events) of true -> Body#{trace => true}; false -> Body end,
+    step({handshake, Request#{received => Received}}, Extra, Handshake#handshake{events = Events}).
+
+role(#handshake{client = undefined}) -> server;
+role(_) -> client.
 
 answer(Answer, Extra, Handshake) ->
     step({continue_handshake, #{answer => Answer}}, Extra, Handshake).
@@ -135,15 +142,15 @@ step(Request, Extra, #handshake{socket = Socket, deadline = Deadline} = Handshak
         {ok, #{progress := #{established := Established}}} -> establish(Established, Handshake);
         {ok, #{progress := #{hello := Hello}}} -> on_hello(Hello, Handshake);
         {ok, #{progress := #{verification := Verification}}} -> on_verification(Verification, Handshake);
-        {ok, _} -> failed({error, eproto}, Handshake);
+        {ok, _} -> failed(eproto, #{}, Handshake);
         %% Another process is shaking hands on this socket, and must be left to it.
-        {engine_error, #{kind := bad_request} = Error} -> {error, ssl2_error:from_engine(Error)};
+        {engine_error, #{kind := bad_request} = Error} -> report(ssl2_error:from_engine(Error), #{}, Handshake);
         {engine_error, #{kind := option} = Error} when element(1, Request) =:= continue_handshake ->
             give_up({error, ssl2_error:from_engine(Error)}, Handshake);
         {engine_error, #{unsupported := true} = Error} ->
-            unsupported(failed({error, ssl2_error:from_engine(Error)}, Handshake), Handshake);
-        {engine_error, Error} -> failed({error, ssl2_error:from_engine(Error)}, Handshake);
-        {error, _} = Error -> failed(Error, Handshake)
+            unsupported(failed(ssl2_error:from_engine(Error), Error, Handshake), Handshake);
+        {engine_error, Error} -> failed(ssl2_error:from_engine(Error), Error, Handshake);
+        {error, Reason} -> failed(Reason, maps:with([server_name], Handshake#handshake.parameters), Handshake)
     end.
 
 on_hello(#{server_name := Name} = Hello, #handshake{socket = Socket, tls = Tls} = Handshake) ->
@@ -205,20 +212,27 @@ run_user_code(Fun) ->
 refuse(Alert, Reason, Handshake) ->
     answer(#{alert => Alert, reason => Reason}, #{}, Handshake).
 
-%% The peer gets an alert, and the caller the cause.
+%% The peer gets an alert, and the caller and the log the cause.
 give_up(Error, Handshake) ->
-    _ = refuse(?HANDSHAKE_FAILURE, <<"bad options">>, Handshake),
+    _ = refuse(?HANDSHAKE_FAILURE, unicode:characters_to_binary(ssl2_error_text:format(Error)), Handshake),
     Error.
 
 establish(Established, #handshake{socket = Socket, tls = Tls, client = Client} = Handshake) ->
     Options = ssl2_tls:options(Tls),
     [ssl2_tls_resume:keep_session(Key, Established, Options) || {_, Key} <- [Client]],
     log_keys([keylog], Handshake),
-    ssl2_socket:established(Socket, ssl2_session:new(Established)).
+    ok = ssl2_socket:established(Socket, #established{role = role(Handshake), log_level = ssl2_log_level:new(Tls),
+                                                      session = ssl2_session:new(Established)}),
+    ssl2_handshake_events:established(Handshake#handshake.events, Established).
 
-failed(Error, #handshake{socket = Socket, tls = Tls} = Handshake) ->
+failed(Reason, Details, #handshake{socket = Socket, tls = Tls} = Handshake) ->
     log_keys([keylog, keylog_hs], Handshake),
-    fail(Socket, ssl2_error_text:with_advice(Error, ssl2_tls:options(Tls))).
+    {error, Advised} = fail(Socket, ssl2_error_text:with_advice({error, Reason}, ssl2_tls:options(Tls))),
+    report(Advised, Details, Handshake).
+
+report(Reason, Details, #handshake{events = Events, tls = Tls}) ->
+    ok = ssl2_handshake_events:failed(Events, Tls, Reason, Details),
+    {error, Reason}.
 
 unsupported({error, {tls_alert, _} = Reason}, #handshake{can_retry = true}) -> {error, {unsupported, Reason}};
 unsupported(Result, _) -> Result.

@@ -3,12 +3,14 @@
 -module(ssl2_listener).
 
 -export([listen/3, start_link/1, accept/2, close/1, sockname/1, setopts/2, getopts/2, controlling_process/2]).
+-export([all/0]).
 
 -type t() :: ssl2_face:handle().
 
 -define(DEFAULT_BACKLOG, 1024).
 %% For the workers to drop their copies of a closed socket. A stalled one keeps only a copy that no longer listens.
 -define(CLOSE_WAIT_MS, 2000).
+-define(DESCRIBE_WAIT_MS, 1000).
 
 -spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
 listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
@@ -89,6 +91,12 @@ getopts(Listener, Names) ->
 -spec controlling_process(t(), pid()) -> ok | {error, closed}.
 controlling_process(Listener, Owner) ->
     call(Listener, {owner, Owner}).
+
+%% The description of each listener that is open. One that is still opening is not waited for.
+-spec all() -> [#{address := term(), owner := pid(), _ => _}].
+all() ->
+    [Description || Pid <- ssl2_group:members(ssl2_listener_sup),
+                    {ok, Description} <- [call(Pid, describe, ?DESCRIBE_WAIT_MS)]].
 
 with_description(Listener, Fun) ->
     case call(Listener, describe) of

@@ -4,7 +4,7 @@
 
 -export([peercert/1, certificate_chain/1, negotiated_protocol/1, connection_information/1, connection_information/2]).
 -export([export_key_materials/4, export_key_materials/5, update_keys/2]).
--export([new/1, keylog/1]).
+-export([new/1, summary/1, keylog/1]).
 
 -include("stream/ssl2_row.hrl").
 
@@ -103,6 +103,11 @@ new(#{version := Version, cipher := Cipher, group := Group, resumed := Resumed, 
       server_name := Name, session_id := Id, peer_chain := Chain}) ->
     #session{version = Version, cipher = Cipher, group = Group, resumed = Resumed, alpn = Alpn, server_name = Name,
              id = Id, peer_chain = Chain}.
+
+-spec summary(t()) -> #{protocol := atom(), server_name => string()}.
+summary(#session{version = Version, server_name = Name}) ->
+    maps:from_list([{protocol, ssl2_tls_names:name(version, Version)}
+                    | [{server_name, binary_to_list(Name)} || Name =/= <<>>]]).
 
 %% The key log lines in a socket's row.
 -spec keylog(ssl2_socket_table:row()) -> [string()].

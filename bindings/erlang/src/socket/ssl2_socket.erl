@@ -53,9 +53,10 @@ apply_options(Socket, #{stream := Stream, kept := Kept} = Options) ->
         {error, _} = Error -> Error
     end.
 
--spec established(t(), ssl2_session:t()) -> ok.
-established(Socket, Session) ->
-    _ = ssl2_socket_table:set_state(stream(Socket), #established{session = Session}),
+-spec established(t(), #established{}) -> ok.
+established(Socket, Established) ->
+    _ = [ssl2_failure_report:alert(Row, Error)
+         || {ok, #row{alert = #{} = Error} = Row} <- [ssl2_socket_table:establish(stream(Socket), Established)]],
     ssl2_stream:establish(stream(Socket)).
 
 -spec shutdown(t(), read | write | read_write) -> ok | {error, closed | enotconn}.

@@ -14,7 +14,7 @@
 -export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
 -export([set_carrier/2, transit/1, passed_on/1]).
 -export([recv/3, stop_waiting/2, commit/4, end_input/3, stop_input/2, close_input/1, synced/2, kick/1]).
--export([establish/1, serve/1, serve_later/1, configure/2, settings/1, set_owner/2, traffic/1]).
+-export([establish/1, serve/1, serve_later/1, configure/2, settings/1, owner/1, set_owner/2, traffic/1]).
 
 -on_load(load/0).
 
@@ -203,6 +203,9 @@ configure(_Stream, _CheckedOptions) -> ?NIF.
 
 -spec settings(stream()) -> {ok, #{atom() => term()}} | error().
 settings(_Stream) -> ?NIF.
+
+-spec owner(stream()) -> {ok, pid()} | error().
+owner(_Stream) -> ?NIF.
 
 -spec set_owner(stream(), pid()) -> ok | error().
 set_owner(_Stream, _Owner) -> ?NIF.

@@ -19,7 +19,12 @@
 
 -record(paused, {handshake :: term()}).
 
--record(established, {session :: term(), exporter = available :: available | consumed}).
+-record(established, {
+    role :: client | server,
+    log_level :: term(),
+    session :: term(),
+    exporter = available :: available | consumed
+}).
 
 %% The second half of a socket whose ciphertext comes back to the VM. A codec keeps its handshake's result here.
 -record(ciphertext, {handshake = pending :: pending | ok | {paused, map()} | {error, term()}}).
@@ -51,5 +56,7 @@
     %% Those that neither the NIF nor the kernel holds.
     options = #{} :: #{atom() => term()},
     ticket_sink :: term(),
+    %% The engine's error, once a fatal alert has followed the handshake.
+    alert :: map() | undefined,
     keylog = [] :: [ssl2_secret:t(binary())]
 }).

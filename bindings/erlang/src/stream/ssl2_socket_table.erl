@@ -3,9 +3,9 @@
 %% Each way in which a row can change is a function here. They return `{error, closed}' once the socket is closing.
 -module(ssl2_socket_table).
 
--export([create/0, insert/1, lookup/1, is_open/1, carriers/0]).
+-export([create/0, insert/1, lookup/1, is_open/1, carriers/0, fold/2]).
 -export([set_options/3, set_received/2, set_caller/2, take_over/3, set_carrier/2, set_ticket_sink/2, add_key_line/2]).
--export([set_state/2, mark_closing/1, take/1]).
+-export([set_state/2, establish/2, set_alert/2, mark_closing/1, take/1]).
 
 -include("stream/ssl2_row.hrl").
 
@@ -42,6 +42,11 @@ is_open(Stream) ->
 carriers() ->
     Rows = ets:match(?MODULE, pattern([{#row.state, {ciphertext, '_'}}, {#row.transport, '$1'}])),
     [Carrier || [#carrier{} = Carrier] <- Rows].
+
+%% A row that is there throughout is seen once.
+-spec fold(fun((row(), Acc) -> Acc), Acc) -> Acc.
+fold(Fun, Acc) ->
+    if_running(fun() -> ets:foldl(Fun, Acc, ?MODULE) end, Acc).
 
 %% Adds to the options. Tls, unless it is `undefined', is for a server's handshake.
 -spec set_options(ssl2_nif:stream(), map(), term()) -> result().
@@ -89,6 +94,15 @@ add_key_line(Stream, Line) ->
 set_state(Stream, State) ->
     update(Stream, fun(Row) -> Row#row{state = State} end).
 
+%% These two return the new row. An alert can overtake the process that shook hands, and the later call sees both.
+-spec establish(ssl2_nif:stream(), #established{}) -> {ok, row()} | {error, closed}.
+establish(Stream, Established) ->
+    replace(Stream, fun(Row) -> Row#row{state = Established} end).
+
+-spec set_alert(ssl2_nif:stream(), map()) -> {ok, row()} | {error, closed}.
+set_alert(Stream, Error) ->
+    replace(Stream, fun(Row) -> Row#row{alert = Error} end).
+
 %% From now on only take/1 finds it. No update expects this version.
 -spec mark_closing(ssl2_nif:stream()) -> ok.
 mark_closing(Stream) ->
@@ -109,15 +123,21 @@ update_opened(Stream, Fun) ->
         (Row) -> Row
     end).
 
-%% Starts again if another process has changed the row meanwhile.
 update(Stream, Fun) ->
+    case replace(Stream, Fun) of
+        {ok, _} -> ok;
+        {error, closed} = Error -> Error
+    end.
+
+%% Starts again if another process has changed the row meanwhile.
+replace(Stream, Fun) ->
     case lookup(Stream) of
         {ok, #row{version = Version} = Row} ->
             Old = pattern([{#row.stream, Stream}, {#row.version, Version}]),
             New = (Fun(Row))#row{version = Version + 1},
             case if_running(fun() -> ets:select_replace(?MODULE, [{Old, [], [{const, New}]}]) end, 0) of
-                1 -> ok;
-                0 -> update(Stream, Fun)
+                1 -> {ok, New};
+                0 -> replace(Stream, Fun)
             end;
         {error, closed} = Error ->
             Error

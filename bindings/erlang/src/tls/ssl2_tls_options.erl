@@ -175,6 +175,11 @@ check(_, key_update_at, Bytes) when is_integer(Bytes), Bytes > 0 -> {ok, min(Byt
 check(_, keep_secrets, {When, Fun} = Log) when When =:= keylog orelse When =:= keylog_hs, is_function(Fun, 1) ->
     {ok, Log};
 check(_, keep_secrets, Flag) -> {ok, boolean(Flag)};
+%% Logging
+check(_, log_level, Level) ->
+    true = lists:member(Level, [none, all, emergency, alert, critical, error, warning, notice, info, debug]),
+    {ok, Level};
+check(_, log_alert, Flag) -> {ok, boolean(Flag)};
 check(Role, Name, Value) ->
     true = is_harmless(Role, Name, Value),
     ignore.
@@ -182,7 +187,7 @@ check(Role, Name, Value) ->
 %% Options that change nothing here, and the values of refused options that ask for nothing.
 is_harmless(_, Name, Flag) when
     Name =:= verify_client_once; Name =:= secure_renegotiate; Name =:= middlebox_comp_mode; Name =:= padding_check;
-    Name =:= honor_ecc_order; Name =:= cookie; Name =:= log_alert; Name =:= ocsp_nonce; Name =:= client_renegotiation
+    Name =:= honor_ecc_order; Name =:= cookie; Name =:= ocsp_nonce; Name =:= client_renegotiation
 ->
     is_boolean(Flag);
 is_harmless(_, Name, false) ->
@@ -196,8 +201,6 @@ is_harmless(_, client_preferred_next_protocols, Preference) -> is_list(element(2
 is_harmless(server, dh, Der) -> is_binary(Der);
 is_harmless(server, dhfile, Path) -> ?IS_TEXT(Path);
 is_harmless(_, next_protocol_selector, Fun) -> is_function(Fun, 1);
-is_harmless(_, log_level, Level) ->
-    lists:member(Level, [none, all, emergency, alert, critical, error, warning, notice, info, debug]);
 is_harmless(_, hibernate_after, Time) -> Time =:= infinity orelse (is_integer(Time) andalso Time >= 0);
 is_harmless(_, beast_mitigation, Mode) -> lists:member(Mode, [disabled, one_n_minus_one, zero_n]);
 is_harmless(client, max_fragment_length, Size) -> lists:member(Size, [512, 1024, 2048, 4096]);
@@ -249,6 +252,7 @@ replaces(Name, _) when Name =:= key; Name =:= keyfile -> [key, keyfile];
 replaces(Name, _) when Name =:= cacerts; Name =:= cacertfile -> [cacerts, cacertfile];
 replaces(Name, _) when Name =:= crls; Name =:= crlfile -> [crls, crlfile];
 replaces(Name, _) when Name =:= sni_hosts; Name =:= sni_fun -> [sni_hosts, sni_fun];
+replaces(log_alert, _) -> [log_level];
 replaces(verify, verify_none) -> [fail_if_no_peer_cert, crls, crlfile, crl_check, rfc2818_verification_hostname];
 replaces(verify, verify_peer) -> [fail_if_no_peer_cert];
 replaces(_, _) -> [].

@@ -1,0 +1,34 @@
+%% @private
+%% Which reports a connection makes. As with `ssl', the option `log_level' decides, and without it the level that
+%% `logger' has for the application, or else `notice'. The primary level alone never asks for more than that.
+-module(ssl2_log_level).
+
+-export([new/1, module/1, allows/2, traces/1]).
+
+-opaque t() :: {ssl2 | ssl, logger:level() | none | all | default}.
+-export_type([t/0]).
+
+-spec new(ssl2_tls:t()) -> t().
+new(Tls) ->
+    Given =
+        case ssl2_tls:options(Tls) of
+            #{log_level := Level} -> Level;
+            #{log_alert := true} -> notice;
+            #{log_alert := false} -> none;
+            _ -> default
+        end,
+    {ssl2_tls:face(Tls), Given}.
+
+%% The one whose level in `logger' applies.
+-spec module(t()) -> ssl2 | ssl.
+module({Module, _}) -> Module.
+
+-spec allows(notice | info | debug, t()) -> boolean().
+allows(notice, {Module, default}) -> logger:allow(notice, Module);
+allows(Level, {Module, default}) -> logger:allow(Level, Module) andalso logger:get_module_level(Module) =/= [];
+allows(Level, {Module, Given}) -> logger:compare_levels(Given, Level) =/= gt andalso logger:allow(Level, Module).
+
+%% A trace that the option asks for needs no setting in `logger'.
+-spec traces(t()) -> boolean().
+traces({_, default} = Default) -> allows(debug, Default);
+traces({_, Given}) -> Given =:= debug orelse Given =:= all.
