@@ -12,7 +12,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 all() ->
     [keys_move, bytes_on_their_way_move, endings_move, stall_limit_holds, openings_move, handshakes_finish,
      old_worker_dies_in_a_handshake, codecs_move, draining_worker_moves, full_worker_moves, quotas_hold,
-     supervisor_keeps_its_state, embedded_engine, other_format_drains].
+     reports_go_on, supervisor_keeps_its_state, embedded_engine, other_format_drains].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -165,6 +165,25 @@ handshakes_finish(Config) ->
     ?assert(test_proc:alive(Old)),
     ok = ssl2:close(GivenUp),
     test_upgrade:finish_upgrade(Upgrade).
+
+%% A handshake keeps its trace and its diagnosis, and a connection the server name for its report.
+reports_go_on(Config) ->
+    Engine = attached("workers = 1\n"),
+    {_, Waiting, Tcp} = shaking_server(Config, [{log_level, debug}, {versions, ['tlsv1.3']}]),
+    {Named, Shaker, NamedTcp} = shaking_server(Config, []),
+    {ok, _} = test_carrier:shake(NamedTcp, [{server_name_indication, "b.test"}]),
+    ok = await(Shaker),
+    Upgrade = test_upgrade:begin_upgrade(Engine),
+    Log = test_log:capture(),
+    {error, _} = test_carrier:shake(Tcp, [{versions, ['tlsv1.2']}, {server_name_indication, "a.test"}]),
+    {error, {tls_alert, _}} = await(Waiting),
+    test_upgrade:finish_upgrade(Upgrade),
+    ok = gen_tcp:send(NamedTcp, <<23, 3, 3, 32:16, 0:256>>),
+    {error, {tls_alert, _}} = ssl2:recv(Named, 0, bound()),
+    ok = ssl2_reporter:flush(),
+    Pattern = "received ClientHello.*a.test.*client offers versions TLS 1.2.*b.test., alert bad_record_mac",
+    ?assertMatch({match, _}, re:run(test_log:text(Log), Pattern, [dotall]), test_log:text(Log)),
+    test_log:stop(Log).
 
 %% Only the handshakes are lost. One that the VM has paused, and leaves so, does not stand in the next upgrade's way.
 old_worker_dies_in_a_handshake(Config) ->

@@ -125,11 +125,12 @@ peers_that_leave(Config) ->
         {error, closed} = probe(Config, [], close),
         ?assertEqual([], take("ssl2 ")),
         {error, closed} = probe(Config, [{log_level, info}], close),
-        ?assertMatch([{info, _, #{cause := "The connection or listener is closed"}}], take(?FAILED))
+        ?assertMatch([{info, _, #{cause := "The connection or listener is closed"}}], take(?FAILED)),
+        ok = logger:set_application_level(ssl2, info),
+        test_wait:until(fun() -> {error, closed} = probe(Config, [], close), [_] = take(?FAILED) end)
     after
         logger:set_primary_config(level, Primary)
     end,
-    ok = logger:set_application_level(ssl2, info),
     {error, timeout} = probe(Config, [], stall),
     ?assertMatch([{info, _, #{cause := "The operation timed out"}}], take(?FAILED)),
     {error, {tls_alert, _}} = probe(Config, [], "GET / HTTP/1.1\r\n\r\n"),

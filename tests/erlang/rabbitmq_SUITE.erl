@@ -25,7 +25,8 @@ suite() -> [{timetrap, {minutes, 3}}].
 
 all() -> [mutual_tls_behind_a_proxy].
 
-%% The client logs in by its certificate, and the server takes its address from HAProxy's header.
+%% The client logs in by its certificate, and the server takes its address from HAProxy's header. One that is
+%% refused is in the server's log.
 mutual_tls_behind_a_proxy(_) ->
     Dir = test_os:temp_dir(),
     #{rootfile := Roots} = Root = test_certs:root(Dir, #{}),
@@ -45,6 +46,9 @@ mutual_tls_behind_a_proxy(_) ->
     ?assertEqual({0, <<"True\n">>},
                  test_os:run("/usr/bin/python3", ["-c", ?CLIENT, integer_to_list(Proxy), Roots, Own])),
     test_os:expect(Server, " -> 127.0.0.1:" ++ integer_to_list(Proxy) ++ "\\): user 'alice' authenticated"),
+    #{bothfile := Expired} = test_certs:client(Root, #{cn => "bob", valid => {-9, -1}}),
+    ?assertMatch({1, _}, test_os:run("/usr/bin/python3", ["-c", ?CLIENT, integer_to_list(Proxy), Roots, Expired])),
+    test_os:expect(Server, "\\[notice\\].* ssl2 handshake failed: .*alert certificate_expired.*CN=bob"),
     Ask = "io:format(\"~w.\", [rpc:call(rabbit@localhost, ssl2, stats, [])])",
     Asker = test_vm:eval(Ask, #{env => Environment, args => ["-sname", "asker@localhost", "-dist_listen", "false"]}),
     {0, Answer} = test_os:wait(Asker),

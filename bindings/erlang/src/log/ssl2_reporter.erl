@@ -47,6 +47,7 @@ flush() ->
 init([]) ->
     process_flag(trap_exit, true),
     ?MODULE = ets:new(?MODULE, [named_table, public, {write_concurrency, true}]),
+    ok = ssl2_log_level:create_table(),
     {ok, []}.
 
 -spec handle_call(flush, gen_server:from(), []) -> {reply, ok, []}.
