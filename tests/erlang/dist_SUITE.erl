@@ -13,10 +13,10 @@ all() -> [{group, options}, {group, life}, {group, links}].
 
 groups() ->
     [{options, [parallel], [talks_to_inet_tls, says_why_it_does_not_boot, verifies_both_sides, checks_allowed_names,
-                            identity_on_a_shared_engine, renews_certificates]},
+                            identity_on_a_shared_engine, renews_certificates, reads_files_of_inet_tls]},
      {life, [parallel], [outlives_the_application, starts_after_the_application, delivers_at_the_end,
-                         worker_and_engine_die]},
-     {links, [parallel], [ipv6, remote_shell, kernel_settings, ticks_and_back_pressure]}].
+                         delivers_queued_messages, worker_and_engine_die, code_is_loaded_again]},
+     {links, [parallel], [ipv6, remote_shell, kernel_settings, ticks_and_back_pressure, large_message_on_a_slow_link]}].
 
 init_per_suite(Config) ->
     Port = integer_to_list(test_os:free_port()),
@@ -104,6 +104,8 @@ identity_on_a_shared_engine(Config) ->
     ok = call(A, application, start, [ssl2]),
     exchange(A, B),
     ?assertEqual({2, []}, {test_host:metric(Engine, "ssl2_vms"), engine(A)}),
+    ?assertEqual(lists:sort([atom_to_binary(name(Vm)) || Vm <- [A, B]]),
+                 lists:sort(test_host:query(Engine, "status", ".vms[].name"))),
     ends_links(A, fun() -> [test_os:signal(Pid, "KILL") || Pid <- test_engine:pids(Engine)] end),
     ?assertNot(connect(A, B)),
     test_host:start(Toml, #{socket => Path}),
@@ -130,6 +132,16 @@ remember(_, Der, valid_peer, State) -> persistent_term:put(?MODULE, Der), {valid
 remember(_, _, valid, State) -> {valid, State};
 remember(_, _, {extension, _}, State) -> {unknown, State};
 remember(_, _, Reason, _) -> {fail, Reason}.
+
+%% It has a byte order mark, Windows's line ends, a call, and options that only tune inet_tls.
+reads_files_of_inet_tls(Config) ->
+    #{bothfile := Both, rootfile := Roots} = ?config(server, Config),
+    Common = io_lib:format("{certfile, ~p}, {cacertfile, ~p}, {secure_renegotiate, true}, {ktls, true}", [Both, Roots]),
+    Text = [16#feff, "%% Caf", 16#e9, "\r\n[{server, [", Common, "]},\r\n {client, [", Common,
+            ", {customize_hostname_check, [{match_fun, public_key:pkix_verify_hostname_match_fun(https)}]}]}]."],
+    [A, B] = [start(Config, #{options => unicode:characters_to_binary(Text, unicode, Encoding)})
+              || Encoding <- [utf8, {utf16, little}]],
+    exchange(A, B).
 
 outlives_the_application(Config) ->
     [Vm, Other] = [start(Config, #{}) || _ <- [a, b]],
@@ -188,15 +200,62 @@ delivers_at_the_end(Config) ->
     Endings = [{boot, [init_stop]}, {late, [init_stop]}, {boot, [halt]}, {boot, [stop, halt]}],
     [test_wait:await(Pid) || Pid <- [test_wait:async(fun() -> Ending(Each) end) || Each <- Endings]].
 
-%% The first message after each is answered.
+%% The peer is frozen, so most of the messages are still in the VM's own queue when the link is ended.
+delivers_queued_messages(Config) ->
+    Count = 2000,
+    Ending = fun({When, End}) ->
+        Named = plan(Config, #{args => ["+zdbbl", "65536"]}),
+        {Name, Unnamed} = maps:take(name, Named),
+        [Vm, Other] = [test_node:start(case When of boot -> Named; late -> Unnamed end), start(Config, #{})],
+        [{ok, _} = call(Vm, net_kernel, start, [Name, #{name_domain => shortnames}]) || When == late],
+        {Sink, Node} = {test_vm:spawn(Other, fun() -> timer:sleep(infinity) end), name(Other)},
+        true = connect(Vm, Other),
+        unlink(Vm),
+        frozen(Other, fun() ->
+            call(Vm, fun() ->
+                [Sink ! {Number, <<0:80000>>} || Number <- lists:seq(1, Count)],
+                End == stop orelse (disconnect_node(Node) andalso test_wait:equal([], fun erlang:nodes/0))
+            end),
+            peer:cast(Vm, init, stop, []),
+            %% The kernel has begun to stop by then, and waits.
+            timer:sleep(1500)
+        end),
+        test_wait:down(Vm),
+        test_wait:equal([], fun() -> call(Other, erlang, nodes, []) end),
+        Numbers = call(Other, fun() -> [Number || {Number, _} <- element(2, process_info(Sink, messages))] end),
+        ?assertEqual({When, End, Count, true}, {When, End, length(Numbers), Numbers == lists:seq(1, Count)})
+    end,
+    Endings = [{boot, stop}, {late, stop}, {boot, disconnect}],
+    [test_wait:await(Pid) || Pid <- [test_wait:async(fun() -> Ending(Each) end) || Each <- Endings]].
+
+%% As in a release's upgrade, whose purge kills every process that is still in the old code.
+code_is_loaded_again(Config) ->
+    [Vm, Other] = [start(Config, #{}) || _ <- [a, b]],
+    exchange(Vm, Other),
+    Owner = link_owner(Vm, Other),
+    [call(Each, fun() ->
+         {ok, Modules} = application:get_key(ssl2, modules),
+         Loaded = lists:filter(fun erlang:module_loaded/1, Modules),
+         [{module, _} = code:load_file(Module) || Module <- Loaded],
+         lists:foreach(fun code:purge/1, Loaded)
+     end) || Each <- [Vm, Other]],
+    exchange(Vm, Other),
+    ?assertEqual(Owner, link_owner(Vm, Other)),
+    disconnect(Vm, Other),
+    exchange(Other, Vm).
+
+%% The first message after each is answered. The application's resource file need not stay loaded.
 worker_and_engine_die(Config) ->
     [Vm, Other] = [start(Config, #{}) || _ <- [a, b]],
+    ok = call(Vm, application, unload, [ssl2]),
+    Core = call(Vm, erlang, whereis, [ssl2_engine]),
     exchange(Vm, Other),
     [begin
          ends_links(Vm, fun() -> [test_os:signal(Pid, "KILL") || Pid <- Victims(engine(Vm))] end),
          test_wait:equal([], fun() -> call(Other, erlang, nodes, []) end),
          exchange(From, To)
-     end || Victims <- [fun erlang:tl/1, fun(All) -> All end], {From, To} <- [{Vm, Other}, {Other, Vm}]].
+     end || Victims <- [fun erlang:tl/1, fun(All) -> All end], {From, To} <- [{Vm, Other}, {Other, Vm}]],
+    ?assertEqual(Core, call(Vm, erlang, whereis, [ssl2_engine])).
 
 %% One certificate has the address only as a DNS name, which is where OTP 25's inet_tls looks for it.
 ipv6(Config) ->
@@ -255,9 +314,8 @@ ticks_and_back_pressure(Config) ->
     Owner = link_owner(Vm, Other),
     timer:sleep(6000),
     ?assertEqual(Owner, link_owner(Vm, Other)),
-    {Node, OsPid} = {name(Other), test_vm:os_pid(Other)},
-    test_os:signal(OsPid, "STOP"),
-    try
+    Node = name(Other),
+    frozen(Other, fun() ->
         call(Vm, fun() ->
             ok = net_kernel:monitor_nodes(true, [nodedown_reason]),
             erlang:system_monitor(self(), [busy_dist_port]),
@@ -269,9 +327,50 @@ ticks_and_back_pressure(Config) ->
             ?assert(counters:get(Sent, 1) < 1000),
             test_wait:equal(0, fun() -> map_get(connections, ssl2:stats()) end)
         end)
-    after
-        test_os:signal(OsPid, "CONT")
+    end).
+
+%% A message that is sent before its link is up is not cut into fragments, and this one takes longer than the ticks
+%% allow for silence. Neither end keeps it alive afterwards.
+large_message_on_a_slow_link(Config) ->
+    {Size, Port} = {12000000, test_os:free_port()},
+    {ok, Relay} = gen_tcp:listen(0, [binary, {ip, ?LOOPBACK}, {active, false}, {buffer, 65536}]),
+    {ok, RelayPort} = inet:port(Relay),
+    Start = fun(At, Args) ->
+        start(Config, #{args => ["-erl_epmd_port", integer_to_list(At), "-kernel", "net_ticktime", "4" | Args]})
+    end,
+    [Vm, Other] = [Start(RelayPort, ["-dist_listen", "false"]), Start(Port, [])],
+    spawn_link(fun() ->
+        {ok, Near} = gen_tcp:accept(Relay),
+        {ok, Far} = gen_tcp:connect(?LOOPBACK, Port, [binary, {active, false}]),
+        spawn_link(fun() -> relay(Far, Near, Size div 7) end),
+        relay(Near, Far, Size div 7)
+    end),
+    Node = name(Other),
+    Send = fun() -> erpc:call(Node, erlang, byte_size, [binary:copy(<<0:8000>>, Size div 1000)]) end,
+    ?assertEqual(Size, call(Vm, Send)),
+    [test_wait:until(fun() -> call(Each, erlang, memory, [binary]) < Size div 2 end, 5000) || Each <- [Vm, Other]].
+
+relay(From, To, BytesPerSecond) ->
+    case gen_tcp:recv(From, 0) of
+        {ok, Bytes} ->
+            timer:sleep(1000 * byte_size(Bytes) div BytesPerSecond),
+            _ = gen_tcp:send(To, Bytes),
+            relay(From, To, BytesPerSecond);
+        {error, _} ->
+            gen_tcp:close(To)
     end.
+
+%% It thaws even if the caller is killed, since a frozen VM would never end.
+frozen(Vm, Fun) ->
+    {Caller, OsPid} = {self(), test_vm:os_pid(Vm)},
+    Thawer = spawn(fun() ->
+        monitor(process, Caller),
+        receive _ -> test_os:signal(OsPid, "CONT") end
+    end),
+    test_os:signal(OsPid, "STOP"),
+    Fun(),
+    Thawer ! thaw,
+    test_wait:down(Thawer).
 
 assert_stop_closes_sockets(Vm, Config) ->
     Identity = test_certs:identity(?config(server, Config)),

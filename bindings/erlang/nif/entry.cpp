@@ -168,6 +168,11 @@ Term withdraw(Env env, Socket& socket, Arguments arguments) {
   return make_bool(socket.outbox.withdraw(env, arguments[0]));
 }
 
+Term accept_waiting(Env env, Socket& socket, Arguments /*arguments*/) {
+  socket.outbox.accept_waiting(env);
+  return atoms.ok;
+}
+
 Term set_carrier(Env env, Socket& socket, Arguments arguments) {
   socket.outbox.set_carrier(get_pid(env, arguments[0]));
   return atoms.ok;
@@ -297,6 +302,7 @@ ErlNifFunc functions[] = {
     {"send", 2, guarded<on_socket<send_now>>, 0},
     {"send", 3, guarded<on_socket<send_or_wait>>, 0},
     {"withdraw", 2, guarded<on_socket<withdraw>>, 0},
+    {"accept_waiting", 1, guarded<on_socket<accept_waiting>>, 0},
     {"set_carrier", 2, guarded<on_socket<set_carrier>>, 0},
     {"transit", 1, guarded<on_socket<transit>>, 0},
     {"passed_on", 1, guarded<on_socket<passed_on>>, 0},

@@ -140,6 +140,21 @@ bool Outbox::withdraw(Env env, Term reference) {
   return true;
 }
 
+void Outbox::accept_waiting(Env env) {
+  const std::scoped_lock lock(mutex_);
+  expect(!carrier_);
+  if (queue_.empty()) return;
+  Message& first = queue_.front();
+  for (auto next = std::next(queue_.begin()); next != queue_.end() && !next->is_marker; next = queue_.erase(next)) {
+    first.joined.reserve(first.joined.size() + 1);  // Nothing may throw once `first` points into its binaries.
+    first.parts.insert(first.parts.begin(), next->parts.begin(), next->parts.end());
+    first.bytes += next->bytes;
+    traffic_.count(next->bytes);
+    answer(env, *next, atoms.ok);
+    first.joined.push_back(std::move(next->env));
+  }
+}
+
 bool Outbox::pump(Env env, Budget& budget) {
   const std::scoped_lock lock(mutex_);
   return !queue_.empty() && write_queue(env, budget);

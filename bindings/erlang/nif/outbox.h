@@ -38,6 +38,8 @@ class Outbox {
   Sent send(Env env, Term term, std::optional<Term> reference, Budget& budget);
   // Returns false if the message has been answered already.
   bool withdraw(Env env, Term reference);
+  // Accepts the messages that wait, as the rest of the first one. Not for a socket with a carrier.
+  void accept_waiting(Env env);
   // Writes queued messages. Returns true if it stopped only for the budget.
   bool pump(Env env, Budget& budget);
 
@@ -74,6 +76,7 @@ class Outbox {
     OwnEnv env = new_env();    // Keeps the binaries alive.
     std::vector<Bytes> parts;  // What is left, last part first.
     std::size_t bytes = 0;
+    std::vector<OwnEnv> joined;  // Those of the messages that accept_waiting() has added to it.
     ErlNifPid sender{};
     std::optional<Term> reference;  // While the sender waits.
     bool is_marker = false;         // Of notify_when_written().

@@ -4,7 +4,7 @@
 -module(ssl2_exit).
 -behaviour(gen_server).
 
--export([start_link/1, close_application/1]).
+-export([start_link/1, close_application/1, finish_links/0]).
 -export([init/1, handle_call/3, handle_cast/2, terminate/2]).
 
 -include("stream/ssl2_row.hrl").
@@ -26,6 +26,14 @@ start_link(Settings) ->
 close_application(Settings) ->
     ssl2_channel:admit(distribution),
     close(fun(Channels, Deadline) -> ssl2_channel:close_unadmitted(Channels, Deadline), [] end, limits(Settings)).
+
+%% Each link's socket takes what the VM has queued for it. No link goes down before all have fallen silent, or `global'
+%% would report the first losses to the remaining nodes, and they would drop each other.
+-spec finish_links() -> ok.
+finish_links() ->
+    Deadline = ssl2_deadline:control(),
+    Requests = [gen_server:send_request(Writer, finish) || Writer <- ssl2_socket_table:link_writers()],
+    lists:foreach(fun(Request) -> gen_server:receive_response(Request, ssl2_deadline:left(Deadline)) end, Requests).
 
 limits(#{exit_stall_seconds := Seconds, engine := Engine}) ->
     Short = min(1000 * Seconds, ?UNACKNOWLEDGED_MS),
@@ -54,6 +62,7 @@ handle_cast(_, Limits) ->
 
 -spec terminate(term(), limits()) -> ok.
 terminate(_Reason, Limits) ->
+    finish_links(),
     close(fun ssl2_channel:exit/2, Limits),
     remove_halt_port().
 

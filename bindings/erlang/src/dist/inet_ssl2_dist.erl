@@ -27,4 +27,4 @@ accept_connection(Acceptor, Tcp, Self, Allowed, SetupTime) ->
 setup(Node, Type, Self, Names, SetupTime) -> ssl2_dist:setup(inet_tcp, Node, Type, Self, Names, SetupTime).
 
 -spec close(port()) -> ok.
-close(Listener) -> gen_tcp:close(Listener).
+close(Listener) -> ssl2_dist:close(Listener).

@@ -3,7 +3,7 @@
 %% distribution, so the kernel's settings apply and the port outlasts an engine. The engine then takes the connection.
 -module(ssl2_dist).
 
--export([childspecs/1, address/1, listen/3, accept/2, accept_connection/6, setup/6]).
+-export([childspecs/1, address/1, listen/3, close/1, accept/2, accept_connection/6, setup/6]).
 
 -include_lib("kernel/include/dist_util.hrl").
 -include_lib("kernel/include/net_address.hrl").
@@ -34,6 +34,12 @@ listen(Driver, Name, Host) ->
 
 as_tls({ok, {Listener, Address, Creation}}) -> {ok, {Listener, Address#net_address{protocol = ?PROTOCOL}, Creation}};
 as_tls(Error) -> Error.
+
+%% Distribution is stopping, and the VM is about to kill its links.
+-spec close(port()) -> ok.
+close(Listener) ->
+    ssl2_exit:finish_links(),
+    gen_tcp:close(Listener).
 
 -spec accept(driver(), port()) -> pid().
 accept(Driver, Listener) ->

@@ -5,6 +5,8 @@
 
 -export([read/1, format_error/1]).
 
+-define(BYTE_ORDER_MARK, 16#feff).
+
 %% The last of a repeated option wins, so the file overrides the command line.
 -spec read(client | server) -> {ok, [term()]} | {error, {refused, unicode:chardata()}}.
 read(Role) ->
@@ -26,10 +28,12 @@ format_error(Reason) ->
     ssl2_error_text:format(Reason).
 
 %% Links are few and last long. A resumed session would save little, and would not show a renewed certificate.
+%% `erl_dist' and `ktls' only say how inet_tls does its work.
 with_defaults(Role, Given) ->
     Verifies = proplists:get_value(verify, lists:reverse(Given), verify_peer) =:= verify_peer,
     [{verify, verify_peer}] ++ [{fail_if_no_peer_cert, true} || Role =:= server, Verifies] ++
-        proplists:delete(erl_dist, Given) ++ [{reuse_sessions, false}, {session_tickets, disabled}].
+        proplists:delete(erl_dist, proplists:delete(ktls, Given)) ++
+        [{reuse_sessions, false}, {session_tickets, disabled}].
 
 arguments(Flag) ->
     case init:get_argument(Flag) of
@@ -93,13 +97,18 @@ section(Role, Path, Sections) ->
 characters(Path) ->
     case file:read_file(Path) of
         {ok, Bytes} ->
-            Encoding = case epp:read_encoding_from_binary(Bytes) of none -> latin1; Named -> Named end,
-            case unicode:characters_to_list(Bytes, Encoding) of
-                Characters when is_list(Characters) -> Characters;
+            case unicode:characters_to_list(Bytes, encoding(Bytes)) of
+                Characters when is_list(Characters) -> Characters -- [?BYTE_ORDER_MARK];
                 _ -> refuse("~ts is not in the encoding that it names", [Path])
             end;
         {error, Reason} ->
             refuse("~ts cannot be read: ~ts", [Path, file:format_error(Reason)])
+    end.
+
+encoding(Bytes) ->
+    case epp:read_encoding_from_binary(Bytes) of
+        none -> element(1, unicode:bom_to_encoding(Bytes));
+        Named -> Named
     end.
 
 %% It holds an expression and not a term, so that it can have funs.

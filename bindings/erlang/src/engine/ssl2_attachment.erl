@@ -72,11 +72,27 @@ owner_down(Monitor, #attachment{listeners = Listeners} = Attachment) ->
 
 introduction() ->
     #{oldest_protocol => ?OLDEST_PROTOCOL, newest_protocol => ?NEWEST_PROTOCOL, release => release(),
-      name => atom_to_binary(node()), spare_address_space => ssl2_nif:spare_address_space()}.
+      name => name(node()), spare_address_space => ssl2_nif:spare_address_space()}.
 
+%% A node whose distribution needs the engine attaches before it has its name.
+name(nonode@nohost) ->
+    case {init:get_argument(sname), init:get_argument(name)} of
+        {{ok, [[Name] | _]}, _} -> with_host(Name, hd(string:split(net_adm:localhost(), ".")));
+        {_, {ok, [[Name] | _]}} -> with_host(Name, net_adm:localhost());
+        _ -> <<"nonode@nohost">>
+    end;
+name(Node) ->
+    atom_to_binary(Node).
+
+with_host(Name, Host) ->
+    unicode:characters_to_binary([Name | [[$@, Host] || not lists:member($@, Name)]]).
+
+%% Distribution outlasts the application, which may have been unloaded.
 release() ->
-    {ok, Release} = application:get_key(ssl2, vsn),
-    list_to_binary(Release).
+    case application:get_key(ssl2, vsn) of
+        {ok, Release} -> list_to_binary(Release);
+        undefined -> <<"unknown">>
+    end.
 
 send(Request, Fds, Purpose, #attachment{link = Link, last_id = Last, pending = Pending} = Attachment) ->
     Id = Last + 1,

@@ -11,7 +11,7 @@
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
 -export([channel_map/5, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
 -export([channel_exit/1, channel_end/1]).
--export([send/2, send/3, withdraw/2, end_output/1, await_written/2, fail_output/2]).
+-export([send/2, send/3, withdraw/2, accept_waiting/1, end_output/1, await_written/2, fail_output/2]).
 -export([set_carrier/2, transit/1, passed_on/1]).
 -export([recv/3, stop_waiting/2, commit/4, end_input/3, stop_input/2, close_input/1, synced/2, kick/1]).
 -export([establish/1, serve/1, serve_later/1, configure/2, settings/1, owner/1, set_owner/2, traffic/1]).
@@ -136,6 +136,10 @@ send(_Stream, _Data, _Ref) -> ?NIF.
 %% False if the answer to Ref has been sent.
 -spec withdraw(stream(), reference()) -> boolean().
 withdraw(_Stream, _Ref) -> ?NIF.
+
+%% The sends that wait are answered, and a close delivers them too.
+-spec accept_waiting(stream()) -> ok | error().
+accept_waiting(_Stream) -> ?NIF.
 
 %% From now on each send waits for passed_on/1. The carrier gets the message `encrypted' when transit/1 has stopped
 %% being `encrypting'.

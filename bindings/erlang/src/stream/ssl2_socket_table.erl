@@ -3,7 +3,7 @@
 %% Each way in which a row can change is a function here. They return `{error, closed}' once the socket is closing.
 -module(ssl2_socket_table).
 
--export([create/0, insert/1, lookup/1, is_open/1, carriers/0, fold/2]).
+-export([create/0, insert/1, lookup/1, is_open/1, carriers/0, link_writers/0, fold/2]).
 -export([set_options/3, set_received/2, set_caller/2, take_over/3, set_carrier/2, set_ticket_sink/2, add_key_line/2]).
 -export([set_state/2, establish/2, set_alert/2, mark_closing/1, take/1]).
 
@@ -47,6 +47,11 @@ carriers() ->
 -spec fold(fun((row(), Acc) -> Acc), Acc) -> Acc.
 fold(Fun, Acc) ->
     if_running(fun() -> ets:foldl(Fun, Acc, ?MODULE) end, Acc).
+
+%% The processes that write to distribution's links.
+-spec link_writers() -> [pid()].
+link_writers() ->
+    lists:append(if_running(fun() -> ets:match(?MODULE, pattern([{#row.options, #{link_writer => '$1'}}])) end, [])).
 
 %% Adds to the options. Tls, unless it is `undefined', is for a server's handshake.
 -spec set_options(ssl2_nif:stream(), map(), term()) -> result().

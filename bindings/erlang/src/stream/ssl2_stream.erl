@@ -3,7 +3,7 @@
 -module(ssl2_stream).
 
 -export([send/2, recv/3, configure/2, establish/1, end_input/3, stop_input/1, close/2, await_written/1]).
--export([serve/1, drain/1]).
+-export([start_send/3, serve/1, drain/1]).
 
 -include("stream/ssl2_row.hrl").
 
@@ -39,6 +39,14 @@ send_in_turn(Stream, Parts) ->
             end;
         Result ->
             Result
+    end.
+
+%% For a sender that must not block. After `wait', the result comes as `{Ref, Result}'.
+-spec start_send(ssl2_nif:stream(), iolist(), reference()) -> ok | wait | {error, term()}.
+start_send(Stream, Data, Ref) ->
+    case ssl2_nif:send(Stream, erlang:iolist_to_iovec(Data), Ref) of
+        flatten -> start_send(Stream, [iolist_to_binary(Data)], Ref);
+        Result -> Result
     end.
 
 send_timeout(Stream) ->

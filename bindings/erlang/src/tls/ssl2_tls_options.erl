@@ -39,7 +39,8 @@ why_refused(Name) when Name =:= crl_cache; Name =:= crl_check ->
 why_refused(early_data) -> "early data is not supported";
 why_refused(cert_policy_opts) -> "certificate policies cannot be required";
 why_refused(allow_any_ca_purpose) -> "an issuer's extended key usage is always checked";
-why_refused(Name) when Name =:= erl_dist; Name =:= ktls -> "Erlang distribution and kernel TLS are not supported";
+why_refused(erl_dist) -> "Erlang distribution runs on the engine with -proto_dist inet_ssl2";
+why_refused(ktls) -> "kernel TLS is not supported";
 why_refused(_) -> undefined.
 
 %% A value as an error may repeat it: `hidden' if it may hold a key or a password.
