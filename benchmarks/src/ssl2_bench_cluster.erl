@@ -28,14 +28,14 @@ with_node(Name, Arguments, Fun) ->
         peer:stop(Vm)
     end.
 
-%% There is no epmd, and only the receiver listens.
+%% Only the receiver listens. An epmd that runs on this host must not hear of the nodes, whose names may be taken.
 arguments(Peer, #{scratch := Scratch} = Flags) ->
     File = filename:join(Scratch, "distribution.conf"),
     Sections = [{Role, options(Role, Scratch)} || Role <- [client, server]],
     ok = file:write_file(File, io_lib:format("~w.~n", [Sections])),
     Settings = [["-ssl2", atom_to_list(Name), lists:flatten(io_lib:format("~0p", [Value]))]
                 || {Name, Value} <- maps:to_list(maps:with([engine, workers], Flags))],
-    ["-proto_dist", protocol(Peer), "-ssl_dist_optfile", File, "-start_epmd", "false",
+    ["-proto_dist", protocol(Peer), "-ssl_dist_optfile", File, "-start_epmd", "false", "-epmd_port", "0",
      "-erl_epmd_port", integer_to_list(free_port()), "-kernel", "inet_dist_use_interface", "{127,0,0,1}",
      "-setcookie", binary_to_list(binary:encode_hex(crypto:strong_rand_bytes(16))) | lists:append(Settings)].
 

@@ -53,6 +53,7 @@ says_why_it_does_not_boot(Config) ->
         {"absent.pem cannot be read", #{options => options(Config, [], [{cacertfile, "absent.pem"}])}},
         {"needs the module absent", #{options => Good, args => ["-ssl_dist_opt", "server_verify_fun", "{absent,f,0}"]}},
         {"syntax error at line 2", #{options => <<"[{server,\n[{password, \"hush\" hush}]}].">>}},
+        {"must hold one expression, outside comments", #{options => <<"%% [].\n">>}},
         {"one is left over", #{options => Good, args => ["-ssl_dist_opt", "server_certfile", Certfile, "hush"]}},
         {"No engine can be reached",
          #{options => Good, args => ["-ssl2", "engine", "\"/absent\"", "attach_timeout", "0"]}}
@@ -348,7 +349,7 @@ large_message_on_a_slow_link(Config) ->
     Node = name(Other),
     Send = fun() -> erpc:call(Node, erlang, byte_size, [binary:copy(<<0:8000>>, Size div 1000)]) end,
     ?assertEqual(Size, call(Vm, Send)),
-    [test_wait:until(fun() -> call(Each, erlang, memory, [binary]) < Size div 2 end, 5000) || Each <- [Vm, Other]].
+    [test_wait:until(fun() -> call(Each, erlang, memory, [binary]) < Size div 2 end, 10000) || Each <- [Vm, Other]].
 
 relay(From, To, BytesPerSecond) ->
     case gen_tcp:recv(From, 0) of

@@ -114,6 +114,7 @@ encoding(Bytes) ->
 %% It holds an expression and not a term, so that it can have funs.
 evaluate(Path, Characters) ->
     Parsed = case erl_scan:string(Characters) of
+        {ok, [], _} -> {ok, []};
         {ok, Tokens, _} -> erl_parse:parse_exprs(Tokens);
         {error, Fault, _} -> {error, Fault}
     end,
@@ -125,7 +126,7 @@ evaluate(Path, Characters) ->
                 _:Reason -> refuse("~ts fails when it is evaluated: ~w", [Path, kind(Reason)])
             end;
         {ok, _} ->
-            refuse("~ts must hold one expression", [Path]);
+            refuse("~ts must hold one expression, outside comments", [Path]);
         {error, {Line, _, _}} ->
             refuse("~ts has a syntax error at line ~w. It must hold one expression and a full stop", [Path, Line])
     end.

@@ -7,13 +7,13 @@
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2]).
 
 %% What is read next: whatever has come, the rest of a length, or the rest of a packet.
--type wanted() :: any | {length, Start :: binary()} | {packet, Size :: pos_integer(), Left :: pos_integer(), [binary()]}.
+-type wanted() :: any | {length, Start :: binary()} | {packet, pos_integer(), Left :: pos_integer(), [binary()]}.
 -type link() :: {ssl2_nif:stream(), reference(), erlang:dist_handle()}.
 -type state() :: {wanted(), link()}.
 
 %% After a packet of this size the next is probably large too, so it is read by its length and is not copied again.
 -define(LARGE_PACKET_BYTES, 16384).
-%% Only a finished read counts as a sign of the peer's life. This much holds a fragment, but not every message is cut up.
+%% Only a finished read shows that the peer lives. This much holds a fragment, but not every message is cut up.
 -define(LONGEST_READ, 131072).
 
 %% For the link's controller.

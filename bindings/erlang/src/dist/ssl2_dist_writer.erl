@@ -1,6 +1,6 @@
 %% @private
 %% A link's distribution controller, which moves the VM's packets to the socket and owns that. While a send waits it
-%% takes no more, so the VM's own queue fills and suspends the senders. It never blocks, and so can end the link at once.
+%% takes no more, so the VM's own queue fills and suspends the senders. It never blocks, so the link can end at once.
 -module(ssl2_dist_writer).
 -behaviour(gen_server).
 
@@ -17,6 +17,8 @@
 
 %% Packets are gathered up to this size for one send.
 -define(BATCH_BYTES, 65536).
+%% Each garbage collection copies the batch, so a longer one is slower.
+-define(BATCH_PACKETS, 128).
 
 %% Not as a child of the caller, whose end gen_server would take for a crash.
 -spec start_link(ssl2:socket()) -> pid().
@@ -74,7 +76,7 @@ handle_info(_, State) ->
 
 %% After a failure the reader ends the link, once it has passed on what the peer sent before it left.
 write(First, #state{stream = Stream, ref = Ref, handle = Handle} = State) ->
-    {Left, Batch} = gather(Handle, First, ?BATCH_BYTES),
+    {Left, Batch} = gather(Handle, First, ?BATCH_BYTES, ?BATCH_PACKETS),
     case {Batch =:= [] orelse ssl2_stream:start_send(Stream, Batch, Ref), Left} of
         {wait, _} -> State#state{phase = waiting};
         {{error, _}, _} -> State#state{phase = silent};
@@ -82,21 +84,21 @@ write(First, #state{stream = Stream, ref = Ref, handle = Handle} = State) ->
         {_, none} -> ok = erlang:dist_ctrl_get_data_notification(Handle), State
     end.
 
-gather(_, Batch, Room) when Room =< 0 ->
+gather(_, Batch, Room, Packets) when Room =< 0; Packets =:= 0 ->
     {more, Batch};
-gather(Handle, Batch, Room) ->
+gather(Handle, Batch, Room, Packets) ->
     case erlang:dist_ctrl_get_data(Handle) of
-        {Size, Packet} -> gather(Handle, [Batch, <<Size:32>> | Packet], Room - 4 - Size);
+        {Size, Packet} -> gather(Handle, [Batch, <<Size:32>> | Packet], Room - Size, Packets - 1);
         none -> {none, Batch}
     end.
 
-%% The socket takes all that has been sent so far, and its close delivers that. The VM's count of it lacks the packets'
-%% headers, hence the margin; with no limit, senders that go on could keep this going.
+%% The socket takes all that has been sent so far, and its close delivers that. The limit is for senders that go on. It
+%% has a margin, since a packet's header is not final until it is taken.
 finish(#state{phase = silent} = State) ->
     State;
 finish(#state{stream = Stream, ref = Ref, handle = Handle} = State) ->
     {ok, _, _, Queued} = erlang:dist_get_stat(Handle),
-    {_, Last} = gather(Handle, [], 2 * Queued + ?BATCH_BYTES),
+    {_, Last} = gather(Handle, [], 2 * Queued + ?BATCH_BYTES, Queued),
     _ = ssl2_stream:start_send(Stream, Last, Ref),
     _ = ssl2_nif:accept_waiting(Stream),
     State#state{phase = silent}.

@@ -130,7 +130,7 @@ channel_sweep(_Channel) -> ?NIF.
 send(_Stream, _Data) -> ?NIF.
 
 %% After `wait', `{Ref, ok | error()}' comes.
--spec send(stream(), binary() | [binary()], reference()) -> ok | wait | error().
+-spec send(stream(), binary() | [binary()], reference()) -> ok | wait | flatten | error().
 send(_Stream, _Data, _Ref) -> ?NIF.
 
 %% False if the answer to Ref has been sent.
