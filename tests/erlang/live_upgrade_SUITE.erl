@@ -52,6 +52,7 @@ many_upgrades(Config) ->
     advance([Link]),
     Echoes = lists:sum([Count || #{echoes := Count} <- look(All)]),
     Dropped = [Reason || Reason <- stop(All), Reason /= ok],
+    lists:foreach(fun test_vm:stop/1, [OtherNode, Vm]),
     io:format(user, "~b connections and ~b hosts, ~b upgrades, ~b echoes checked, ~b connections dropped~n~s",
               [Connections, Hosts, Upgrades, Echoes, length(Dropped), table(Calm, Rounds)]),
     ?assertEqual([], Dropped),
