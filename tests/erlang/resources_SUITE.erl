@@ -64,6 +64,8 @@ spinning_ends(Config) ->
 %% 1,000 accepts touch the certificate files by the clock, not by the count, and hold no scheduler.
 accepts_read_no_files(Config) ->
     Reads = [{open, 2}, {read_file, 1}, {read_file_info, 1}, {read_file_info, 2}],
+    %% Loading code reads files too.
+    ok = code:ensure_modules_loaded(element(2, application:get_key(ssl2, modules))),
     connect_many(Config, 1),
     test_schedule:assert_short(fun() ->
         erlang:trace_pattern({prim_file, '_', '_'}, true, [call_count]),
@@ -189,7 +191,9 @@ connect_many(Config, Count) ->
          || _ <- lists:seq(1, Count)]
     end),
     Clients = [begin {ok, S} = test_pair:dial(Port, #{}), S end || _ <- lists:seq(1, Count)],
-    lists:zip(Clients, await(Acceptor)).
+    Servers = await(Acceptor),
+    ok = ssl2:close(Listener),
+    lists:zip(Clients, Servers).
 
 %% The first rounds pay for what is made once: code, compiled configurations, the workers' buffers.
 assert_leaves_nothing(Round) ->
