@@ -11,6 +11,17 @@ if(NOT status EQUAL 0)
   message(FATAL_ERROR "There is no BoringSSL to link. The lines above say why, and what to do.")
 endif()
 
+set(boringssl_origin "built separately")
+if(EXISTS ${boringssl_root}/ORIGIN)
+  file(STRINGS ${boringssl_root}/ORIGIN boringssl_origin)
+endif()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/schemas/boringssl_origin.h CONTENT [[
+#pragma once
+namespace ssl2 {
+inline constexpr const char* kBoringsslOrigin = R"origin(@boringssl_origin@)origin";
+}
+]] @ONLY)
+
 find_package(Threads REQUIRED)
 add_library(boringssl INTERFACE)
 target_include_directories(boringssl SYSTEM INTERFACE "${boringssl_root}/include")

@@ -47,11 +47,7 @@ foreach(package libcli11-dev libfmt-dev libprotobuf-dev libspdlog-dev libtomlplu
   install(FILES /usr/share/doc/${package}/copyright DESTINATION ${docs}/licences RENAME ${package} OPTIONAL)
 endforeach()
 
-set(origin "built separately")
-if(EXISTS ${boringssl_root}/ORIGIN)
-  file(STRINGS ${boringssl_root}/ORIGIN origin)
-endif()
-set(holds "It holds its own BoringSSL (${origin}).")
+set(holds "It holds its own BoringSSL (${boringssl_origin}).")
 install(FILES ${boringssl_root}/LICENSE DESTINATION ${docs}/licences RENAME boringssl OPTIONAL)
 file(CONFIGURE OUTPUT BORINGSSL CONTENT "ssl2 ${PROJECT_VERSION}. ${holds}\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/BORINGSSL DESTINATION ${docs})

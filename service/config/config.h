@@ -17,6 +17,8 @@
 namespace ssl2::config {
 
 inline constexpr const char* kDefaultSocket = "/run/ssl2/engine.sock";
+// An embedded engine's abstract socket goes on with its supervisor's pid, a dash and a random number.
+inline constexpr const char* kEmbeddedSocketPrefix = "@ssl2d-";
 inline constexpr std::uint32_t kMaxWorkers = 256;
 inline constexpr std::uint32_t kMaxSpinMicroseconds = 100'000;
 inline constexpr std::uint32_t kMaxCloseStallSeconds = 900;  // About as long as TCP retransmits.

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "service/report/prometheus.h"
+#include "service/printable.h"
 
 namespace ssl2::ctl {
 namespace {
@@ -38,11 +38,21 @@ std::string connections(Engine& engine, Format format) {
   return show_connections(rows, format);
 }
 
-std::string metrics(Engine& engine) { return report::prometheus_text(engine.ask(AdminRequest::STATUS).status()); }
+std::string certificates(Engine& engine, Format format) {
+  proto::CertificateList list;
+  if (!list.ParseFromString(engine.ask_long(AdminRequest::CERTIFICATES))) {
+    throw std::runtime_error("the engine's answer is malformed");
+  }
+  return show_certificates(std::move(list), format);
+}
+
+std::string metrics(Engine& engine) { return engine.ask_long(AdminRequest::METRICS); }
 
 std::string reload(Engine& engine) {
-  engine.ask(AdminRequest::RELOAD);
-  return "reloaded\n";
+  const proto::AdminReply reply = engine.ask(AdminRequest::RELOAD);
+  std::string text;
+  for (const std::string& warning : reply.warnings()) text += "warning: " + printable(warning) + "\n";
+  return text + "reloaded\n";
 }
 
 std::string upgrade(Engine& engine) {

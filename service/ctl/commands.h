@@ -10,6 +10,7 @@ namespace ssl2::ctl {
 
 std::string status(Engine& engine, Format format);
 std::string connections(Engine& engine, Format format);
+std::string certificates(Engine& engine, Format format);
 std::string metrics(Engine& engine);
 std::string reload(Engine& engine);
 std::string upgrade(Engine& engine);

@@ -1,11 +1,13 @@
 #include "service/ctl/engine.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <stdexcept>
 #include <system_error>
 
 #include "schemas/control.pb.h"
+#include "service/ctl/embedded.h"
 
 namespace ssl2::ctl {
 namespace {
@@ -22,9 +24,31 @@ ipc::Fd connect(const std::string& path) {
   }
 }
 
+// Nothing if another process has bound that name.
+ipc::Fd connect_to_supervisor(const EmbeddedEngine& engine) {
+  try {
+    ipc::Fd socket = ipc::Link::connect(engine.socket);
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.pid == engine.supervisor ? std::move(socket) : ipc::Fd();
+  } catch (const std::system_error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
-Engine::Engine(const std::string& path) : path_(path), link_(connect(path)) {}
+Engine::Engine(const std::string& path) : Engine(path, connect(path)) {}
+
+Engine Engine::embedded_in(pid_t vm) {
+  for (const EmbeddedEngine& engine : find_embedded_engines()) {
+    if (engine.vm != vm) continue;
+    if (ipc::Fd socket = connect_to_supervisor(engine)) return {engine.socket, std::move(socket)};
+  }
+  throw std::runtime_error("process " + std::to_string(vm) +
+                           " has no embedded engine; `ssl2ctl engines` lists those that do");
+}
 
 proto::AdminReply Engine::ask(proto::AdminRequest::Verb verb, const proto::ConnectionCursor& from) {
   proto::Request request;
@@ -33,8 +57,19 @@ proto::AdminReply Engine::ask(proto::AdminRequest::Verb verb, const proto::Conne
   *request.mutable_admin()->mutable_from() = from;
   link_.queue(request.SerializeAsString());
   link_.flush();
+  return next_reply(verb == proto::AdminRequest::UPGRADE ? kUpgradePatienceMs : kPatienceMs);
+}
+
+std::string Engine::ask_long(proto::AdminRequest::Verb verb) {
+  std::string whole;
+  for (proto::AdminReply reply = ask(verb);; reply = next_reply(kPatienceMs)) {
+    whole += reply.part();
+    if (!reply.more()) return whole;
+  }
+}
+
+proto::AdminReply Engine::next_reply(int patience_ms) {
   proto::Event event;
-  const int patience_ms = verb == proto::AdminRequest::UPGRADE ? kUpgradePatienceMs : kPatienceMs;
   if (!event.ParseFromString(receive(patience_ms).payload))
     throw std::runtime_error(path_ + " is not an engine's socket");
   if (event.has_error()) throw std::runtime_error(event.error().text());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 
 #include "ipc/link.h"
@@ -11,10 +13,17 @@ namespace ssl2::ctl {
 class Engine {
  public:
   explicit Engine(const std::string& path);
+  // The one that the VM with this pid has started.
+  static Engine embedded_in(pid_t vm);
 
   proto::AdminReply ask(proto::AdminRequest::Verb verb, const proto::ConnectionCursor& from = {});
+  // For a reply that comes in parts.
+  std::string ask_long(proto::AdminRequest::Verb verb);
 
  private:
+  Engine(std::string path, ipc::Fd socket) : path_(std::move(path)), link_(std::move(socket)) {}
+
+  proto::AdminReply next_reply(int patience_ms);
   ipc::Frame receive(int patience_ms);
 
   std::string path_;

@@ -4,10 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <ctime>
 
 #include "service/ctl/table.h"
 #include "service/net/address.h"
 #include "service/printable.h"
+#include "service/report/expiry.h"
+#include "service/report/names.h"
 
 namespace ssl2::ctl {
 namespace {
@@ -17,9 +20,10 @@ using Json = nlohmann::ordered_json;
 Json address(const proto::Address& value) { return value.ip().empty() ? Json() : Json(net::to_string(value)); }
 Json text(const std::string& bytes) { return bytes.empty() ? Json() : Json(printable(bytes)); }
 
-Json version_name(std::uint32_t version) {
-  constexpr std::uint32_t kTls10 = 0x0301;
-  return version < kTls10 ? Json() : Json("TLSv1." + std::to_string(version - kTls10));
+Json texts(const google::protobuf::RepeatedPtrField<std::string>& list) {
+  Json array = Json::array();
+  for (const std::string& each : list) array.push_back(printable(each));
+  return array;
 }
 
 std::uint64_t key(const proto::WorkerStatus& worker) { return worker.pid(); }
@@ -48,11 +52,32 @@ Json describe(const proto::UserStatus& user) {
 }
 
 Json describe(const proto::ListenerStatus& listener) {
-  return {{"address", address(listener.address())},
+  return {{"id", listener.id()},
+          {"address", address(listener.address())},
           {"user", text(listener.user())},
           {"shared", listener.shared()},
           {"vms", std::vector<std::uint64_t>(listener.vms().begin(), listener.vms().end())},
-          {"backlog", listener.waiting()}};
+          {"backlog", listener.waiting()},
+          {"connections", listener.connections()},
+          {"handshakes", listener.counters().handshakes()}};
+}
+
+Json describe(const proto::CertificateStatus& status) {
+  const proto::OwnCertificate& certificate = status.certificate();
+  return {{"names", texts(certificate.names())},
+          {"more_names", certificate.more_names()},
+          {"state", report::name_of(report::validity_of(certificate, std::time(nullptr)))},
+          {"not_before", report::format_time(certificate.not_before())},
+          {"not_after", report::format_time(certificate.not_after())},
+          {"identity", text(status.identity())},
+          {"users", texts(status.users())},
+          {"vms", std::vector<std::uint64_t>(status.vms().begin(), status.vms().end())},
+          {"file", text(certificate.file())},
+          {"fingerprint", text(certificate.fingerprint())}};
+}
+
+Json describe(const EmbeddedEngine& engine) {
+  return {{"vm_pid", engine.vm}, {"engine_pid", engine.supervisor}, {"socket", text(engine.socket)}};
 }
 
 Json describe(const WorkerConnection& connection) {
@@ -65,7 +90,7 @@ Json describe(const WorkerConnection& connection) {
           {"age_seconds", status.age_seconds()},
           {"sent_bytes", status.bytes_sent()},
           {"received_bytes", status.bytes_received()},
-          {"version", version_name(status.version())},
+          {"version", text(report::version_name(status.version()))},
           {"cipher", text(status.cipher())},
           {"alpn", text(status.alpn())},
           {"server_name", text(status.server_name())}};
@@ -132,7 +157,12 @@ struct Column {
 };
 
 std::string cell(const Json& value, const std::string& key) {
-  if (value.is_null()) return "-";
+  if (value.empty()) return "-";
+  if (value.is_array() && value.front().is_string()) {
+    std::string list;
+    for (const Json& each : value) list += (list.empty() ? "" : ",") + each.get<std::string>();
+    return list;
+  }
   if (value.is_string()) return value.get<std::string>();
   if (key.find("_bytes") != std::string::npos) return format_bytes(value.get<std::uint64_t>());
   return value.dump() + (key.ends_with("_seconds") ? " s" : "");
@@ -175,8 +205,13 @@ std::string status_tables(const Json& status) {
          usage_table(status.at("users"),
                      {user, {"VMS", "vms"}, {"LISTENERS", "listeners"}, {"CHARGED", "charged_bytes"}}) +
          "\n" + usage_table(status.at("vms"), {{"VM", "id"}, {"NAME", "name"}, {"PID", "pid"}, user}) + "\n" +
-         table(status.at("listeners"),
-               {{"LISTENER", "address"}, user, {"SHARED", "shared"}, {"VMS", "vms"}, {"BACKLOG", "backlog"}}) +
+         table(status.at("listeners"), {{"LISTENER", "address"},
+                                        user,
+                                        {"SHARED", "shared"},
+                                        {"VMS", "vms"},
+                                        {"BACKLOG", "backlog"},
+                                        {"CONNECTIONS", "connections"},
+                                        {"HANDSHAKES", "handshakes"}}) +
          "\n" + failure_table(engine.front().at("handshake_failures"));
 }
 
@@ -201,6 +236,28 @@ std::string show_connections(const std::vector<WorkerConnection>& connections, F
                       {"VERSION", "version"},
                       {"ALPN", "alpn"},
                       {"SNI", "server_name"}});
+}
+
+std::string show_certificates(proto::CertificateList list, Format format) {
+  auto& certificates = *list.mutable_certificates();
+  std::stable_sort(certificates.pointer_begin(), certificates.pointer_end(), [](const auto* one, const auto* other) {
+    return one->certificate().not_after() < other->certificate().not_after();
+  });
+  const Json rows = describe_each(certificates);
+  if (format == Format::kJson) return rows.dump(2) + "\n";
+  return table(rows, {{"EXPIRES", "not_after"},
+                      {"STATE", "state"},
+                      {"IDENTITY", "identity"},
+                      {"USERS", "users"},
+                      {"VMS", "vms"},
+                      {"FILE", "file"},
+                      {"NAMES", "names"}});
+}
+
+std::string show_engines(const std::vector<EmbeddedEngine>& engines, Format format) {
+  const Json rows = describe_each(engines);
+  if (format == Format::kJson) return rows.dump(2) + "\n";
+  return table(rows, {{"VM", "vm_pid"}, {"ENGINE", "engine_pid"}, {"SOCKET", "socket"}});
 }
 
 }  // namespace ssl2::ctl

@@ -20,7 +20,7 @@ std::string version() {
 void add_public_flags(CLI::App& app, CommandLine& line) {
   app.add_option("--socket", line.flags.socket, std::string("Where VMs attach; by default ") + config::kDefaultSocket)
       ->type_name("PATH");
-  app.add_option("--workers", line.flags.workers, "Worker processes; by default one per core")
+  app.add_option("--workers", line.flags.workers, "Worker processes; by default one per usable core")
       ->type_name("N")
       ->check(CLI::Range(1U, config::kMaxWorkers).description(""));
   app.add_option("--config", line.flags.config_file, "A TOML configuration; the flags above override it")
@@ -33,6 +33,9 @@ void add_public_flags(CLI::App& app, CommandLine& line) {
 // passes them.
 void add_hidden_flags(CLI::App& app, CommandLine& line) {
   app.add_flag("--embedded", line.flags.embedded)->group("");
+  app.add_option("--default-workers", line.flags.default_workers)
+      ->check(CLI::Range(1U, config::kMaxWorkers))
+      ->group("");
   app.add_option("--spin-microseconds", line.flags.spin_microseconds)
       ->check(CLI::Range(0U, config::kMaxSpinMicroseconds))
       ->group("");

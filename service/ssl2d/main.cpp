@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "service/log.h"
+#include "service/printable.h"
 #include "service/ssl2d/command_line.h"
 #include "service/ssl2d/process.h"
 #include "service/supervisor/program.h"
@@ -11,16 +12,23 @@
 namespace ssl2::ssl2d {
 namespace {
 
+// The engine starts in spite of a warning, so that is no failure.
+int check(const supervisor::Flags& flags) {
+  std::string text;
+  for (const std::string& warning : supervisor::expiry_warnings(supervisor::load_settings(flags).identities)) {
+    text += "warning: " + printable(warning) + "\n";
+  }
+  text += text.empty() ? "the configuration is valid" : "the engine would start, with these warnings";
+  return std::puts(text.c_str()) < 0 ? 1 : 0;
+}
+
 int run(const CommandLine& line) {
   if (line.exit_status) return *line.exit_status;
   if (line.worker) {
     prepare_worker(!line.flags.embedded, line.become);
     return worker::run(ipc::Fd(supervisor::kWorkerLinkFd));
   }
-  if (line.check) {
-    supervisor::load_settings(line.flags);
-    return std::puts("the configuration is valid") < 0 ? 1 : 0;
-  }
+  if (line.check) return check(line.flags);
   prepare_supervisor(!line.flags.embedded);
   supervisor::Supervisor engine(line.flags);
   if (line.trial) engine.answer_trial(ipc::Fd(supervisor::kWorkerLinkFd));

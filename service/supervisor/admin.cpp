@@ -7,19 +7,29 @@ namespace ssl2::supervisor {
 using proto::AdminRequest;
 
 void Admin::answer(Caller& caller, const AdminRequest& request, const Reply& reply) {
-  if (request.verb() == AdminRequest::OWN_SHARE) return send_own_share(caller, reply);
-  if (!caller.credentials().is_operator()) {
+  const bool is_own = request.verb() == AdminRequest::OWN_SHARE || request.verb() == AdminRequest::OWN_METRICS;
+  if (is_own && !caller.attached()) {
+    throw Failure(proto::Error::BAD_REQUEST, "only a client that has attached has a share");
+  }
+  if (!is_own && !caller.credentials().is_operator()) {
     throw Failure(proto::Error::DENIED, "only the engine's own user and root may do this");
   }
   switch (request.verb()) {
+    case AdminRequest::OWN_SHARE:
+      return send_own_share(caller, reply);
+    case AdminRequest::OWN_METRICS:
+      return send_in_parts(caller, reply, [this](const Caller& vm) { return statistics_.metrics_of(vm); });
+    case AdminRequest::METRICS:
+      return send_in_parts(caller, reply, [this](const Caller&) { return statistics_.metrics(); });
+    case AdminRequest::CERTIFICATES:
+      return send_in_parts(caller, reply,
+                           [this](const Caller&) { return statistics_.certificates().SerializeAsString(); });
     case AdminRequest::STATUS:
       return send_status(caller.id(), reply);
     case AdminRequest::CONNECTIONS:
       return send_connections(request.from(), reply);
     case AdminRequest::RELOAD:
-      actions_.reload();
-      // A worker that has answered a survey has also obeyed the orders before it.
-      return statistics_.refresh(caller.id(), [reply] { reply.send(); });
+      return reload(caller, reply);
     case AdminRequest::UPGRADE:
       return actions_.upgrade(request, reply);
     default:
@@ -28,12 +38,22 @@ void Admin::answer(Caller& caller, const AdminRequest& request, const Reply& rep
 }
 
 void Admin::send_own_share(Caller& caller, const Reply& reply) {
-  if (!caller.attached()) throw Failure(proto::Error::BAD_REQUEST, "only a client that has attached has a share");
   statistics_.refresh(caller.id(), [this, asker = caller.weak_from_this(), reply] {
     proto::Event event;
     if (const auto vm = asker.lock()) *event.mutable_admin()->mutable_own_share() = statistics_.share_of(*vm);
     reply.send(std::move(event));
   });
+}
+
+void Admin::send_in_parts(const Caller& caller, const Reply& reply, std::function<std::string(const Caller&)> make) {
+  statistics_.refresh(caller.id(), [reply, make = std::move(make)] { reply.send_in_parts(make); });
+}
+
+// A worker that has answered a survey has also obeyed the orders before it.
+void Admin::reload(const Caller& caller, const Reply& reply) {
+  proto::Event event;
+  for (std::string& warning : actions_.reload()) event.mutable_admin()->add_warnings(std::move(warning));
+  statistics_.refresh(caller.id(), [reply, event] { reply.send(event); });
 }
 
 void Admin::send_status(std::uint64_t asker, const Reply& reply) {

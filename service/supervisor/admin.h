@@ -6,12 +6,12 @@
 
 namespace ssl2::supervisor {
 
-// Answers ssl2ctl and ssl2:stats/0.
+// Answers ssl2ctl, ssl2:stats/0 and ssl2:metrics/0.
 class Admin {
  public:
   // Both throw if they cannot begin.
   struct Actions {
-    io::Callback reload;
+    std::function<std::vector<std::string>()> reload;  // Returns its warnings.
     std::function<void(const proto::AdminRequest&, const Reply&)> upgrade;
   };
 
@@ -23,6 +23,8 @@ class Admin {
 
  private:
   void send_own_share(Caller& caller, const Reply& reply);
+  void send_in_parts(const Caller& caller, const Reply& reply, std::function<std::string(const Caller&)> make);
+  void reload(const Caller& caller, const Reply& reply);
   void send_connections(const proto::ConnectionCursor& from, const Reply& reply);
 
   WorkerPool& workers_;

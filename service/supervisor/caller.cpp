@@ -9,6 +9,9 @@ namespace {
 constexpr std::chrono::seconds kAttachTime{30};
 // A name is copied to every worker and into every status.
 constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kPartBytes = ipc::kMaxEventBytes / 2;
+// A caller that is not congested has room for this much, so an answer never costs it its link.
+constexpr std::size_t kMaxAnswerBytes = io::Peer::kMaxUnsentBytes / 4 * 3;
 
 }  // namespace
 
@@ -22,6 +25,20 @@ void Reply::fail(const proto::Error& error) const {
   proto::Event event;
   *event.mutable_error() = error;
   send(std::move(event));
+}
+
+void Reply::send_in_parts(const std::function<std::string(const Caller&)>& make) const {
+  const std::shared_ptr<Caller> caller = caller_.lock();
+  if (!caller || request_ == 0) return;
+  if (caller->congested()) return fail(posix_error(EAGAIN, "earlier answers have not been read"));
+  const std::string whole = make(*caller);
+  if (whole.size() > kMaxAnswerBytes) return fail(posix_error(EMSGSIZE, "the answer is too long"));
+  for (std::size_t at = 0; at <= whole.size(); at += kPartBytes) {
+    proto::Event event;
+    event.mutable_admin()->set_part(whole.substr(at, kPartBytes));
+    event.mutable_admin()->set_more(at + kPartBytes <= whole.size());
+    send(std::move(event));
+  }
 }
 
 std::uint64_t Reply::caller_id() const {

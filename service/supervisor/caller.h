@@ -23,6 +23,8 @@ class Reply {
 
   void send(proto::Event event = {}, std::vector<ipc::Fd> fds = {}) const;
   void fail(const proto::Error& error) const;
+  // In parts, since it may be too long for one event. `make` is not called for a caller that is behind in its reading.
+  void send_in_parts(const std::function<std::string(const Caller&)>& make) const;
 
   // 0 once it has gone.
   [[nodiscard]] std::uint64_t caller_id() const;
@@ -43,6 +45,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
          io::Callback on_end);
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] bool congested() const { return peer_.congested(); }
   [[nodiscard]] const Credentials& credentials() const { return credentials_; }
   [[nodiscard]] uid_t uid() const { return credentials_.uid; }
   [[nodiscard]] std::string describe() const;

@@ -11,6 +11,7 @@
 
 #include "ipc/link.h"
 #include "ipc/unix_address.h"
+#include "service/config/config.h"
 #include "service/log.h"
 #include "service/supervisor/random.h"
 
@@ -77,7 +78,9 @@ ControlSocket::~ControlSocket() {
   if (has_file()) ::unlink(path_.c_str());
 }
 
-std::string ControlSocket::private_path() { return "@ssl2d-" + std::to_string(random_number()); }
+std::string ControlSocket::private_path() {
+  return config::kEmbeddedSocketPrefix + std::to_string(::getpid()) + "-" + std::to_string(random_number());
+}
 
 void ControlSocket::open_to_others(bool open) const {
   if (has_file() && ::chmod(path_.c_str(), open ? kEveryone : kOwnerOnly) != 0) {

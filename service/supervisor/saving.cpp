@@ -149,6 +149,10 @@ void Statistics::save(saved::Supervisor& into) const {
   for (auto& each : *into.mutable_users()) {
     if (by_user_.contains(each.uid())) *each.mutable_counters() = by_user_.at(each.uid());
   }
+  for (auto& each : *into.mutable_listeners()) {
+    if (!by_listener_.contains(each.id())) continue;
+    each.mutable_counters()->insert(by_listener_.at(each.id()).begin(), by_listener_.at(each.id()).end());
+  }
 }
 
 void Statistics::restore(const saved::Supervisor& from) {
@@ -158,6 +162,7 @@ void Statistics::restore(const saved::Supervisor& from) {
     if (each.has_counters()) by_vm_[each.id()] = each.counters();
   }
   for (const auto& each : from.users()) by_user_[each.uid()] = each.counters();
+  for (const auto& each : from.listeners()) by_listener_[each.id()] = {each.counters().begin(), each.counters().end()};
 }
 
 }  // namespace ssl2::supervisor

@@ -1,6 +1,7 @@
 #include "service/supervisor/secrets.h"
 
 #include <algorithm>
+#include <ctime>
 
 #include "service/config/file.h"
 #include "service/log.h"
@@ -19,6 +20,15 @@ std::string content_of(const config::Identity& named) {
   }
 }
 
+bool is_step_back(const LoadedIdentity& old, const LoadedIdentity& fresh) {
+  return report::is_step_back(old.certificate, fresh.certificate, std::time(nullptr));
+}
+
+std::string refusal_of(const LoadedIdentity& fresh) {
+  return "the old certificate stays for identity '" + fresh.named.name + "': its files hold " +
+         report::describe(fresh.certificate, std::time(nullptr));
+}
+
 std::string new_key() {
   constexpr std::size_t kKeyBytes = 32;
   return random_bytes(kKeyBytes);
@@ -34,12 +44,9 @@ Secrets::Secrets(io::Loop& loop, WorkerPool& workers)
       rotation_(loop),
       renewal_(loop) {}
 
-void Secrets::configure(const Settings& settings, const std::vector<Credentials>& attached) {
-  identities_ = settings.identities;
-  last_seen_.clear();
-  for (const auto& [identity, named] : identities_) {
-    last_seen_[named.name] = identity.credential().certificates(0).parts(0) + identity.credential().key().parts(0);
-  }
+std::vector<std::string> Secrets::configure(const Settings& settings, const std::vector<Credentials>& attached) {
+  std::vector<std::string> warnings = replace_identities(settings.identities);
+  remind_of_expiry();
   watch_identities();
   for (const Credentials& caller : attached) grant_by_group(caller);
   keys_from_file_ = settings.ticket_keys;
@@ -47,6 +54,32 @@ void Secrets::configure(const Settings& settings, const std::vector<Credentials>
     rotate_at(handover::Clock::now() + rotation_period_);
   }
   distribute();
+  std::ranges::move(expiry_warnings(identities_), std::back_inserter(warnings));
+  return warnings;
+}
+
+// Returns a warning for each that keeps its old certificate.
+std::vector<std::string> Secrets::replace_identities(std::vector<LoadedIdentity> fresh) {
+  std::map<std::string, const LoadedIdentity*> running;
+  for (const LoadedIdentity& loaded : identities_) running[loaded.named.name] = &loaded;
+  std::vector<std::string> warnings;
+  watches_.clear();
+  for (LoadedIdentity& loaded : fresh) {
+    proto::Credential& credential = *loaded.identity.mutable_credential();
+    Watch& watch = watches_[loaded.named.name];
+    watch.last_seen = credential.certificates(0).parts(0) + credential.key().parts(0);
+    const LoadedIdentity* old = running[loaded.named.name];
+    if (old != nullptr && is_step_back(*old, loaded)) {
+      log::warning(warnings.emplace_back(refusal_of(loaded)));
+      watch.waiting = loaded;
+      credential = old->identity.credential();
+      loaded.certificate = old->certificate;
+    } else if (old == nullptr || old->certificate.fingerprint() != loaded.certificate.fingerprint()) {
+      log::info(describe(loaded));
+    }
+  }
+  identities_ = std::move(fresh);
+  return warnings;
 }
 
 void Secrets::admit(const Credentials& caller) {
@@ -65,7 +98,7 @@ void Secrets::give_to(Worker& worker) const {
 // Returns true if the user has gained an identity.
 bool Secrets::grant_by_group(const Credentials& caller) {
   bool gained = false;
-  for (auto& [identity, named] : identities_) {
+  for (auto& [identity, named, certificate] : identities_) {
     const bool member = std::ranges::any_of(named.groups, [&](gid_t group) { return caller.is_in(group); });
     if (!member || std::ranges::count(identity.uids(), caller.uid) > 0) continue;
     identity.add_uids(caller.uid);
@@ -89,22 +122,39 @@ void Secrets::watch_identities() {
   if (identities_.empty()) return renewal_.cancel();
   renewal_.start(kRenewalInterval, [this] {
     if (std::ranges::count_if(identities_, [this](LoadedIdentity& loaded) { return renew(loaded); }) > 0) distribute();
+    remind_of_expiry();
     watch_identities();
   });
 }
 
 // Until new files are usable, as while a certificate is written but its key is not, the old ones stay.
 bool Secrets::renew(LoadedIdentity& loaded) {
+  Watch& watch = watches_.at(loaded.named.name);
   const std::string content = content_of(loaded.named);
-  if (std::exchange(last_seen_[loaded.named.name], content) == content) return false;
-  try {
-    *loaded.identity.mutable_credential() = load_identity(loaded.named).identity.credential();
-  } catch (const std::exception& error) {
-    log::warning(std::string("the old certificate stays for ") + error.what());
-    return false;
+  if (std::exchange(watch.last_seen, content) != content) {
+    watch.waiting.reset();
+    try {
+      watch.waiting = load_identity(loaded.named);
+      if (is_step_back(loaded, *watch.waiting)) log::warning(refusal_of(*watch.waiting));
+    } catch (const std::exception& error) {
+      log::warning(std::string("the old certificate stays for ") + error.what());
+    }
   }
-  log::info("renewed identity '" + loaded.named.name + "'");
+  if (!watch.waiting || is_step_back(loaded, *watch.waiting)) return false;
+  *loaded.identity.mutable_credential() = watch.waiting->identity.credential();
+  loaded.certificate = watch.waiting->certificate;
+  watch.waiting.reset();
+  watch.reminder = {};
+  log::info("renewed identity '" + loaded.named.name + "' with " +
+            report::describe(loaded.certificate, std::time(nullptr)));
   return true;
+}
+
+void Secrets::remind_of_expiry() {
+  for (const LoadedIdentity& loaded : identities_) {
+    report::ExpiryReminder& reminder = watches_.at(loaded.named.name).reminder;
+    if (reminder.is_due(loaded.certificate, std::time(nullptr))) log::warning(describe(loaded));
+  }
 }
 
 void Secrets::distribute() const {

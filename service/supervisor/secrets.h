@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "service/report/expiry.h"
 #include "service/supervisor/admission.h"
 #include "service/supervisor/settings.h"
 #include "service/supervisor/worker_pool.h"
@@ -16,22 +17,31 @@ class Secrets {
  public:
   Secrets(io::Loop& loop, WorkerPool& workers);
 
-  // `attached` are those who may get an identity through a group.
-  void configure(const Settings& settings, const std::vector<Credentials>& attached);
+  // `attached` are those who may get an identity through a group. Returns the warnings about certificates.
+  std::vector<std::string> configure(const Settings& settings, const std::vector<Credentials>& attached);
   // Must come before the caller's channels are opened.
   void admit(const Credentials& caller);
   void give_to(Worker& worker) const;
+  [[nodiscard]] const std::vector<LoadedIdentity>& identities() const { return identities_; }
 
   void save(saved::Supervisor& into) const;
   // Follow with configure().
   void restore(const saved::Supervisor& from, const Settings& settings);
 
  private:
+  struct Watch {
+    std::string last_seen;                  // What the files held, or why they could not be read.
+    std::optional<LoadedIdentity> waiting;  // From those files, for as long as it would be a step back.
+    report::ExpiryReminder reminder;
+  };
+
+  std::vector<std::string> replace_identities(std::vector<LoadedIdentity> fresh);
   bool grant_by_group(const Credentials& caller);
   void rotate_at(handover::Clock::time_point time);
   void rotate();
   void watch_identities();
   bool renew(LoadedIdentity& loaded);
+  void remind_of_expiry();
   void distribute() const;
   [[nodiscard]] proto::TicketKeys ticket_keys() const;
 
@@ -46,7 +56,7 @@ class Secrets {
   handover::Clock::time_point next_rotation_;
   io::Timer rotation_;
   io::Timer renewal_;
-  std::map<std::string, std::string> last_seen_;  // By identity: what its files held, or why they could not be read.
+  std::map<std::string, Watch> watches_;  // By identity.
 };
 
 }  // namespace ssl2::supervisor

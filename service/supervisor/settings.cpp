@@ -4,12 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "ipc/link.h"
 #include "ipc/unix_address.h"
 #include "service/config/file.h"
 #include "service/config/ticket_key_file.h"
 #include "service/handover/state.pb.h"
+#include "service/report/expiry.h"
+#include "service/supervisor/cpu_limit.h"
 #include "service/tls/keyring.h"
 
 namespace ssl2::supervisor {
@@ -53,12 +56,31 @@ std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>&
   return identities;
 }
 
-}  // namespace
-
 std::uint32_t usable_cores() {
   cpu_set_t cores;
   if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
   return std::min(static_cast<std::uint32_t>(CPU_COUNT(&cores)), config::kMaxWorkers);
+}
+
+std::uint32_t count_workers(const Flags& flags, const config::Config& config) {
+  if (config.workers) return *config.workers;
+  const std::uint64_t wanted = flags.default_workers.value_or(usable_cores());
+  return static_cast<std::uint32_t>(std::min(wanted, cgroup_cpu_limit().value_or(wanted)));
+}
+
+}  // namespace
+
+std::string describe(const LoadedIdentity& loaded) {
+  return "identity '" + loaded.named.name + "' has " + report::describe(loaded.certificate, std::time(nullptr));
+}
+
+std::vector<std::string> expiry_warnings(const std::vector<LoadedIdentity>& identities) {
+  std::vector<std::string> warnings;
+  for (const LoadedIdentity& loaded : identities) {
+    const report::Validity validity = report::validity_of(loaded.certificate, std::time(nullptr));
+    if (validity != report::Validity::kValid) warnings.push_back(describe(loaded));
+  }
+  return warnings;
 }
 
 LoadedIdentity load_identity(const config::Identity& named) {
@@ -70,18 +92,17 @@ LoadedIdentity load_identity(const config::Identity& named) {
     proto::Credential& credential = *identity.mutable_credential();
     fill_source(*credential.add_certificates(), "certfile", named.certfile, config::read_file(named.certfile));
     fill_source(*credential.mutable_key(), "keyfile", named.keyfile, read_secret(named.keyfile));
-    tls::validate_identity(identity);
+    return {identity, named, tls::validate_identity(identity)};
   } catch (const std::exception& error) {
     throw std::runtime_error("identity '" + named.name + "': " + error.what());
   }
-  return {identity, named};
 }
 
 Settings load_settings(const Flags& flags) {
   Settings settings;
   if (flags.config_file) settings.config_text = config::read_file(*flags.config_file);
   settings.config = parse_config(flags, settings.config_text);
-  settings.workers = settings.config.workers.value_or(usable_cores());
+  settings.workers = count_workers(flags, settings.config);
   settings.identities = load_identities(settings.config.identities);
   if (const auto& file = settings.config.ticket_key_file) {
     settings.ticket_keys = config::parse_ticket_keys(read_secret(*file), *file);
@@ -93,11 +114,11 @@ Settings restore_settings(const Flags& flags, const saved::Supervisor& from) {
   Settings settings;
   settings.config_text = from.config_text();
   settings.config = parse_config(flags, settings.config_text);
-  settings.workers = settings.config.workers.value_or(usable_cores());
+  settings.workers = count_workers(flags, settings.config);
   for (const proto::Identity& identity : from.identities()) {
     const auto named = std::ranges::find(settings.config.identities, identity.name(), &config::Identity::name);
     if (named == settings.config.identities.end()) throw std::runtime_error("no identity is named " + identity.name());
-    settings.identities.push_back({identity, *named});
+    settings.identities.push_back({identity, *named, tls::validate_identity(identity)});
   }
   if (from.has_keys_from_file()) settings.ticket_keys = from.keys_from_file();
   return settings;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "schemas/admin.pb.h"
 #include "schemas/tls.pb.h"
 #include "service/config/config.h"
 
@@ -23,6 +24,7 @@ struct Flags {
   std::optional<std::filesystem::path> config_file;
   std::optional<std::string> socket;
   std::optional<std::uint32_t> workers;
+  std::optional<std::uint32_t> default_workers;  // In place of the number of cores.
   std::optional<std::uint32_t> spin_microseconds;
   std::optional<std::uint32_t> close_stall_seconds;
   bool embedded = false;  // Private to the VM that started it, and ends when its standard input does.
@@ -30,12 +32,16 @@ struct Flags {
   std::vector<std::string> arguments;  // All but that one, to be passed on in an upgrade.
 };
 
-std::uint32_t usable_cores();
-
 struct LoadedIdentity {
   proto::Identity identity;
   config::Identity named;  // The members of its groups may use it too.
+  proto::OwnCertificate certificate;
 };
+
+// Such as "identity 'web' has the certificate for example.com in cert.pem, which expired at 2031-05-04T12:00:00Z".
+std::string describe(const LoadedIdentity& loaded);
+// That sentence for each one whose certificate is not valid, or not for much longer.
+std::vector<std::string> expiry_warnings(const std::vector<LoadedIdentity>& identities);
 
 // Throws std::runtime_error.
 LoadedIdentity load_identity(const config::Identity& named);

@@ -8,6 +8,7 @@
 
 #include "schemas/release.h"
 #include "service/failure.h"
+#include "service/report/prometheus.h"
 #include "service/report/sums.h"
 
 namespace ssl2::supervisor {
@@ -46,8 +47,13 @@ proto::ListenerStatus describe_listener(const Listeners::Listener& listener) {
 }  // namespace
 
 Statistics::Statistics(io::Loop& loop, WorkerPool& workers, const Clients& clients, const Listeners& listeners,
-                       const Accounts& accounts)
-    : workers_(workers), clients_(clients), listeners_(listeners), accounts_(accounts), survey_end_(loop) {}
+                       const Accounts& accounts, const Secrets& secrets)
+    : workers_(workers),
+      clients_(clients),
+      listeners_(listeners),
+      accounts_(accounts),
+      secrets_(secrets),
+      survey_end_(loop) {}
 
 void Statistics::refresh(std::uint64_t asker, io::Callback done) {
   if (next_survey_.count(asker) >= kMaxWaitingPerAsker) throw Failure(posix_error(EAGAIN, "too many questions wait"));
@@ -58,21 +64,28 @@ void Statistics::refresh(std::uint64_t asker, io::Callback done) {
 // A worker that missed an earlier survey is neither asked again nor waited for, until it has answered that one.
 void Statistics::start_survey() {
   this_survey_ = std::exchange(next_survey_, {});
-  proto::Order order;
-  order.mutable_report_usage();
   bool asked = false;
   for (Worker* worker : workers_.working()) {
     if (std::exchange(by_worker_[worker->id].owes_report, true)) continue;
-    worker->ask(order, [this, worker](const proto::Report& report) { on_report(*worker, report); });
+    ask(*worker);
     asked = true;
   }
   survey_end_.start(asked ? milliseconds(kPatience) : milliseconds(0), [this] { end_survey(); });
 }
 
-void Statistics::on_report(const Worker& worker, const proto::Report& report) {
+void Statistics::ask(Worker& worker) {
+  proto::Order order;
+  order.mutable_report_usage()->set_lacks_certificates(!std::exchange(by_worker_[worker.id].has_certificates, true));
+  worker.ask(order, [this, &worker](const proto::Report& report) { on_report(worker, report); });
+}
+
+void Statistics::on_report(Worker& worker, const proto::Report& report) {
   record(worker, report.usage());
+  certificates_.record(worker.id, report.usage().certificates());
+  if (report.usage().certificates().more()) return ask(worker);
   WorkerRecord& known = by_worker_[worker.id];
   known.latest = report.usage();
+  known.latest.clear_certificates();
   known.owes_report = false;
   known.late = false;
   const auto awaited = [](const auto& entry) { return entry.second.owes_report && !entry.second.late; };
@@ -81,6 +94,7 @@ void Statistics::on_report(const Worker& worker, const proto::Report& report) {
 
 void Statistics::end_survey() {
   survey_end_.cancel();
+  forget_closed_listeners();
   for (auto& [id, known] : by_worker_) known.late = known.owes_report;
   for (const auto& [asker, done] : std::exchange(this_survey_, {})) done();
   if (!next_survey_.empty() && !survey_end_.running()) start_survey();
@@ -90,23 +104,97 @@ void Statistics::record(const Worker& worker, const proto::WorkerUsage& usage) {
   for (const proto::ChannelUsage& channel : usage.channels()) {
     report::add(by_worker_[worker.id].counters, channel.counters());
     report::add(by_user_[channel.uid()], channel.counters());
-    if (clients_.is_present(channel.client())) report::add(by_vm_[channel.client()], channel.counters());
+    const bool is_present = clients_.is_present(channel.client());
+    if (is_present) report::add(by_vm_[channel.client()], channel.counters());
+    for (const proto::ListenerUsage& part : channel.listeners()) {
+      if (!listeners_.all().contains(part.listener())) continue;
+      report::add(by_listener_[part.listener()][kAllVms], part.counters());
+      if (is_present) report::add(by_listener_[part.listener()][channel.client()], part.counters());
+    }
   }
 }
 
-proto::Status Statistics::status() const {
+void Statistics::forget_worker(std::uint64_t id) {
+  by_worker_.erase(id);
+  certificates_.forget_worker(id);
+}
+
+void Statistics::forget_vm(std::uint64_t id) {
+  by_vm_.erase(id);
+  forget_closed_listeners();
+  for (auto& [listener, by_vm] : by_listener_) by_vm.erase(id);
+}
+
+void Statistics::forget_closed_listeners() {
+  std::erase_if(by_listener_, [this](const auto& entry) { return !listeners_.all().contains(entry.first); });
+}
+
+proto::Status Statistics::engine_status() const {
   proto::Status status;
   status.set_release(kRelease);
   status.set_pid(static_cast<std::uint32_t>(::getpid()));
   status.set_uptime_ms(static_cast<std::uint64_t>((std::chrono::steady_clock::now() - started_) / milliseconds(1)));
   status.set_worker_deaths(workers_.deaths());
+  for (const Worker* worker : workers_.working()) *status.add_workers() = describe(*worker);
+  return status;
+}
+
+proto::Status Statistics::status() const {
+  proto::Status status = engine_status();
   for (const auto& [uid, counters] : by_user_) report::add(*status.mutable_counters(), counters);
   *status.mutable_holdings() = holdings([](std::uint64_t, const proto::ChannelUsage&) { return true; });
-  for (const Worker* worker : workers_.working()) *status.add_workers() = describe(*worker);
   for (const Caller* vm : clients_.attached()) *status.add_vms() = share_of(*vm);
   for (const auto& [uid, ledger] : accounts_.ledgers()) *status.add_users() = describe(uid, ledger);
-  for (const auto& [id, listener] : listeners_.all()) *status.add_listeners() = describe_listener(listener);
+  add_listeners(kAllVms, status);
   return status;
+}
+
+void Statistics::add_listeners(std::uint64_t vm, proto::Status& into) const {
+  std::map<std::uint64_t, std::uint64_t> connections;
+  for (const auto& [id, known] : by_worker_) {
+    for (const proto::ChannelUsage& channel : known.latest.channels()) {
+      if (vm != kAllVms && channel.client() != vm) continue;
+      for (const proto::ListenerUsage& part : channel.listeners()) connections[part.listener()] += part.connections();
+    }
+  }
+  for (const auto& [id, listener] : listeners_.all()) {
+    if (vm != kAllVms && !listener.clients.contains(vm)) continue;
+    proto::ListenerStatus& status = *into.add_listeners() = describe_listener(listener);
+    status.set_id(id);
+    status.set_connections(connections[id]);
+    if (by_listener_.contains(id)) *status.mutable_counters() = value_at(by_listener_.at(id), vm);
+  }
+}
+
+proto::CertificateList Statistics::certificates() const {
+  proto::CertificateList list;
+  for (const LoadedIdentity& loaded : secrets_.identities()) {
+    proto::CertificateStatus& status = *list.add_certificates() = certificate_of(loaded);
+    for (const uid_t uid : loaded.identity.uids()) status.add_users(config::user_name(uid));
+  }
+  const std::vector<Caller*> vms = clients_.attached();
+  certificates_.list({vms.begin(), vms.end()}, list);
+  return list;
+}
+
+std::string Statistics::metrics() const { return report::prometheus_text(status(), certificates()); }
+
+// The VM stands in for its user, so that the series have the names and labels that they have for a whole engine.
+std::string Statistics::metrics_of(const Caller& vm) const {
+  const proto::VmStatus share = share_of(vm);
+  proto::Status status = engine_status();
+  proto::UserStatus& user = *status.add_users();
+  user.set_user(share.user());
+  user.set_listeners(share.listeners());
+  *user.mutable_counters() = share.counters();
+  *user.mutable_holdings() = share.holdings();
+  add_listeners(vm.id(), status);
+  proto::CertificateList list;
+  for (const LoadedIdentity& loaded : secrets_.identities()) {
+    if (std::ranges::count(loaded.identity.uids(), vm.uid()) > 0) *list.add_certificates() = certificate_of(loaded);
+  }
+  certificates_.list({&vm}, list);
+  return report::prometheus_text_of_vm(status, list);
 }
 
 proto::VmStatus Statistics::share_of(const Caller& vm) const {

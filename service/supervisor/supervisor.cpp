@@ -5,7 +5,6 @@
 #include "schemas/release.h"
 #include "service/log.h"
 #include "service/net/address.h"
-#include "service/report/prometheus.h"
 #include "service/supervisor/systemd.h"
 
 namespace ssl2::supervisor {
@@ -90,7 +89,7 @@ void Supervisor::on_ended(const Worker& worker) {
 }
 
 // Whatever can fail comes before the first change.
-void Supervisor::reload() {
+std::vector<std::string> Supervisor::reload() {
   try {
     Settings fresh = load_settings(flags_);
     check_reloadable(settings_, fresh);
@@ -102,11 +101,12 @@ void Supervisor::reload() {
     log::error(text);
     throw std::runtime_error(text);
   }
-  apply_settings();
+  std::vector<std::string> warnings = apply_settings();
   log::info("reloaded");
+  return warnings;
 }
 
-void Supervisor::apply_settings() {
+std::vector<std::string> Supervisor::apply_settings() {
   log::set_level(settings_.config.log_level);
   socket_->open_to_others(!settings_.config.rules.empty());
   workers_.resize(settings_.workers);
@@ -114,8 +114,9 @@ void Supervisor::apply_settings() {
   clients_.set_rules(settings_.config.rules);
   std::vector<Credentials> attached;
   for (const Caller* vm : clients_.attached()) attached.push_back(vm->credentials());
-  secrets_.configure(settings_, attached);
+  std::vector<std::string> warnings = secrets_.configure(settings_, attached);
   for (Worker* worker : workers_.working()) tune(*worker);
+  return warnings;
 }
 
 void Supervisor::tune(Worker& worker) const {
@@ -137,7 +138,7 @@ void Supervisor::serve_metrics(const std::optional<proto::Address>& address) {
 MetricsServer::Source Supervisor::metrics_source() {
   return [this](const auto& deliver) {
     constexpr std::uint64_t kNoCaller = 0;
-    statistics_.refresh(kNoCaller, [this, deliver] { deliver(report::prometheus_text(statistics_.status())); });
+    statistics_.refresh(kNoCaller, [this, deliver] { deliver(statistics_.metrics()); });
   };
 }
 

@@ -31,8 +31,9 @@ class Supervisor {
   void on_news(Worker& worker, const proto::Report& report);
   void on_ended(const Worker& worker);
 
-  void reload();
-  void apply_settings();
+  // These return the warnings about certificates.
+  std::vector<std::string> reload();
+  std::vector<std::string> apply_settings();
   void tune(Worker& worker) const;
   void serve_metrics(const std::optional<proto::Address>& address);
   MetricsServer::Source metrics_source();
@@ -62,8 +63,8 @@ class Supervisor {
   Accounts accounts_;
   Secrets secrets_{loop_, workers_};
   Clients clients_{loop_, workers_, listeners_, accounts_, client_events()};
-  Statistics statistics_{loop_, workers_, clients_, listeners_, accounts_};
-  Admin admin_{workers_, statistics_, {[this] { reload(); }, std::bind_front(&Supervisor::upgrade, this)}};
+  Statistics statistics_{loop_, workers_, clients_, listeners_, accounts_, secrets_};
+  Admin admin_{workers_, statistics_, {[this] { return reload(); }, std::bind_front(&Supervisor::upgrade, this)}};
   std::unique_ptr<MetricsServer> metrics_;
   std::optional<Acceptor> acceptor_;
   std::optional<Lifeline> lifeline_;

@@ -1,2 +1,2 @@
-ssl2_library(ssl2_tls ssl2_failure ssl2_record ssl2_schemas)
+ssl2_library(ssl2_tls ssl2_failure ssl2_log ssl2_record ssl2_schemas)
 target_link_libraries(ssl2_tls PRIVATE boringssl)

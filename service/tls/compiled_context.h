@@ -30,6 +30,7 @@ class Context {
   [[nodiscard]] const TicketSealer& ticket_sealer() const;
   // With identities as they are now. Throws Failure if one has been withdrawn.
   [[nodiscard]] Credentials credentials() const;
+  [[nodiscard]] const Credentials& own_credentials() const { return own_credentials_; }
 
   // A digest of the user, the settings, the roots and the CRLs. File names play no part, so it is equal across hosts.
   [[nodiscard]] const std::string& policy() const { return policy_; }

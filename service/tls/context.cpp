@@ -77,6 +77,12 @@ std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint
   return context;
 }
 
+std::vector<const proto::OwnCertificate*> own_certificates(const Context& context) {
+  std::vector<const proto::OwnCertificate*> certificates;
+  for (const auto& each : context.own_credentials()) certificates.push_back(&each->description());
+  return certificates;
+}
+
 Context::Context(const proto::TlsConfig& config, std::uint32_t uid, const Keyring& keyring,
                  std::shared_ptr<const Roots> roots)
     : uid_(uid),

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "schemas/tls.pb.h"
 #include "service/tls/keyring.h"
@@ -27,5 +28,8 @@ enum class IdentitiesNeeded : std::uint8_t { now, at_handshake };
 std::shared_ptr<const Context> compile(const proto::TlsConfig& config, std::uint32_t uid, Keyring& keyring,
                                        std::shared_ptr<const Roots> roots = nullptr,
                                        IdentitiesNeeded needed = IdentitiesNeeded::now);
+
+// In the order of its credentials, without those of identities. They last as long as the context.
+std::vector<const proto::OwnCertificate*> own_certificates(const Context& context);
 
 }  // namespace ssl2::tls

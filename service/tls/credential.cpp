@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "service/tls/digest.h"
+#include "service/tls/own_certificate.h"
 #include "service/tls/path.h"
 
 namespace ssl2::tls {
@@ -135,6 +136,7 @@ Credential::Credential(const proto::Credential& credential, std::span<const Cert
   if (const auto weakness = weakness_of(key.get())) throw source_failure(credential.key(), *weakness);
   key_ = std::move(key);
   fingerprint_ = Digest().add(view_of(leaf->der.get())).finish();
+  description_ = describe_own(*leaf, credential.certificates(0).file());
   for (Certificate& each : build_chain(*leaf, given, trusted)) {
     issuers_.push_back(own(X509_NAME_dup(X509_get_issuer_name(each.parsed.get()))));
     chain_.push_back(std::move(each.der));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "schemas/admin.pb.h"
 #include "schemas/tls.pb.h"
 #include "service/tls/algorithms.h"
 #include "service/tls/loader.h"
@@ -22,6 +23,7 @@ class Credential {
 
   [[nodiscard]] const EVP_PKEY* key() const { return key_.get(); }
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  [[nodiscard]] const proto::OwnCertificate& description() const { return description_; }
   [[nodiscard]] bool has_chain() const { return chain_.size() > 1; }
   [[nodiscard]] bool is_issued_under(const STACK_OF(CRYPTO_BUFFER) * authorities) const;
 
@@ -30,6 +32,7 @@ class Credential {
   std::vector<bssl::UniquePtr<CRYPTO_BUFFER>> chain_;
   std::vector<bssl::UniquePtr<X509_NAME>> issuers_;
   std::string fingerprint_;
+  proto::OwnCertificate description_;
 };
 
 using Credentials = std::vector<std::shared_ptr<const Credential>>;

@@ -45,6 +45,8 @@ std::shared_ptr<const Credential> Keyring::identity(const std::string& name, std
   return found->second.credential;
 }
 
-void validate_identity(const proto::Identity& identity) { load_identity(identity); }
+proto::OwnCertificate validate_identity(const proto::Identity& identity) {
+  return load_identity(identity)->description();
+}
 
 }  // namespace ssl2::tls

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "schemas/admin.pb.h"
 #include "schemas/tls.pb.h"
 
 namespace ssl2::tls {
@@ -39,7 +40,7 @@ class Keyring {
   std::map<std::string, Entry> identities_;
 };
 
-// Throws Failure, naming the file and the cause, if a worker could not use it.
-void validate_identity(const proto::Identity& identity);
+// Returns its certificate. Throws Failure, naming the file and the cause, if a worker could not use it.
+proto::OwnCertificate validate_identity(const proto::Identity& identity);
 
 }  // namespace ssl2::tls

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "service/failure.h"
+#include "service/report/sums.h"
 #include "shm/segment.h"
 
 namespace ssl2::worker {
@@ -69,12 +70,29 @@ ledger::Charge Account::charge_memory_for(const std::string& encoded) const {
   return row_.charge_memory(compiled_bytes(encoded));
 }
 
+void Account::prepare_for(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open) {
+  if (tallies_.contains(listener)) return;
+  std::erase_if(tallies_, [&](const auto& entry) {
+    const auto& [id, tally] = entry;
+    const bool is_over = id != kNoListener && tally.connections == 0 && !is_open(id);
+    if (is_over) report::add(tallies_.at(kNoListener).counters, tally.counters);
+    return is_over;
+  });
+}
+
 proto::ChannelUsage Account::take_usage() {
   proto::ChannelUsage usage;
   usage.set_client(client_);
   usage.set_uid(uid_);
-  usage.mutable_counters()->Swap(&counters_);
-  usage.mutable_holdings()->set_connections(connections_);
+  for (auto& [listener, tally] : tallies_) {
+    proto::ListenerUsage part;
+    part.set_listener(listener);
+    part.mutable_counters()->Swap(&tally.counters);
+    part.set_connections(tally.connections);
+    report::add(*usage.mutable_counters(), part.counters());
+    usage.mutable_holdings()->set_connections(usage.holdings().connections() + tally.connections);
+    if (listener != kNoListener) *usage.add_listeners() = std::move(part);
+  }
   struct stat segment {};
   ::fstat(segment_.get(), &segment);
   usage.mutable_holdings()->set_ring_bytes(static_cast<std::uint64_t>(segment.st_blocks) * S_BLKSIZE);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
 
 #include "schemas/worker.pb.h"
@@ -17,6 +19,7 @@ class Account {
   // For a channel that another worker has made.
   Account(std::uint64_t client, std::uint32_t uid, ledger::Row row, shm::Geometry geometry, ipc::Fd segment);
 
+  [[nodiscard]] std::uint64_t client() const { return client_; }
   [[nodiscard]] std::uint32_t uid() const { return uid_; }
   [[nodiscard]] const ledger::Row& row() const { return row_; }
   [[nodiscard]] shm::Geometry geometry() const { return geometry_; }
@@ -31,11 +34,21 @@ class Account {
 
   [[nodiscard]] bool is_busier_than_others() const { return row_.is_busier_than_others(); }
 
+  // Before a connection is counted under a listener. A new one displaces those that have closed and have no connection.
+  void prepare_for(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open);
+
   // Resets the counters. Of the holdings, it does not know the configurations.
   proto::ChannelUsage take_usage();
 
  private:
   friend class Meter;
+
+  struct Tally {
+    proto::Counters counters;
+    std::uint64_t connections = 0;
+  };
+  using Tallies = std::map<std::uint64_t, Tally>;
+  static constexpr std::uint64_t kNoListener = 0;
 
   std::uint64_t client_;
   std::uint32_t uid_;
@@ -43,8 +56,7 @@ class Account {
   ledger::Charge rings_;
   shm::Geometry geometry_;
   ipc::Fd segment_;
-  proto::Counters counters_;
-  std::uint64_t connections_ = 0;
+  Tallies tallies_{{kNoListener, {}}};  // By listener.
 };
 
 }  // namespace ssl2::worker

@@ -70,7 +70,7 @@ Channel::Channel(Shared& shared, ClientId client, Account account, ipc::Fd doorb
       account_(std::move(account)),
       endpoint_(shm::Side::engine, account_.segment(), account_.geometry(), std::move(doorbell)),
       streams_(endpoint_.other),
-      configs_(account_, shared.keyring),
+      configs_(account_, shared.keyring, shared.certificates),
       doorbell_watch_(shared.loop, endpoint_.doorbell.fd(), [this] { on_doorbell(); }),
       sweep_timer_(shared.loop) {}
 

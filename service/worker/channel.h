@@ -30,6 +30,7 @@ struct Shared {
   io::Loop loop;
   BatchBuffers buffers;
   tls::Keyring keyring;
+  CertificateInventory certificates;
   ReturnQueue::Backlogged backlogged;
   std::map<ListenerId, Listener> listeners;
   std::function<void()> catch_up_with_supervisor;
@@ -126,9 +127,12 @@ class Channel final : private StreamHost, private Acceptor {
   void on_frame(ipc::Frame frame);
   void answer(const proto::Request& request, std::vector<ipc::Fd> fds);
   void answer_for_stream(const proto::Request& request);
+  void define_config(const proto::Request& request);
+  void load_config(const proto::Request& request);
+  void drop_config(std::uint64_t id);
   void connect(RequestId id, const proto::Connect& request);
   void await_connection(Connector::Attempt attempt, ledger::Charge charge);
-  void accept(AcceptRequest request, ListenerId listener);
+  void accept(AcceptRequest request);
   void withdraw_accepts(ListenerId listener);
   void adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds);
   void open_codec(RequestId id);

@@ -184,7 +184,8 @@ void Channel::restore_openings(const saved::Channel& from, const ConfigRestorer&
                                handover::Incoming& descriptors) {
   for (const saved::Channel::Accept& each : from.accepts()) {
     ++waiting_accepts_;
-    shared_.listeners.at(each.listener()).accept(client_, *this, {each.request(), configs.config(each.config())});
+    shared_.listeners.at(each.listener())
+        .accept(client_, *this, {each.request(), configs.config(each.config()), each.listener()});
   }
   for (const saved::Channel::Connector& each : from.connectors()) {
     Connector::Attempt attempt{each.request(), descriptors.take(each.socket()), std::nullopt};

@@ -19,6 +19,19 @@ std::shared_ptr<T> with_charge(std::shared_ptr<T> object, ledger::Charge charge)
   return {both, both->first.get()};
 }
 
+const Config* config_in(const ConfigTable::Entry& entry) {
+  const auto* config = std::get_if<std::shared_ptr<Config>>(&entry);
+  return config == nullptr ? nullptr : config->get();
+}
+
+template <typename Visit>
+void for_each_context(const ConfigTable::Entry& entry, const Visit& visit) {
+  const Config* config = config_in(entry);
+  if (config == nullptr) return;
+  visit(*config->base.compiled->context);
+  for (const auto& [name, host] : config->hosts) visit(*host.compiled->context);
+}
+
 }  // namespace
 
 template <typename T>
@@ -38,8 +51,7 @@ void ConfigTable::put(std::uint64_t id, const Make& make) {
     throw Failure(proto::Error::QUOTA, "the channel has too many TLS configurations", "tls_configurations");
   }
   try {
-    auto object = make();
-    entries_[id] = std::move(object);
+    restore(id, make());
   } catch (const std::exception& exception) {
     entries_[id] = error_from(exception);
   }
@@ -66,8 +78,39 @@ void ConfigTable::load(const proto::LoadConfig& request, std::uint64_t roots_id)
     return;
   }
   const std::shared_ptr<Config> config = find<Config>(request.config_id());
-  add_host(*config, request.host(),
-           {compile_host(request.config(), trust_store(roots_id), needed), request.parameters()});
+  const auto found = config->hosts.find(request.host());
+  const std::shared_ptr<const Compiled> replaced = found == config->hosts.end() ? nullptr : found->second.compiled;
+  const std::shared_ptr<const Compiled> compiled = compile_host(request.config(), trust_store(roots_id), needed);
+  add_host(*config, request.host(), {compiled, request.parameters()});
+  inventory_.add(account_.client(), *compiled->context);
+  if (replaced) inventory_.remove(account_.client(), *replaced->context);
+}
+
+proto::ConfigCertificates ConfigTable::certificates(std::uint64_t id, const std::string& host) const {
+  proto::ConfigCertificates list;
+  list.set_config_id(id);
+  const auto found = entries_.find(id);
+  const Config* config = found == entries_.end() ? nullptr : config_in(found->second);
+  if (config == nullptr) return list;
+  const Config::Host& chosen = host.empty() ? config->base : config->hosts.at(host);
+  for (const auto* each : tls::own_certificates(*chosen.compiled->context)) *list.add_certificates() = *each;
+  return list;
+}
+
+void ConfigTable::restore(std::uint64_t id, Entry entry) {
+  drop(id);
+  for_each_context(entries_[id] = std::move(entry),
+                   [this](const tls::Context& each) { inventory_.add(account_.client(), each); });
+}
+
+void ConfigTable::drop(std::uint64_t id) {
+  const auto dropped = entries_.extract(id);
+  if (!dropped) return;
+  for_each_context(dropped.mapped(), [this](const tls::Context& each) { inventory_.remove(account_.client(), each); });
+}
+
+void ConfigTable::clear() {
+  while (!entries_.empty()) drop(entries_.begin()->first);
 }
 
 std::size_t ConfigTable::count_configurations() const {

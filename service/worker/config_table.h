@@ -9,6 +9,7 @@
 #include "schemas/control.pb.h"
 #include "service/tls/weak_cache.h"
 #include "service/worker/account.h"
+#include "service/worker/certificate_inventory.h"
 #include "service/worker/config.h"
 
 namespace ssl2::worker {
@@ -20,7 +21,11 @@ class ConfigTable {
   // Without this limit a client could fill the worker's memory with configurations.
   static constexpr std::size_t kMaxConfigs = ledger::kMaxConfigurations;
 
-  ConfigTable(const Account& account, tls::Keyring& keyring) : account_(account), keyring_(keyring) {}
+  ConfigTable(const Account& account, tls::Keyring& keyring, CertificateInventory& inventory)
+      : account_(account), keyring_(keyring), inventory_(inventory) {}
+  ConfigTable(const ConfigTable&) = delete;
+  ConfigTable& operator=(const ConfigTable&) = delete;
+  ~ConfigTable() { clear(); }
 
   // These throw Failure. A `roots_id` of 0 leaves a configuration with the roots that it holds itself.
   void define_roots(std::uint64_t id, const std::string& encoded);
@@ -29,14 +34,17 @@ class ConfigTable {
   void load(const proto::LoadConfig& request, std::uint64_t roots_id);
   [[nodiscard]] std::shared_ptr<const Config> get(std::uint64_t id) const { return find<Config>(id); }
 
-  void drop(std::uint64_t id) { entries_.erase(id); }
-  void clear() { entries_.clear(); }
+  // Those of one of its hosts, or of its base for the empty name. None if the id names no configuration.
+  [[nodiscard]] proto::ConfigCertificates certificates(std::uint64_t id, const std::string& host = {}) const;
+
+  void drop(std::uint64_t id);
+  void clear();
   [[nodiscard]] std::size_t count_configurations() const;
 
   // The steps of the calls above, from which a worker's successor builds the table again.
   using Entry = std::variant<std::shared_ptr<Config>, std::shared_ptr<const TrustStore>, proto::Error>;
   [[nodiscard]] const std::unordered_map<std::uint64_t, Entry>& entries() const { return entries_; }
-  void restore(std::uint64_t id, Entry entry) { entries_[id] = std::move(entry); }
+  void restore(std::uint64_t id, Entry entry);
   [[nodiscard]] std::shared_ptr<const TrustStore> make_store(const std::string& encoded) const;
   std::shared_ptr<const Compiled> compile_base(const std::string& encoded,
                                                const std::shared_ptr<const TrustStore>& store,
@@ -57,6 +65,7 @@ class ConfigTable {
 
   const Account& account_;
   tls::Keyring& keyring_;
+  CertificateInventory& inventory_;
   std::unordered_map<std::uint64_t, Entry> entries_;
   // So that a renewal compiles only the hosts that have changed.
   tls::WeakCache<Compiled> hosts_;

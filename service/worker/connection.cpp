@@ -75,6 +75,7 @@ void Connection::start_handshake(RequestId id, const std::shared_ptr<const Confi
   if (request.trace()) session_->trace();
   if (!chooses_host) config_.reset();
   wire_.unread(request.received());
+  meter_.start_handshake();
   run_handshake_for(id);
 }
 

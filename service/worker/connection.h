@@ -37,8 +37,11 @@ class Connection final : public Stream, private tls::SessionHost {
   Connection& operator=(const Connection&) = delete;
   ~Connection() override;
 
-  // For a handshake that is given no other.
-  void keep_config(std::shared_ptr<const Config> config) { config_ = std::move(config); }
+  // The configuration is for a handshake that is given no other.
+  void accepted_from(std::uint64_t listener, std::shared_ptr<const Config> config) {
+    meter_.count_under(listener);
+    config_ = std::move(config);
+  }
 
   // Requests. Those with an id are answered later. A configuration may be null.
   void read_plain(RequestId id);

@@ -21,6 +21,7 @@ using ListenerId = std::uint64_t;
 struct AcceptRequest {
   RequestId id;
   std::shared_ptr<const Config> config;  // May be null.
+  ListenerId listener;
 };
 
 // Whoever waits in an accept.

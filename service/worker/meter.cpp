@@ -1,5 +1,7 @@
 #include "service/worker/meter.h"
 
+#include <utility>
+
 #include "service/net/address.h"
 #include "service/report/sums.h"
 #include "service/tls/names.h"
@@ -25,9 +27,18 @@ std::string cause_of(const proto::Error& error) {
 
 }  // namespace
 
-Meter::Meter(Account& account, ledger::Charge charge) : account_(account), charge_(std::move(charge)) {
-  ++account_.connections_;
-  account_.counters_.set_connections_opened(account_.counters_.connections_opened() + 1);
+Meter::Meter(Account& account, ledger::Charge charge)
+    : account_(account), tally_(account.tallies_.find(Account::kNoListener)), charge_(std::move(charge)) {
+  ++tally_->second.connections;
+  counters().set_connections_opened(counters().connections_opened() + 1);
+}
+
+void Meter::count_under(std::uint64_t listener) {
+  Account::Tally& from = std::exchange(tally_, account_.tallies_.try_emplace(listener).first)->second;
+  --from.connections;
+  ++tally_->second.connections;
+  from.counters.set_connections_opened(from.counters.connections_opened() - 1);
+  counters().set_connections_opened(counters().connections_opened() + 1);
 }
 
 void Meter::count_handshake(const proto::Established& established) {
@@ -35,13 +46,11 @@ void Meter::count_handshake(const proto::Established& established) {
   cipher_ = established.cipher();
   server_name_ = established.server_name();
   alpn_ = established.alpn();
-  account_.counters_.set_handshakes(account_.counters_.handshakes() + 1);
-  if (established.resumed()) account_.counters_.set_resumed_handshakes(account_.counters_.resumed_handshakes() + 1);
+  const auto time = std::chrono::steady_clock::now() - handshake_started_;
+  report::add_handshake(counters(), established, std::chrono::duration_cast<std::chrono::microseconds>(time));
 }
 
-void Meter::count_failed_handshake(const proto::Error& error) {
-  report::add_failures(account_.counters_, cause_of(error), 1);
-}
+void Meter::count_failed_handshake(const proto::Error& error) { report::add_failures(counters(), cause_of(error), 1); }
 
 proto::ConnectionStatus Meter::describe(int socket) const {
   proto::ConnectionStatus status;

@@ -28,7 +28,7 @@ void Channel::on_frame(ipc::Frame frame) {
 void Channel::answer(const Request& request, std::vector<ipc::Fd> fds) {
   const RequestId id = request.id();
   if (request.has_roots()) configs_.define_roots(request.roots_id(), request.roots());
-  if (request.has_config()) configs_.define(request.config_id(), request.config(), request.roots_id());
+  if (request.has_config()) define_config(request);
   // Decrypting a key can take a second, and one read can bring dozens. The watchdog must not take that for a hang.
   if (request.has_config() || request.has_load_config()) shared_.catch_up_with_supervisor();
   switch (request.body_case()) {
@@ -36,15 +36,14 @@ void Channel::answer(const Request& request, std::vector<ipc::Fd> fds) {
       static_cast<void>(config_of(request));
       return reply(id);
     case Request::kLoadConfig:
-      configs_.load(request.load_config(), request.roots_id());
-      return reply(id);
+      return load_config(request);
     case Request::kDropConfig:
-      configs_.drop(request.drop_config().config_id());
+      drop_config(request.drop_config().config_id());
       return reply(id);
     case Request::kConnect:
       return connect(id, request.connect());
     case Request::kAccept:
-      return accept({id, config_of(request)}, request.accept().listener());
+      return accept({id, config_of(request), request.accept().listener()});
     case Request::kWithdrawAccepts:
       withdraw_accepts(request.withdraw_accepts().listener());
       return reply(id);
@@ -90,6 +89,28 @@ void Channel::answer_for_stream(const Request& request) {
   reply(id, std::move(event));
 }
 
+void Channel::define_config(const Request& request) {
+  configs_.define(request.config_id(), request.config(), request.roots_id());
+  proto::Event event;
+  *event.mutable_certificates() = configs_.certificates(request.config_id());
+  if (!event.certificates().certificates().empty()) send(event);
+}
+
+void Channel::load_config(const Request& request) {
+  const proto::LoadConfig& load = request.load_config();
+  configs_.load(load, request.roots_id());
+  proto::Event event;
+  *event.mutable_certificates() = configs_.certificates(load.config_id(), load.host());
+  reply(request.id(), std::move(event));
+}
+
+void Channel::drop_config(std::uint64_t id) {
+  proto::Event event;
+  event.mutable_certificates()->set_config_id(id);
+  if (!configs_.certificates(id).certificates().empty()) send(event);
+  configs_.drop(id);
+}
+
 ledger::Charge Channel::admit() {
   if (shared_.draining) throw Failure(proto::Error::DRAINING, "this worker is draining");
   // A codec takes two slots.
@@ -126,7 +147,8 @@ void Channel::await_connection(Connector::Attempt attempt, ledger::Charge charge
   }
 }
 
-void Channel::accept(AcceptRequest request, ListenerId listener) {
+void Channel::accept(AcceptRequest request) {
+  const ListenerId listener = request.listener;
   const auto granted = [&] {
     const auto found = shared_.listeners.find(listener);
     return found != shared_.listeners.end() && found->second.grants().contains(client_);
@@ -151,7 +173,8 @@ void Channel::withdraw_accepts(ListenerId listener) {
 void Channel::accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
                        std::shared_ptr<ReturnQueue> way_back) {
   const Handle handle = open(request.id, std::move(charge), std::make_shared<SocketCarrier>(loop(), std::move(socket)));
-  connection(number_of(handle)).keep_config(request.config);
+  account_.prepare_for(request.listener, [this](ListenerId id) { return shared_.listeners.contains(id); });
+  connection(number_of(handle)).accepted_from(request.listener, request.config);
   ways_back_[handle] = std::move(way_back);
   --waiting_accepts_;
 }

@@ -49,6 +49,8 @@ Saved place_in(const Values& values, typename Values::value_type value) {
 
 void Meter::save(saved::Meter& into) const {
   into.set_opened(handover::save_time(opened_));
+  into.set_listener(tally_->first);
+  if (version_ == 0) into.set_handshake_started(handover::save_time(handshake_started_));
   into.set_bytes_sent(bytes_sent_);
   into.set_bytes_received(bytes_received_);
   into.set_version(version_);
@@ -58,7 +60,9 @@ void Meter::save(saved::Meter& into) const {
 }
 
 void Meter::restore(const saved::Meter& from) {
-  account_.counters_.set_connections_opened(account_.counters_.connections_opened() - 1);  // It has been counted.
+  count_under(from.listener());
+  counters().set_connections_opened(counters().connections_opened() - 1);  // It has been counted.
+  handshake_started_ = handover::restore_time(from.handshake_started());
   opened_ = handover::restore_time(from.opened());
   bytes_sent_ = from.bytes_sent();
   bytes_received_ = from.bytes_received();

@@ -150,6 +150,8 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
       return stand_by(order);
     case proto::Order::kReportUsage:
       report = usage_report(channels_);
+      *report.mutable_usage()->mutable_certificates() =
+          shared_.certificates.take_changes(order.report_usage().lacks_certificates());
       break;
     case proto::Order::kListConnections:
       report = connections_report(channels_, order.list_connections());

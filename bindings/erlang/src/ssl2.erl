@@ -11,7 +11,7 @@
 -export([peercert/1, certificate_chain/1, negotiated_protocol/1, connection_information/1, connection_information/2]).
 -export([export_key_materials/4, export_key_materials/5, update_keys/2]).
 -export([sockets/0, i/0]).
--export([stats/0, upgrade_engine/0, format_error/1]).
+-export([stats/0, metrics/0, upgrade_engine/0, format_error/1]).
 
 -include("terms/ssl2_face.hrl").
 
@@ -246,6 +246,11 @@ i() ->
 -spec stats() -> map() | {error, reason()}.
 stats() ->
     ssl2_engine:stats().
+
+%% @doc This VM's metrics as Prometheus text, from an embedded or a shared engine.
+-spec metrics() -> iodata() | {error, reason()}.
+metrics() ->
+    ssl2_engine:metrics().
 
 %% @doc Moves an embedded engine, with all its connections, to the `ssl2d' that is now in the application's `priv'
 %% folder. It returns once no process runs the old program. A shared engine refuses; `ssl2ctl upgrade' is for that.

@@ -31,6 +31,7 @@ core(Settings) ->
     ok = ssl2_rotation:create(),
     ok = ssl2_tls_cache:create_tables(),
     [#{id => ssl2_reporter, start => {ssl2_reporter, start_link, []}},
+     #{id => ssl2_certificate_log, start => {ssl2_certificate_log, start_link, []}},
      ssl2_group:child_spec(ssl2_channel_sup, ssl2_channel),
      #{id => ssl2_engine, start => {ssl2_engine, start_link, [Settings]}},
      #{id => ssl2_exit, start => {ssl2_exit, start_link, [Settings]}, shutdown => infinity}].

@@ -176,6 +176,8 @@ event(Reply, _, #state{requests = Requests} = State) ->
 news(#{accepts_wait := Error}, #state{parent = Parent}) ->
     Parent ! {ssl2_channel, self(), {accepts_wait, ssl2_error:from_engine(Error)}},
     ok;
+news(#{certificates := #{config_id := Id, certificates := Certificates}}, _) ->
+    ssl2_certificate_log:hold(Id, Certificates);
 news(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) ->
     with_stream(Handle, fun(Stream) -> report_alert(Stream, Ended) end, State),
     with_stream(Handle, fun(Stream) -> ssl2_stream:end_input(Stream, Position, reason(Ended)) end, State);

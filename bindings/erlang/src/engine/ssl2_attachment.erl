@@ -12,7 +12,7 @@
     listeners = #{} :: #{pos_integer() => {pid(), reference()}}
 }).
 
--type purpose() :: attach | {call, gen_server:from()} | {listen, gen_server:from(), ssl2_deadline:t()}.
+-type purpose() :: attach | {call, gen_server:from(), Parts :: iodata()} | {listen, gen_server:from(), ssl2_deadline:t()}.
 -type news() :: {attached, Offers :: non_neg_integer()} | {offer, Fd :: term()} | {refused, term()} | closed.
 -opaque t() :: #attachment{}.
 -export_type([t/0, news/0]).
@@ -47,7 +47,7 @@ service(#attachment{link = Link} = Attachment) ->
 
 -spec request(map(), gen_server:from(), t()) -> t().
 request(Request, From, Attachment) ->
-    send(Request, [], {call, From}, Attachment).
+    send(Request, [], {call, From, []}, Attachment).
 
 %% A dead listener may hold the port, with its 'DOWN' message still on the way.
 -spec listen(map(), [ssl2_nif:fd()], gen_server:from(), ssl2_deadline:t(), t()) -> t().
@@ -144,12 +144,17 @@ reply({listen, {Owner, _}, Deadline} = Purpose, #{listening := #{listener := Id}
 reply({listen, _, _} = Purpose, _, _, Attachment) ->
     answer(Purpose, {error, eproto}),
     Attachment;
+reply({call, From, Parts}, #{id := Id, admin := #{part := Part, more := true}}, _, Attachment) ->
+    Attachment#attachment{pending = (Attachment#attachment.pending)#{Id => {call, From, [Parts, Part]}}};
+reply({call, _, Parts} = Purpose, #{admin := #{part := Last}}, _, Attachment) ->
+    answer(Purpose, {ok, {parts, [Parts, Last]}}),
+    Attachment;
 reply(Purpose, Event, _, Attachment) ->
     answer(Purpose, {ok, Event}),
     Attachment.
 
 answer(attach, _) -> ok;
-answer({call, From}, Result) -> gen_server:reply(From, Result);
+answer({call, From, _}, Result) -> gen_server:reply(From, Result);
 answer({listen, From, _}, Result) -> gen_server:reply(From, Result).
 
 close_listener(Id, #attachment{link = Link} = Attachment) ->

@@ -15,8 +15,7 @@ program() ->
 
 -spec start(ssl2_settings:t()) -> {ok, port()} | {error, atom()}.
 start(#{workers := Workers, spin_microseconds := Spin, close_stall_seconds := Stall}) ->
-    Args = ["--embedded", "--workers=" ++ integer_to_list(Workers),
-            "--close-stall-seconds=" ++ integer_to_list(Stall)
+    Args = ["--embedded", workers_flag(Workers), "--close-stall-seconds=" ++ integer_to_list(Stall)
             | ["--spin-microseconds=" ++ integer_to_list(Spin) || Spin =/= default]],
     Options = [{args, Args}, {line, ?MAX_LINE}, binary, exit_status, stderr_to_stdout],
     try
@@ -24,6 +23,13 @@ start(#{workers := Workers, spin_microseconds := Spin, close_stall_seconds := St
     catch
         error:Reason -> {error, Reason}
     end.
+
+%% The workers share the cores with the schedulers that feed them. The engine lowers a default to its cgroup's limit.
+workers_flag(default) ->
+    Schedulers = erlang:system_info(schedulers_online),
+    "--default-workers=" ++ integer_to_list(lists:min([Schedulers, max(2, Schedulers div 2), 16]));
+workers_flag(Workers) ->
+    "--workers=" ++ integer_to_list(Workers).
 
 %% A new release has its program in another folder.
 -spec upgrade() -> ok | {error, term()}.

@@ -4,7 +4,8 @@
 -module(ssl2_engine).
 -behaviour(gen_server).
 
--export([channel/1, responsive_channel/1, subscribe/0, call/2, listen/2, listen_again/2, close_listener/2, stats/0]).
+-export([channel/1, responsive_channel/1, subscribe/0, call/2, listen/2, listen_again/2, close_listener/2]).
+-export([stats/0, metrics/0]).
 -export([start_link/1, await_start/0]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2]).
 
@@ -86,6 +87,14 @@ close_listener(Listener, Deadline) ->
 stats() ->
     case ssl2_error:result(call(#{admin => #{verb => own_share}}, ssl2_deadline:new(?STATS_TIMEOUT))) of
         {ok, #{admin := #{own_share := #{counters := _, holdings := _} = Share}}} -> ssl2_stats:from_engine(Share);
+        {ok, _} -> {error, eproto};
+        {error, _} = Error -> Error
+    end.
+
+-spec metrics() -> iodata() | {error, term()}.
+metrics() ->
+    case ssl2_error:result(call(#{admin => #{verb => own_metrics}}, ssl2_deadline:new(?STATS_TIMEOUT))) of
+        {ok, {parts, Text}} -> iolist_to_binary(Text);
         {ok, _} -> {error, eproto};
         {error, _} = Error -> Error
     end.

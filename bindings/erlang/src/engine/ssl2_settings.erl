@@ -5,7 +5,7 @@
 -export([read/0, close_stall_seconds/0]).
 
 -type t() :: #{engine := embedded | string(),
-               workers := pos_integer(),
+               workers := pos_integer() | default,
                spin_microseconds := non_neg_integer() | default,
                attach_timeout := non_neg_integer(),
                close_stall_seconds := pos_integer(),
@@ -20,7 +20,7 @@
 
 -spec read() -> {ok, t()} | {error, {options, {atom(), term()}}}.
 read() ->
-    Defaults = #{engine => embedded, workers => default_workers(), spin_microseconds => default,
+    Defaults = #{engine => embedded, workers => default, spin_microseconds => default,
                  attach_timeout => 5000, close_stall_seconds => ?MAX_STALL_SECONDS, exit_stall_seconds => 30},
     Settings = maps:map(fun(Name, Default) -> application:get_env(ssl2, Name, Default) end, Defaults),
     case [Setting || {Name, Value} = Setting <- maps:to_list(Settings), not is_valid(Name, Value)] of
@@ -36,15 +36,10 @@ close_stall_seconds() ->
         false -> ?MAX_STALL_SECONDS
     end.
 
-%% The workers share the cores with the schedulers that feed them.
-default_workers() ->
-    Schedulers = erlang:system_info(schedulers_online),
-    lists:min([Schedulers, max(2, Schedulers div 2), 16]).
-
 is_valid(engine, embedded) -> true;
 is_valid(engine, Path) when is_binary(Path) -> is_valid(engine, unicode:characters_to_list(Path));
 is_valid(engine, Path) -> Path =/= [] andalso io_lib:printable_unicode_list(Path);
-is_valid(workers, N) -> is_within(N, 1, ?MAX_WORKERS);
+is_valid(workers, N) -> N =:= default orelse is_within(N, 1, ?MAX_WORKERS);
 is_valid(spin_microseconds, N) -> N =:= default orelse is_within(N, 0, ?MAX_SPIN_MICROSECONDS);
 is_valid(close_stall_seconds, N) -> is_within(N, 1, ?MAX_STALL_SECONDS);
 is_valid(exit_stall_seconds, N) -> is_within(N, 0, ?MAX_STALL_SECONDS);

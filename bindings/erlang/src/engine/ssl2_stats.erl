@@ -23,7 +23,8 @@
 -spec from_engine(map()) -> t().
 from_engine(#{counters := #{handshake_failures := Failures} = Counters, holdings := Holdings} = Share) ->
     Causes = maps:from_list([{Cause, Count} || #{cause := Cause, count := Count} <- Failures]),
-    Usage = maps:merge(Holdings, Counters#{handshake_failures := Causes, on_otp => on_otp()}),
+    Totals = maps:without([versions, groups, handshakes_by_time, handshake_microseconds], Counters),
+    Usage = maps:merge(Holdings, Totals#{handshake_failures := Causes, on_otp => on_otp()}),
     maps:merge(Usage, maps:with([workers, listeners], Share)).
 
 %% Only `replace_ssl' needs it. The caller owns it.

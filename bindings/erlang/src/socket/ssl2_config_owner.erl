@@ -1,7 +1,7 @@
 %% @private
 %% The process that owns a listener's TLS configuration. It watches the files, and loads each version on the workers, so
 %% that no accept waits for either. Until a host's renewed files are usable, as while a certificate is written but
-%% its key is not, that host keeps its old ones.
+%% its key is not, that host keeps its old ones. So it does while its new certificate is not valid and its old one is.
 %%
 %% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shelf}' and `{ssl2_config_owner, gone, Channel}'. The
 %% listener drops the version that the first replaces, since only it knows when that is no longer asked for. A listener
@@ -17,7 +17,10 @@
     accepts :: accepts(),
     tls :: ssl2_tls:t(),
     config :: ssl2_server_config:t() | undefined,
+    certificates = #{} :: ssl2_server_config:certificates(),
     stamp = unknown :: term(),
+    %% When a certificate that was held back, or the one that stays for it, changes so that the files get another try.
+    held_until = never :: integer() | never,
     %% The files that were last tried, so that unusable ones are tried only once. A worker that died of them gives them
     %% one more try, since it may have died of something else.
     tried = none :: none | {done | once_more, ssl2_tls_files:t()},
@@ -70,7 +73,7 @@ handle_info({listener_down, _, process, _, _}, State) ->
     {stop, normal, State};
 handle_info(look, State) ->
     {Microseconds, Stamp} = timer:tc(ssl2_tls_files, stamp, [ssl2_tls:files(State#state.tls)]),
-    Next = load_missing(renew(Stamp, State)),
+    Next = load_missing(renew(Stamp, end_hold(State))),
     _ = erlang:send_after(max(?SHORTEST_INTERVAL_MS, Microseconds * ?INTERVAL_PER_WORK div 1000), self(), look),
     {noreply, Next};
 handle_info({ssl2_engine, channels, Channels}, #state{workers = Workers} = State) ->
@@ -95,6 +98,12 @@ format_status(Status) ->
 
 %% Renewal
 
+end_hold(#state{held_until = Until} = State) ->
+    case os:system_time(second) >= Until of
+        true -> State#state{stamp = unknown, tried = none, held_until = never};
+        false -> State
+    end.
+
 renew(Stamp, #state{stamp = Stamp} = State) ->
     State;
 renew(Stamp, #state{tls = Tls, tried = Tried} = Before) ->
@@ -114,19 +123,26 @@ renew(Stamp, #state{tls = Tls, tried = Tried} = Before) ->
             warn(unusable, [Reason], State)
     end.
 
-%% Each round puts back the old files of the hosts that were flawed in the last.
-adopt_usable(Files, Flaws, #state{tls = Tls} = State) ->
-    Old = ssl2_tls:files(Tls),
-    Restore = fun({Host, _}, Acc) -> ssl2_tls_files:restore(ssl2_tls:own_options(Tls, Host), Old, Acc) end,
-    case Files =:= Old orelse adopt_files(Files, State) of
+adopt_usable(Files, Flaws, #state{tls = Tls, held_until = Held} = State) ->
+    case Files =:= ssl2_tls:files(Tls) orelse adopt_files(Files, State) of
         true -> {ok, Flaws, State};
         {ok, Next} -> {ok, Flaws, Next};
-        {flawed, [{_, Reason} | _] = Hosts} ->
-            case lists:foldl(Restore, Files, Hosts) of
-                Files -> {error, Reason};
-                Restored -> adopt_usable(Restored, [Flaw || {_, Flaw} <- Hosts] ++ Flaws, State)
-            end;
+        {flawed, Hosts} -> adopt_without(Hosts, fun(Options) -> Options end, Files, Flaws, State);
+        {step_back, Hosts, Until} ->
+            %% Their roots and CRLs go on being renewed, since this can last for months.
+            Credentials = fun(Options) -> maps:with([cert, certfile, key, keyfile, certs_keys], Options) end,
+            adopt_without(Hosts, Credentials, Files, Flaws, State#state{held_until = min(Held, Until)});
         {error, _} = Error -> Error
+    end.
+
+%% Puts back the old files that some of these hosts' options name, and tries again.
+adopt_without([{_, Reason} | _] = Hosts, Choose, Files, Flaws, #state{tls = Tls} = State) ->
+    Restore = fun({Host, _}, Acc) ->
+        ssl2_tls_files:restore(Choose(ssl2_tls:own_options(Tls, Host)), ssl2_tls:files(Tls), Acc)
+    end,
+    case lists:foldl(Restore, Files, Hosts) of
+        Files -> {error, Reason};
+        Restored -> adopt_usable(Restored, lists:usort([Flaw || {_, Flaw} <- Hosts]) ++ Flaws, State)
     end.
 
 adopt_files(Files, #state{tls = Tls} = State) ->
@@ -140,12 +156,29 @@ adopt(Tls, Stage, State) ->
     case ssl2_server_config:new(Tls) of
         {ok, Config} ->
             case ssl2_server_config:load_first(Config, Stage) of
-                {ok, Channel} -> {ok, switch(Config, Channel, State#state{tls = Tls})};
+                {ok, Channel, Certificates} -> advance(Config, Channel, Certificates, State#state{tls = Tls});
                 Failure -> Failure
             end;
         {error, _} = Error ->
             Error
     end.
+
+advance(Config, Channel, Certificates, #state{certificates = Before} = State) ->
+    Now = os:system_time(second),
+    case [{Host, Old, New} || {Host, Olds} <- maps:to_list(Before), #{Host := News} <- [Certificates],
+                              length(Olds) =:= length(News), {Old, New} <- lists:zip(Olds, News),
+                              ssl2_certificate:is_step_back(Old, New, Now)] of
+        [] ->
+            ssl2_certificate_log:hold(listener, lists:append(maps:values(Certificates))),
+            {ok, switch(Config, Channel, State#state{certificates = Certificates})};
+        Steps ->
+            ssl2_server_config:drop(ssl2_server_config:id(Config), Channel),
+            Changes = [ssl2_certificate:next_change(Each, Now) || {_, Old, New} <- Steps, Each <- [Old, New]],
+            {step_back, [{Host, refusal(New, Now)} || {Host, _, New} <- Steps], lists:min(Changes)}
+    end.
+
+refusal(Certificate, Now) ->
+    {options, {certfile, {invalid, "it holds " ++ binary_to_list(ssl2_certificate:describe(Certificate, Now))}}}.
 
 switch(Config, Channel, #state{accepts = in_vm, listener = Listener} = State) ->
     ssl2_server_config:drop(ssl2_server_config:id(Config), Channel),

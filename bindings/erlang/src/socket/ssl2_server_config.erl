@@ -16,7 +16,9 @@
 %% At the opening, the first flaw is an error. In service, a withdrawn identity is no flaw, and flawed hosts are listed.
 -type stage() :: opening | in_service.
 -type failure() :: {error, term()} | {flawed, [{Host :: binary(), Reason :: term()}, ...]}.
--export_type([t/0, stage/0, failure/0]).
+%% By host, in the order of its credentials.
+-type certificates() :: #{Host :: binary() => [ssl2_certificate:t()]}.
+-export_type([t/0, stage/0, failure/0, certificates/0]).
 
 %% Requests on their way at a time. The worker's other work waits for as many compilations.
 -define(WINDOW, 8).
@@ -57,7 +59,7 @@ check(Tls) ->
     case new(Tls) of
         {ok, Config} ->
             case load_first(Config, opening) of
-                {ok, Channel} -> drop(id(Config), Channel);
+                {ok, Channel, _} -> drop(id(Config), Channel);
                 {error, _} = Error -> Error
             end;
         {error, _} = Error ->
@@ -65,15 +67,15 @@ check(Tls) ->
     end.
 
 %% Loads it on a worker that is not stalled. It is tried on no other, since it may be what ends that one.
--spec load_first(t(), stage()) -> {ok, pid()} | failure().
+-spec load_first(t(), stage()) -> {ok, pid(), certificates()} | failure().
 load_first(Config, Stage) ->
     load_first(Config, Stage, ssl2_deadline:control()).
 
 load_first(Config, Stage, Deadline) ->
     case ssl2_engine:responsive_channel(Deadline) of
         {ok, Channel} ->
-            case load(Config, Stage, Channel, fun ssl2_deadline:control/0) of
-                ok -> {ok, Channel};
+            case load_parts(Config, Stage, Channel, fun ssl2_deadline:control/0) of
+                {ok, Certificates} -> {ok, Channel, Certificates};
                 {error, draining} -> load_first(Config, Stage, Deadline);
                 Failure -> Failure
             end;
@@ -83,11 +85,17 @@ load_first(Config, Stage, Deadline) ->
 
 %% Patience gives the deadline of each step. After a failure nothing is left on the worker.
 -spec load(t(), stage(), pid(), fun(() -> ssl2_deadline:t())) -> ok | failure().
-load(#config{id = Id, parts = Parts}, Stage, Channel, Patience) ->
+load(Config, Stage, Channel, Patience) ->
+    case load_parts(Config, Stage, Channel, Patience) of
+        {ok, _} -> ok;
+        Failure -> Failure
+    end.
+
+load_parts(#config{id = Id, parts = Parts}, Stage, Channel, Patience) ->
     Monitor = monitor(process, Channel),
     Send = fun(Part) -> request(Part, #{config_id => Id, in_service => Stage =:= in_service}, Channel) end,
-    Result = load(Parts, Stage, Send, Patience, []),
-    _ = [drop(Id, Channel) || Result =/= ok],
+    Result = load(Parts, Stage, Send, Patience, [], #{}),
+    _ = [drop(Id, Channel) || element(1, Result) =/= ok],
     case Result of
         {error, closed} ->
             receive
@@ -98,22 +106,23 @@ load(#config{id = Id, parts = Parts}, Stage, Channel, Patience) ->
             Result
     end.
 
-load([], _, _, _, []) ->
-    ok;
-load([], _, _, _, Flawed) ->
+load([], _, _, _, [], Certificates) ->
+    {ok, Certificates};
+load([], _, _, _, Flawed, _) ->
     {flawed, Flawed};
-load(Parts, Stage, Send, Patience, Flawed) ->
+load(Parts, Stage, Send, Patience, Flawed, Certificates) ->
     {Now, Later} = take(?WINDOW, Parts, []),
     Requests = [{Host, Send(Part)} || {Host, _, _} = Part <- Now],
     Deadline = Patience(),
     Results = [{Host, result(ssl2_channel:await(Request, Deadline))} || {Host, Request} <- Requests],
     Failed = [{Host, Reason} || {Host, {error, Reason}} <- Results],
+    Found = maps:from_list([{Host, Its} || {Host, {ok, #{certificates := #{certificates := Its}}}} <- Results]),
     IsFlaw = fun({_, {options, _}}) -> Stage =:= in_service; (_) -> false end,
     case lists:partition(IsFlaw, Failed) of
         {_, [{_, Reason} | _]} -> {error, Reason};
         %% No host can be added to a server that failed.
         {[{<<>>, _} = Server | _], []} -> {flawed, [Server]};
-        {Flaws, []} -> load(Later, Stage, Send, Patience, Flaws ++ Flawed)
+        {Flaws, []} -> load(Later, Stage, Send, Patience, Flaws ++ Flawed, maps:merge(Certificates, Found))
     end.
 
 result({engine_error, #{kind := Kind, text := Text}}) when Kind =:= closed; Kind =:= draining ->
