@@ -34,7 +34,7 @@ install(FILES ssl2-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/ssl2-config-version.
 install(CODE "set(source \"${CMAKE_CURRENT_SOURCE_DIR}\")\nset(scratch \"${CMAKE_CURRENT_BINARY_DIR}\")")
 install(SCRIPT install-unit.cmake)
 install(FILES ssl2d.sysusers DESTINATION lib/sysusers.d RENAME ssl2d.conf)
-install(FILES ssl2d.toml DESTINATION share/ssl2)
+install(FILES ssl2d.toml alerts.yml DESTINATION share/ssl2)
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/man/*.[1-8])
 foreach(page ${pages})

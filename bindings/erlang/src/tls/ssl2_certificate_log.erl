@@ -7,6 +7,8 @@
 -export([start_link/0, hold/2]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2]).
 
+-include_lib("kernel/include/logger.hrl").
+
 -record(state, {
     roll = ssl2_certificate_roll:new() :: ssl2_certificate_roll:t(),
     holders = #{} :: #{pid() => []},
@@ -91,7 +93,7 @@ log(Kind, Certificates, Now, #state{lines = Lines} = State) ->
     Before = maps:get(Kind, Lines, 0),
     Wanted = lists:sublist(Certificates, ?LINES_AT_ONCE),
     {Level, Verb} = wording(Kind),
-    _ = [logger:log(Level, "ssl2 ~s ~s", [Verb, ssl2_certificate:describe(Certificate, Now)])
+    _ = [?LOG(Level, "ssl2 ~s ~s", [Verb, ssl2_certificate:describe(Certificate, Now)])
          || Certificate <- lists:sublist(Wanted, max(0, ?LINES_PER_MINUTE - Before))],
     log_count(Kind, length(Certificates) - length(Wanted)),
     State#state{lines = Lines#{Kind => Before + length(Wanted)}}.
@@ -99,7 +101,7 @@ log(Kind, Certificates, Now, #state{lines = Lines} = State) ->
 log_count(Kind, Count) when Count > 0 ->
     {Level, Verb} = wording(Kind),
     Which = [" that are not valid, or not for long" || Kind =:= expiring],
-    logger:log(Level, "ssl2 ~s ~b more certificates~s. `ssl2ctl certificates' lists them", [Verb, Count, Which]);
+    ?LOG(Level, "ssl2 ~s ~b more certificates~s. `ssl2ctl certificates' lists them", [Verb, Count, Which]);
 log_count(_, _) ->
     ok.
 

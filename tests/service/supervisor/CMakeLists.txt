@@ -1,0 +1,1 @@
+ssl2_test(supervisor_test ssl2_supervisor)
