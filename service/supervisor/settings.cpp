@@ -56,12 +56,6 @@ std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>&
   return identities;
 }
 
-std::uint32_t usable_cores() {
-  cpu_set_t cores;
-  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-  return std::min(static_cast<std::uint32_t>(CPU_COUNT(&cores)), config::kMaxWorkers);
-}
-
 std::uint32_t count_workers(const Flags& flags, const config::Config& config) {
   if (config.workers) return *config.workers;
   const std::uint64_t wanted = flags.default_workers.value_or(usable_cores());
@@ -69,6 +63,12 @@ std::uint32_t count_workers(const Flags& flags, const config::Config& config) {
 }
 
 }  // namespace
+
+std::uint32_t usable_cores() {
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
+  return std::min(static_cast<std::uint32_t>(CPU_COUNT(&cores)), config::kMaxWorkers);
+}
 
 std::string describe(const LoadedIdentity& loaded) {
   return "identity '" + loaded.named.name + "' has " + report::describe(loaded.certificate, std::time(nullptr));

@@ -32,6 +32,8 @@ struct Flags {
   std::vector<std::string> arguments;  // All but that one, to be passed on in an upgrade.
 };
 
+std::uint32_t usable_cores();
+
 struct LoadedIdentity {
   proto::Identity identity;
   config::Identity named;  // The members of its groups may use it too.

@@ -13,7 +13,8 @@ all() -> [{group, options}, {group, life}, {group, links}].
 
 groups() ->
     [{options, [parallel], [talks_to_inet_tls, says_why_it_does_not_boot, verifies_both_sides, checks_allowed_names,
-                            identity_on_a_shared_engine, renews_certificates, reads_files_of_inet_tls]},
+                            identity_on_a_shared_engine, renews_certificates, watches_certificates,
+                            reads_files_of_inet_tls]},
      {life, [parallel], [outlives_the_application, starts_after_the_application, delivers_at_the_end,
                          delivers_queued_messages, worker_and_engine_die, code_is_loaded_again]},
      {links, [parallel], [ipv6, remote_shell, kernel_settings, ticks_and_back_pressure, large_message_on_a_slow_link]}].
@@ -127,7 +128,18 @@ renews_certificates(Config) ->
     ?assertEqual([OldDer, OldDer], Presented()),
     await_log(Vm, "keeps distribution's old certificates"),
     Renew(keyfile),
+    ?assertEqual([NewDer, NewDer], Presented()),
+    #{certfile := Expired} = test_certs:leaf(?config(root, Config), #{key => {same_as, New}, valid => {-9, -1}}),
+    ok = file:rename(Expired, map_get(certfile, Old)),
+    await_log(Vm, "which expired at"),
     ?assertEqual([NewDer, NewDer], Presented()).
+
+%% A node that has made no link yet already warns of its certificate, and has it in its metrics.
+watches_certificates(Config) ->
+    Vm = start(Config, #{options => test_node:options(test_certs:leaf(?config(root, Config), #{valid => {-95, 5}}))}),
+    await_log(Vm, "which expires soon"),
+    Samples = test_metrics:parse(call(Vm, ssl2, metrics, [])),
+    ?assertMatch([_], test_metrics:values(Samples, "ssl2_certificate_expiry_timestamp_seconds", #{})).
 
 remember(_, Der, valid_peer, State) -> persistent_term:put(?MODULE, Der), {valid, State};
 remember(_, _, valid, State) -> {valid, State};

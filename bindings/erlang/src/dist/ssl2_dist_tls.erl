@@ -1,7 +1,7 @@
 %% @private
 %% Each role's TLS configuration, and the handshake that makes a TCP connection a link's socket. The files are read
 %% again for each link. Until renewed ones are usable, as while a certificate is written but its key is not, the old
-%% ones stay.
+%% ones stay. So they do while a new certificate is not valid and the old one is.
 -module(ssl2_dist_tls).
 
 -export([load/1, client/3, server/3]).
@@ -17,7 +17,7 @@ load(Role) ->
     case ssl2_dist_options:read(Role) of
         {ok, Given} ->
             case prepare(Role, Given) of
-                ok -> ok;
+                ok -> ssl2_dist_certificates:watch(fun() -> element(2, persistent_term:get({?MODULE, Role})) end);
                 {error, Reason} -> {error, {Role, Reason}}
             end;
         {error, _} = Error ->
@@ -124,8 +124,8 @@ renew(Role, Options, Old) ->
     end.
 
 replace({ok, New}, Role, Options, Old) ->
-    case store([], Role, Options, New) of
-        ok -> New;
+    case ssl2_server_config:check_renewal(Old, New) of
+        ok -> persistent_term:put({?MODULE, Role}, {Options, New}), New;
         {error, Reason} -> keep(Old, Reason)
     end;
 replace({error, Reason}, _, _, Old) ->

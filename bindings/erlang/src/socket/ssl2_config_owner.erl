@@ -5,7 +5,8 @@
 %%
 %% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shelf}' and `{ssl2_config_owner, gone, Channel}'. The
 %% listener drops the version that the first replaces, since only it knows when that is no longer asked for. A listener
-%% that accepts for itself is sent `{ssl2_config_owner, renewed, Shelf}' instead, and its versions are only checked.
+%% that accepts for itself is sent `{ssl2_config_owner, renewed, Shelf}' instead. Its versions are loaded all the same,
+%% as are those of distribution, so that the engine lists their certificates while no handshake uses them.
 -module(ssl2_config_owner).
 -behaviour(gen_server).
 
@@ -29,7 +30,7 @@
     warned = #{} :: #{unreadable | unusable | loading => [term()]}
 }).
 
--type accepts() :: in_workers | in_vm.
+-type accepts() :: in_workers | in_vm | distribution.
 %% The listener may still use an older version than the one that is loading, or has failed to.
 -type worker() :: {loaded | {loading, pid()} | failed, InUse :: pos_integer() | none}.
 
@@ -54,10 +55,10 @@ init(#state{listener = Listener} = State) ->
     {ok, State}.
 
 -spec handle_call(load, gen_server:from(), #state{}) -> {reply, ok, #state{}} | {stop, normal, term(), #state{}}.
-handle_call(load, _From, #state{tls = Tls, accepts = Accepts} = State) ->
+handle_call(load, _From, #state{tls = Tls} = State) ->
     case adopt(Tls, opening, State) of
         {ok, Next} ->
-            _ = Accepts =:= in_workers andalso ssl2_engine:subscribe(),
+            ssl2_engine:subscribe(),
             _ = erlang:send_after(?SHORTEST_INTERVAL_MS, self(), look),
             {reply, ok, Next};
         {error, _} = Error ->
@@ -164,32 +165,23 @@ adopt(Tls, Stage, State) ->
     end.
 
 advance(Config, Channel, Certificates, #state{certificates = Before} = State) ->
-    Now = os:system_time(second),
-    case [{Host, Old, New} || {Host, Olds} <- maps:to_list(Before), #{Host := News} <- [Certificates],
-                              length(Olds) =:= length(News), {Old, New} <- lists:zip(Olds, News),
-                              ssl2_certificate:is_step_back(Old, New, Now)] of
+    case ssl2_server_config:steps_back(Before, Certificates) of
         [] ->
             ssl2_certificate_log:hold(listener, lists:append(maps:values(Certificates))),
             {ok, switch(Config, Channel, State#state{certificates = Certificates})};
         Steps ->
             ssl2_server_config:drop(ssl2_server_config:id(Config), Channel),
-            Changes = [ssl2_certificate:next_change(Each, Now) || {_, Old, New} <- Steps, Each <- [Old, New]],
-            {step_back, [{Host, refusal(New, Now)} || {Host, _, New} <- Steps], lists:min(Changes)}
+            {step_back, [{Host, Reason} || {Host, Reason, _} <- Steps], lists:min([Until || {_, _, Until} <- Steps])}
     end.
 
-refusal(Certificate, Now) ->
-    {options, {certfile, {invalid, "it holds " ++ binary_to_list(ssl2_certificate:describe(Certificate, Now))}}}.
-
-switch(Config, Channel, #state{accepts = in_vm, listener = Listener} = State) ->
-    ssl2_server_config:drop(ssl2_server_config:id(Config), Channel),
-    Listener ! {?MODULE, renewed, ssl2_server_config:shelf(Config)},
-    State;
-switch(Config, Channel, #state{workers = Workers} = State) ->
-    Outdate = fun(Each, {Stage, InUse}) ->
+switch(Config, Channel, #state{accepts = Accepts, listener = Listener, workers = Workers} = State) ->
+    _ = [Listener ! {?MODULE, renewed, ssl2_server_config:shelf(Config)} || Accepts =:= in_vm],
+    Outdate = fun(Each, {Stage, Its}) ->
         stop_loading(Each, Stage, State),
-        {failed, InUse}
+        {failed, Its}
     end,
-    loaded(Channel, ok, none, State#state{config = Config, workers = maps:map(Outdate, Workers)}).
+    {_, InUse} = maps:get(Channel, Workers, {failed, none}),
+    loaded(Channel, ok, InUse, State#state{config = Config, workers = maps:map(Outdate, Workers)}).
 
 %% Loading
 
@@ -208,9 +200,12 @@ start_loader(Config, Channel) ->
 
 loaded(Channel, {result, Result}, InUse, State) ->
     loaded(Channel, Result, InUse, State);
-loaded(Channel, ok, _, #state{listener = Listener, config = Config, workers = Workers} = State) ->
+loaded(Channel, ok, InUse, #state{listener = Listener, config = Config, workers = Workers} = State) ->
     Id = ssl2_server_config:id(Config),
-    Listener ! {?MODULE, loaded, Channel, Id, ssl2_server_config:shelf(Config)},
+    _ = case State#state.accepts of
+        in_workers -> Listener ! {?MODULE, loaded, Channel, Id, ssl2_server_config:shelf(Config)};
+        _ -> [ssl2_server_config:drop(InUse, Channel) || InUse =/= none]
+    end,
     State#state{workers = Workers#{Channel => {loaded, Id}}};
 loaded(Channel, Failure, InUse, #state{workers = Workers} = State) ->
     Failed = State#state{workers = Workers#{Channel := {failed, InUse}}},
@@ -221,7 +216,7 @@ loaded(Channel, Failure, InUse, #state{workers = Workers} = State) ->
     end.
 
 unload(Channel, {Stage, InUse}, #state{listener = Listener} = State) ->
-    Listener ! {?MODULE, gone, Channel},
+    _ = [Listener ! {?MODULE, gone, Channel} || State#state.accepts =:= in_workers],
     stop_loading(Channel, Stage, State),
     _ = [ssl2_server_config:drop(InUse, Channel) || InUse =/= none],
     ok.
@@ -236,11 +231,12 @@ stop_loading(_, _, _) ->
     ok.
 
 warn(Subject, Reasons, #state{warned = Warned} = State) ->
+    Whose = case State#state.accepts of distribution -> "distribution's"; _ -> "a listener's" end,
     Format =
         case Subject of
-            loading -> "A worker of ssl2's engine refuses a listener's TLS options: ~ts";
-            _ -> "ssl2 keeps a listener's old certificates: ~ts"
+            loading -> "A worker of ssl2's engine refuses ~s TLS options: ~ts";
+            _ -> "ssl2 keeps ~s old certificates: ~ts"
         end,
     New = lists:sublist(Reasons -- maps:get(Subject, Warned, []), ?MOST_WARNINGS),
-    _ = [logger:warning(Format, [ssl2_error_text:format(Reason)]) || Reason <- New],
+    _ = [logger:warning(Format, [Whose, ssl2_error_text:format(Reason)]) || Reason <- New],
     State#state{warned = Warned#{Subject => Reasons}}.

@@ -2,7 +2,7 @@
 %% One version of a server's TLS configuration, with that of each of its `sni_hosts', and how it is loaded on a worker.
 -module(ssl2_server_config).
 
--export([new/1, id/1, shelf/1, server/1, check/1, load_first/2, load/4, drop/2]).
+-export([new/1, id/1, shelf/1, server/1, check/1, check_renewal/2, steps_back/2, load_first/2, load/4, drop/2]).
 
 -record(config, {
     id :: pos_integer(),
@@ -56,10 +56,34 @@ server(Shelf) ->
 %% Has a worker compile it and forget it, before any connection depends on it. A client's options can be checked too.
 -spec check(ssl2_tls:t()) -> ok | {error, term()}.
 check(Tls) ->
+    case certificates(Tls) of
+        {ok, _} -> ok;
+        {error, _} = Error -> Error
+    end.
+
+%% The same, and it must be no step back.
+-spec check_renewal(Old :: ssl2_tls:t(), New :: ssl2_tls:t()) -> ok | {error, term()}.
+check_renewal(Old, New) ->
+    case {certificates(Old), certificates(New)} of
+        {_, {error, _} = Error} -> Error;
+        {{error, _}, _} -> ok;
+        {{ok, Before}, {ok, After}} -> hd([{error, Reason} || {_, Reason, _} <- steps_back(Before, After)] ++ [ok])
+    end.
+
+%% The hosts whose new certificate is not valid while their old one is, and until when that is sure to hold.
+-spec steps_back(certificates(), certificates()) -> [{Host :: binary(), Reason :: term(), Until :: integer() | never}].
+steps_back(Before, After) ->
+    Now = os:system_time(second),
+    [{Host, {options, {certfile, {invalid, "it holds " ++ binary_to_list(ssl2_certificate:describe(New, Now))}}},
+      min(ssl2_certificate:next_change(Old, Now), ssl2_certificate:next_change(New, Now))}
+     || {Host, Olds} <- maps:to_list(Before), #{Host := News} <- [After], length(Olds) =:= length(News),
+        {Old, New} <- lists:zip(Olds, News), ssl2_certificate:is_step_back(Old, New, Now)].
+
+certificates(Tls) ->
     case new(Tls) of
         {ok, Config} ->
             case load_first(Config, opening) of
-                {ok, Channel, _} -> drop(id(Config), Channel);
+                {ok, Channel, Certificates} -> drop(id(Config), Channel), {ok, Certificates};
                 {error, _} = Error -> Error
             end;
         {error, _} = Error ->
