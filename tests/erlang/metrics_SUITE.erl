@@ -47,7 +47,7 @@ by_listener(Config) ->
 %% Versions, groups and times are counted, and a client that is slow to say hello lands in a later bucket.
 handshakes(Config) ->
     [Engine, Port] = [?config(Key, Config) || Key <- [engine, port]],
-    {ok, Old} = test_pair:dial(Port, #{client => ssl, version => 'tlsv1.2', client_options => [{eccs, [secp384r1]}]}),
+    {ok, Old} = test_pair:dial(Port, #{client => ssl, version => 'tlsv1.2', client_options => [{eccs, [secp256r1]}]}),
     ok = test_service:echo(Old),
     {ok, Tcp} = gen_tcp:connect(?LOOPBACK, Port, [binary, {active, false}]),
     test_wait:until(fun() -> lists:member(<<"handshaking">>, test_host:query(Engine, "connections", ".[].state")) end),
@@ -58,7 +58,7 @@ handshakes(Config) ->
     [?assertEqual([1], values(Samples, "ssl2_negotiated_versions_total", #{version => Version}))
      || Version <- [<<"TLSv1.2">>, <<"TLSv1.3">>]],
     [?assertEqual([1], values(Samples, "ssl2_negotiated_groups_total", #{group => Group}))
-     || Group <- [<<"secp384r1">>, <<"x25519">>]],
+     || Group <- [<<"secp256r1">>, <<"x25519">>]],
     Time = fun(Suffix, Labels) -> values(Samples, "ssl2_handshake_duration_seconds_" ++ Suffix, Labels) end,
     ?assertMatch({[2], [2], [Quick], [Sum]} when Quick < 2 andalso Sum > 0.3 andalso Sum < 120,
                  {Time("count", #{}), Time("bucket", #{le => <<"+Inf">>}), Time("bucket", #{le => <<"0.25">>}),
