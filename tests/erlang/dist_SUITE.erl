@@ -134,12 +134,16 @@ renews_certificates(Config) ->
     await_log(Vm, "which expired at"),
     ?assertEqual([NewDer, NewDer], Presented()).
 
-%% A node that has made no link yet already warns of its certificate, and has it in its metrics.
+%% A node that makes no link still warns of its certificate, and has it in its metrics.
 watches_certificates(Config) ->
-    Vm = start(Config, #{options => test_node:options(test_certs:leaf(?config(root, Config), #{valid => {-95, 5}}))}),
+    Old = test_certs:leaf(?config(root, Config), #{}),
+    New = test_certs:leaf(?config(root, Config), #{key => {same_as, Old}, names => ["new.test"], valid => {-95, 5}}),
+    Vm = start(Config, #{options => test_node:options(Old)}),
+    Names = fun() -> [Name || {_, #{name := Name}, _} <- test_metrics:parse(call(Vm, ssl2, metrics, []))] end,
+    test_wait:equal([<<"localhost">>], Names),
+    ok = file:rename(map_get(certfile, New), map_get(certfile, Old)),
     await_log(Vm, "which expires soon"),
-    Samples = test_metrics:parse(call(Vm, ssl2, metrics, [])),
-    ?assertMatch([_], test_metrics:values(Samples, "ssl2_certificate_expiry_timestamp_seconds", #{})).
+    test_wait:equal([<<"new.test">>], Names).
 
 remember(_, Der, valid_peer, State) -> persistent_term:put(?MODULE, Der), {valid, State};
 remember(_, _, valid, State) -> {valid, State};
