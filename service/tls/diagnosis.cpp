@@ -1,11 +1,10 @@
 #include "service/tls/diagnosis.h"
 
-#include <arpa/inet.h>
-
 #include <array>
 #include <ctime>
 #include <optional>
 
+#include "service/tls/certificate_text.h"
 #include "service/tls/offer.h"
 
 namespace ssl2::tls {
@@ -18,18 +17,7 @@ std::string clipped(std::string_view field) {
   return std::string(field.substr(0, kMaxFieldBytes)) + (field.size() > kMaxFieldBytes ? "..." : "");
 }
 
-std::string printed(const auto& print) {
-  const auto memory = own(BIO_new(BIO_s_mem()));
-  print(memory.get());
-  const std::uint8_t* bytes = nullptr;
-  std::size_t size = 0;
-  BIO_mem_contents(memory.get(), &bytes, &size);
-  return clipped(view_of(bytes, size));
-}
-
-std::string quoted_name(const X509_NAME* name) {
-  return '"' + printed([&](BIO* into) { X509_NAME_print_ex(into, name, 0, XN_FLAG_RFC2253); }) + '"';
-}
+std::string quoted_name(const X509_NAME* name) { return '"' + clipped(distinguished_name_text(name)) + '"'; }
 
 std::string utc_text(const ASN1_TIME* time) {
   std::time_t seconds = 0;
@@ -39,25 +27,9 @@ std::string utc_text(const ASN1_TIME* time) {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
 }
 
-// Empty if it is neither a DNS name nor an address.
-std::string host_text(const GENERAL_NAME* name) {
-  if (name->type != GEN_DNS && name->type != GEN_IPADD) return "";
-  const ASN1_STRING* value = name->type == GEN_DNS ? name->d.dNSName : name->d.iPAddress;
-  const std::string_view bytes = view_of(ASN1_STRING_get0_data(value), ASN1_STRING_length(value));
-  if (name->type == GEN_DNS) return clipped(bytes);
-  if (bytes.size() != sizeof(in_addr) && bytes.size() != sizeof(in6_addr)) return "";
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  return ::inet_ntop(bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6, bytes.data(), text.data(), text.size());
-}
-
 std::string hosts_text(const X509* certificate) {
-  const bssl::UniquePtr<GENERAL_NAMES> names(
-      static_cast<GENERAL_NAMES*>(X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)));
   std::string text;
-  for (const GENERAL_NAME* name : names.get()) {
-    if (text.size() > kMaxFieldBytes) break;
-    if (const std::string host = host_text(name); !host.empty()) text.append(" ").append(host);
-  }
+  for (const std::string& host : host_texts(certificate)) text.append(" ").append(host);
   return text.empty() ? "no host names" : "names" + clipped(text);
 }
 
@@ -68,9 +40,9 @@ std::string certificate_text(std::string_view der) {
   if (certificate == nullptr) return "no readable content";
   return "subject " + quoted_name(X509_get_subject_name(certificate)) + ", issuer " +
          quoted_name(X509_get_issuer_name(certificate)) + ", serial " +
-         printed([&](BIO* into) { i2a_ASN1_INTEGER(into, X509_get0_serialNumber(certificate)); }) + ", valid from " +
-         utc_text(X509_get0_notBefore(certificate)) + " to " + utc_text(X509_get0_notAfter(certificate)) + ", " +
-         hosts_text(certificate);
+         clipped(printed([&](BIO* into) { i2a_ASN1_INTEGER(into, X509_get0_serialNumber(certificate)); })) +
+         ", valid from " + utc_text(X509_get0_notBefore(certificate)) + " to " +
+         utc_text(X509_get0_notAfter(certificate)) + ", " + hosts_text(certificate);
 }
 
 int refused_certificate(const proto::Verification& verification, std::string_view reason) {

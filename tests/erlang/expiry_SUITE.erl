@@ -12,7 +12,7 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [listener_is_logged, last_tenth_begins, daily_warnings, client_is_logged_once, many_hosts, many_in_turn,
+    [listener_is_logged, last_tenth_begins, daily_warnings, client_is_logged_once, many_hosts,
      expired_files_are_refused, one_host_is_refused, early_files_wait, identities, listing].
 
 init_per_suite(Config) ->
@@ -88,19 +88,12 @@ many_hosts(Config) ->
         {Name(N), [{cert, Der}, {key, Key}]}
     end,
     {ok, Listener} = ssl2:listen(0, [{sni_hosts, lists:map(Host, lists:seq(1, 6500))}]),
-    await_log(Config, "ssl2 has loaded 6490 more certificates"),
-    ?assertEqual([11, 1], [count(Config, Text) || Text <- ["has loaded", [Name(1), ","]]]),
+    await_log(Config, "left out 6490 more report(s) of certificate_loaded"),
+    ?assertEqual([10, 1], [count(Config, Text) || Text <- ["has loaded", [Name(1), ","]]]),
     ?assert(iolist_size(ssl2:metrics()) > 2 bsl 20),
     ?assertEqual(6500, length(gauge())),
     ok = ssl2:close(Listener),
     test_wait:equal([], fun gauge/0).
-
-%% Nor do certificates that come one by one fill the log.
-many_in_turn(Config) ->
-    [ok = ssl2:close(element(2, ssl2:listen(0, identity(leaf(Config, #{}))))) || _ <- lists:seq(1, 70)],
-    ?assertEqual(60, count(Config, "has loaded the certificate")),
-    ssl2_certificate_log ! {minute_over, loaded},
-    ?assertEqual(1, count(Config, "has loaded 10 more")).
 
 %% The old certificate stays and the log says why. The roots are still renewed, and so is the next good certificate.
 expired_files_are_refused(Config) ->
@@ -201,6 +194,7 @@ await_log(Config, Text) -> test_wait:until(fun() -> count(Config, ["\\Q", Text, 
 
 count(Config, Pattern) ->
     sys:get_status(ssl2_certificate_log),
+    ssl2_reporter:flush(),
     length(re:split(test_log:text(?config(log, Config)), Pattern)) - 1.
 
 not_after(Cert) -> calendar:rfc3339_to_system_time(ends(Cert)).

@@ -12,14 +12,9 @@
 -record(state, {
     roll = ssl2_certificate_roll:new() :: ssl2_certificate_roll:t(),
     holders = #{} :: #{pid() => []},
-    review = none :: none | {At :: integer(), reference()},
-    %% How many lines of each kind were wanted since the first of them, within a minute.
-    lines = #{} :: #{loaded | renewed | expiring => pos_integer()}
+    review = none :: none | {At :: integer(), reference()}
 }).
 
-%% Of each kind. A listener may have thousands of hosts, and an `sni_fun' loads as many one by one.
--define(LINES_AT_ONCE, 10).
--define(LINES_PER_MINUTE, 60).
 %% The wall clock may jump, and timers do not follow it.
 -define(LONGEST_WAIT_SECONDS, 3600).
 
@@ -44,8 +39,8 @@ handle_call(_, _From, State) ->
 handle_cast({hold, Pid, Id, Certificates}, #state{roll = Roll, holders = Holders} = State) ->
     _ = is_map_key(Pid, Holders) orelse monitor(process, Pid),
     Now = os:system_time(second),
-    {News, Next} = ssl2_certificate_roll:hold({Pid, Id}, Certificates, Now, Roll),
-    {noreply, plan_review(Now, tell(News, Now, State#state{roll = Next, holders = Holders#{Pid => []}}))}.
+    Outcome = ssl2_certificate_roll:hold({Pid, Id}, Certificates, Now, Roll),
+    {noreply, tell(Outcome, Now, State#state{holders = Holders#{Pid => []}})}.
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}}.
 handle_info({'DOWN', _, process, Pid, _}, #state{roll = Roll, holders = Holders} = State) ->
@@ -53,12 +48,7 @@ handle_info({'DOWN', _, process, Pid, _}, #state{roll = Roll, holders = Holders}
     {noreply, State#state{roll = Next, holders = maps:remove(Pid, Holders)}};
 handle_info({timeout, Timer, review}, #state{review = {_, Timer}, roll = Roll} = State) ->
     Now = os:system_time(second),
-    {News, Next} = ssl2_certificate_roll:review(Now, Roll),
-    {noreply, plan_review(Now, tell(News, Now, State#state{roll = Next, review = none}))};
-handle_info({minute_over, Kind}, #state{lines = Lines} = State) ->
-    {Wanted, Rest} = maps:take(Kind, Lines),
-    log_count(Kind, Wanted - ?LINES_PER_MINUTE),
-    {noreply, State#state{lines = Rest}};
+    {noreply, tell(ssl2_certificate_roll:review(Now, Roll), Now, State#state{review = none})};
 handle_info(_, State) ->
     {noreply, State}.
 
@@ -73,38 +63,28 @@ plan_review(Now, #state{roll = Roll, review = Planned} = State) ->
             State#state{review = {At, erlang:start_timer(Seconds * 1000, self(), review)}}
     end.
 
-tell([], _, State) ->
-    State;
-tell(News, Now, State) ->
-    _ = [emit(Kind, Certificate, Now) || {Kind, Certificate} <- News, Kind =/= loaded],
-    ByEnd = lists:sort([{End, Kind, Certificate} || {Kind, #{not_after := End} = Certificate} <- News]),
-    Log = fun(Kind, Acc) -> log(Kind, [Certificate || {_, Its, Certificate} <- ByEnd, Its =:= Kind], Now, Acc) end,
-    lists:foldl(Log, State, [loaded, renewed, expiring]).
+%% The handlers of `logger' and `telemetry' do not run here. Those that end first get the lines.
+tell({[], Roll}, Now, State) ->
+    plan_review(Now, State#state{roll = Roll});
+tell({News, Roll}, Now, State) ->
+    ByEnd = lists:sort(fun({_, #{not_after := One}}, {_, #{not_after := Other}}) -> One =< Other end, News),
+    ssl2_reporter:run(fun() -> [report(Kind, Certificate, Now) || {Kind, Certificate} <- ByEnd] end),
+    tell({[], Roll}, Now, State).
 
-emit(Kind, #{not_after := End} = Certificate, Now) ->
+report(loaded, Certificate, Now) ->
+    log(info, certificate_loaded, "has loaded", Certificate, Now);
+report(renewed, Certificate, Now) ->
+    log(notice, certificate_renewed, "has renewed", Certificate, Now),
+    emit(renewed, Certificate, Now);
+report(expiring, Certificate, Now) ->
+    log(warning, certificate_expiring, "is using", Certificate, Now),
+    emit(expiring, Certificate, Now).
+
+log(Level, Cause, Verb, Certificate, Now) ->
+    ssl2_reporter:admit({Level, ?MODULE, "in this VM", Cause}) andalso
+        ?LOG(Level, "ssl2 ~s ~s", [Verb, ssl2_certificate:describe(Certificate, Now)]).
+
+emit(Event, #{not_after := End} = Certificate, Now) ->
     Metadata = maps:with([names, file, fingerprint, not_before, not_after], Certificate),
-    ssl2_telemetry:execute([certificate, Kind], #{seconds_left => End - Now},
+    ssl2_telemetry:execute([certificate, Event], #{seconds_left => End - Now},
                            Metadata#{validity => ssl2_certificate:validity(Certificate, Now)}).
-
-log(_, [], _, State) ->
-    State;
-log(Kind, Certificates, Now, #state{lines = Lines} = State) ->
-    _ = is_map_key(Kind, Lines) orelse erlang:send_after(60000, self(), {minute_over, Kind}),
-    Before = maps:get(Kind, Lines, 0),
-    Wanted = lists:sublist(Certificates, ?LINES_AT_ONCE),
-    {Level, Verb} = wording(Kind),
-    _ = [?LOG(Level, "ssl2 ~s ~s", [Verb, ssl2_certificate:describe(Certificate, Now)])
-         || Certificate <- lists:sublist(Wanted, max(0, ?LINES_PER_MINUTE - Before))],
-    log_count(Kind, length(Certificates) - length(Wanted)),
-    State#state{lines = Lines#{Kind => Before + length(Wanted)}}.
-
-log_count(Kind, Count) when Count > 0 ->
-    {Level, Verb} = wording(Kind),
-    Which = [" that are not valid, or not for long" || Kind =:= expiring],
-    ?LOG(Level, "ssl2 ~s ~b more certificates~s. `ssl2ctl certificates' lists them", [Verb, Count, Which]);
-log_count(_, _) ->
-    ok.
-
-wording(loaded) -> {info, "has loaded"};
-wording(renewed) -> {notice, "has renewed"};
-wording(expiring) -> {warning, "is using"}.
