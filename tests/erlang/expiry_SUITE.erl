@@ -12,7 +12,7 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [listener_is_logged, last_tenth_begins, daily_warnings, client_is_logged_once, many_hosts,
+    [listener_is_logged, listener_in_the_vm, last_tenth_begins, daily_warnings, client_is_logged_once, many_hosts,
      expired_files_are_refused, one_host_is_refused, early_files_wait, identities, listing].
 
 init_per_suite(Config) ->
@@ -40,6 +40,16 @@ listener_is_logged(Config) ->
     Which = ["the certificate for CN=New\\0Aforged in ", map_get(certfile, Old), ", which expires soon, at ", ends(New)],
     [await_log(Config, [Start, Which]) || Start <- ["notice: ssl2 has renewed ", "warning: ssl2 is using "]],
     test_wait:equal([not_after(New)], fun gauge/0).
+
+%% A listener that accepts in the VM has its certificate in the gauge while no handshake uses it, and only the current one.
+listener_in_the_vm(Config) ->
+    [Old, New] = [leaf(Config, #{valid => {-1, Days}}) || Days <- [30, 60]],
+    {ok, Listener} = ssl2_compat:listen(0, [test_transport:cb_info(), {wrapped, true} | identity(Old)]),
+    ?assertEqual([not_after(Old)], gauge()),
+    overwrite(Old, New),
+    test_wait:equal([not_after(New)], fun gauge/0),
+    ok = ssl2_compat:close(Listener),
+    test_wait:equal([], fun gauge/0).
 
 %% A certificate that was fine when it was loaded is warned of when its last tenth begins, and when it ends.
 last_tenth_begins(Config) ->

@@ -5,7 +5,8 @@
 
 suite() -> [{timetrap, {minutes, 2}}].
 
-all() -> [sockets, table, listing_beside_churn, handshake_events, engine_events, telemetry_is_never_loaded].
+all() -> [sockets, table, listing_beside_churn, handshake_events, engine_events, certificate_events,
+          telemetry_is_never_loaded].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -83,6 +84,20 @@ handshake_events(Config) ->
                       event([handshake, stop], Role))
      end || Role <- [client, server]],
     ?assertEqual([], test_wait:messages()).
+
+certificate_events(Config) ->
+    load_telemetry(),
+    Old = test_certs:leaf(?config(root, Config), #{}),
+    New = test_certs:leaf(?config(root, Config), #{key => {same_as, Old}, names => ["new.test"], valid => {-95, 5}}),
+    {ok, _} = ssl2:listen(0, test_certs:identity(Old)),
+    ok = file:rename(map_get(certfile, New), map_get(certfile, Old)),
+    File = iolist_to_binary(map_get(certfile, Old)),
+    [receive
+         {[ssl2, certificate, Event], #{seconds_left := Left}, Metadata} ->
+             ?assertMatch({Expected, 5, #{names := [<<"new.test">>], file := File, validity := expiring}},
+                          {Event, round(Left / 86400), Metadata})
+     after test_wait:bound() -> error({no_event, Expected})
+     end || Expected <- [renewed, expiring]].
 
 engine_events(_) ->
     load_telemetry(),

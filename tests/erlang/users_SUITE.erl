@@ -11,7 +11,8 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [refused_by_default, admitted_by_name, admitted_by_group, identities_are_for_some, listeners_stay_with_their_user,
-     commands_are_for_the_operator, workers_change_user, unmapped_callers, embedded_as_the_overflow_user].
+     commands_are_for_the_operator, own_metrics, workers_change_user, unmapped_callers,
+     embedded_as_the_overflow_user].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -101,7 +102,16 @@ commands_are_for_the_operator(_) ->
     Ctl = test_user:public(test_os:build("bin/ssl2ctl")),
     [?assertEqual({1, <<"ssl2ctl: only the engine's own user and root may do this\n">>},
                   test_user:run(?NOBODY, [Ctl, "--socket", Path, Command]))
-     || Command <- ["status", "connections", "metrics", "reload", "upgrade"]].
+     || Command <- ["status", "connections", "certificates", "metrics", "reload", "upgrade"]].
+
+%% Its VM has metrics of its own, in which no other user appears.
+own_metrics(Config) ->
+    Engine = test_host:start("[[allow]]\nuser = 'nobody'\nports = [0]"),
+    [Vm, _] = Vms = [attached(?NOBODY, Engine), test_host:vm(Engine)],
+    [ok = test_service:request(element(2, test_service:start(Each, 0, in_memory(Config)))) || Each <- Vms],
+    Samples = test_metrics:parse(test_vm:call(Vm, ssl2, metrics, [])),
+    ?assertEqual([<<"nobody">>], lists:usort([User || {_, #{user := User}, _} <- Samples])),
+    ?assertEqual([1], test_metrics:values(Samples, "ssl2_handshakes_total", #{})).
 
 %% An engine started by root runs its workers as `worker_user', with no group or capability, and they serve.
 %% So do those that take over from them in an upgrade.
