@@ -37,11 +37,12 @@ listener_is_logged(Config) ->
                        ", which is valid until ", ends(Old)]),
     ?assertEqual([not_after(Old)], gauge()),
     overwrite(Old, New),
-    Which = ["the certificate for CN=New\\0Aforged in ", map_get(certfile, Old), ", which expires soon, at ", ends(New)],
+    Which = ["the certificate for CN=New\\0Aforged in ", map_get(certfile, Old),
+             ", which expires soon, at ", ends(New)],
     [await_log(Config, [Start, Which]) || Start <- ["notice: ssl2 has renewed ", "warning: ssl2 is using "]],
     test_wait:equal([not_after(New)], fun gauge/0).
 
-%% A listener that accepts in the VM has its certificate in the gauge while no handshake uses it, and only the current one.
+%% A listener that accepts in the VM has its current certificate in the gauge, even while no handshake uses it.
 listener_in_the_vm(Config) ->
     [Old, New] = [leaf(Config, #{valid => {-1, Days}}) || Days <- [30, 60]],
     {ok, Listener} = ssl2_compat:listen(0, [test_transport:cb_info(), {wrapped, true} | identity(Old)]),
@@ -147,11 +148,12 @@ early_files_wait(Config) ->
 
 %% The engine logs its identities, `--check' and a reload warn, and neither a renewal nor a reload steps back.
 identities(Config) ->
-    [#{der := Der} = Web, Expired, Expiring] = [leaf(Config, #{valid => Days}) || Days <- [{-1, 30}, ?EXPIRED, ?EXPIRING]],
+    [#{der := Der} = Web, Expired, Expiring] =
+        [leaf(Config, #{valid => Days}) || Days <- [{-1, 30}, ?EXPIRED, ?EXPIRING]],
     Toml = test_host:identity("web", Web, ""),
     #{config := File} = Engine = test_host:start(Toml),
     Check = fun() -> test_os:run(test_os:build("bin/ssl2d"), ["--config", File, "--check"]) end,
-    Says = fun({0, Output}, Pattern) -> ?assertMatch({{match, _}, _}, {re:run(Output, Pattern, [multiline]), Output}) end,
+    Says = fun({0, Text}, Pattern) -> ?assertMatch({{match, _}, _}, {re:run(Text, Pattern, [multiline]), Text}) end,
     test_host:expect(Engine, ["info: identity 'web' has the certificate for localhost, .* valid until ", ends(Web)]),
     Says(Check(), "^the configuration is valid"),
     test_host:attach(Engine),
@@ -176,14 +178,16 @@ listing(Config) ->
     Engine = test_host:start(test_host:identity("web", Identity, "users = [54321]")),
     Vms = [test_host:vm(Engine) || _ <- [1, 2]],
     [test_service:start(Vm, 0, identity(Shared)) || Vm <- Vms ++ Vms],
-    Rows = fun() -> test_host:query(Engine, "certificates", ".[] | [.names[0], .state, .identity, (.vms | length)]") end,
+    Filter = ".[] | [.names[0], .state, .identity, (.vms | length)]",
+    Rows = fun() -> test_host:query(Engine, "certificates", Filter) end,
     Listed = <<"[\"identity.test\",\"valid\",\"web\",0]">>,
     ?assertEqual([<<"[\"shared.test\",\"expired\",null,2]">>, Listed], Rows()),
     ?assertEqual([string:lowercase(binary:encode_hex(crypto:hash(sha256, map_get(der, Shared))))],
                  test_host:query(Engine, "certificates", ".[0].fingerprint")),
     {0, Table} = test_engine:ctl(Engine, ["certificates"]),
     ?assertMatch({match, _}, re:run(Table, [ends(Identity), " +valid +web +54321 +- +\\S+ +identity.test\n"])),
-    ?assertEqual([not_after(Shared), not_after(Identity)], test_metrics:values(test_metrics:of_engine(Engine), ?GAUGE, #{})),
+    ?assertEqual([not_after(Shared), not_after(Identity)],
+                 test_metrics:values(test_metrics:of_engine(Engine), ?GAUGE, #{})),
     lists:foreach(fun test_vm:stop/1, Vms),
     test_wait:equal([Listed], Rows).
 

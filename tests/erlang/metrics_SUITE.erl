@@ -42,7 +42,8 @@ by_listener(Config) ->
     test_wait:equal([[1], [2], [1], [5000], [1]], fun() -> of_listener(Engine, Other, Names) end),
     ?assertMatch([[A, B]] when A + B == 3, of_listener(Engine, Port, ["handshakes_total"])),
     ?assertEqual(5, test_host:metric(Engine, "ssl2_handshakes_total")),
-    [assert_passes_promtool(Text, Config) || Text <- [element(2, test_engine:ctl(Engine, ["metrics"])), ssl2:metrics()]].
+    {0, Whole} = test_engine:ctl(Engine, ["metrics"]),
+    [assert_passes_promtool(Text, Config) || Text <- [Whole, ssl2:metrics()]].
 
 %% Versions, groups and times are counted, and a client that is slow to say hello lands in a later bucket.
 handshakes(Config) ->
@@ -150,7 +151,8 @@ cgroup_limit(_) ->
             "cd /; exec \"$@\"",
     Count = "ok = application:start(ssl2), io:format(\"~p\", [maps:get(workers, ssl2:stats())]), halt().",
     Preload = ["LD_PRELOAD=" ++ Libraries || Libraries <- [os:getenv("LD_PRELOAD")], is_list(Libraries)],
-    Erl = ["env" | Preload] ++ [test_vm:erl(), "+S", "8:8", "-noinput", "-pa", filename:join(code:lib_dir(ssl2), "ebin")],
+    Erl = ["env" | Preload] ++
+        [test_vm:erl(), "+S", "8:8", "-noinput", "-pa", filename:join(code:lib_dir(ssl2), "ebin")],
     Run = fun(Command) -> test_user:run(root, ["unshare", "--mount", "sh", "-c", Limit, "sh" | Command]) end,
     ?assertEqual({0, <<"1">>}, Run(Erl ++ ["-eval", Count])),
     ?assertEqual({0, <<"3">>}, Run(Erl ++ ["-ssl2", "workers", "3", "-eval", Count])).
@@ -164,4 +166,5 @@ of_listener(Engine, Port, Names) ->
 assert_passes_promtool(Text, Config) ->
     test_metrics:parse(Text),
     File = test_certs:write(test_os:temp_dir(), Text),
-    ?assertEqual({0, <<>>}, test_os:run("sh", ["-c", "\"$0\" check metrics < \"$1\"", ?config(promtool, Config), File])).
+    Check = "\"$0\" check metrics < \"$1\"",
+    ?assertEqual({0, <<>>}, test_os:run("sh", ["-c", Check, ?config(promtool, Config), File])).

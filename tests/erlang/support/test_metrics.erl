@@ -1,6 +1,6 @@
 %% Prometheus text as a list of {Name, Labels, Value}.
 %%
-%%   Samples = test_metrics:parse(ssl2:metrics()),       % or test_metrics:of_engine(Engine); fails on a duplicate series
+%%   Samples = test_metrics:parse(ssl2:metrics()),       % or of_engine(Engine); fails on a duplicate series
 %%   [1, 2] = test_metrics:values(Samples, "ssl2_listener_connections", #{user => <<"root">>}).       % sorted
 -module(test_metrics).
 

@@ -12,13 +12,16 @@
     listeners = #{} :: #{pos_integer() => {pid(), reference()}}
 }).
 
--type purpose() :: attach | {call, gen_server:from(), Parts :: iodata()} | {listen, gen_server:from(), ssl2_deadline:t()}.
+-type purpose() :: attach | {call, gen_server:from()} | {parts, gen_server:from(), SoFar :: binary()} |
+                   {listen, gen_server:from(), ssl2_deadline:t()}.
 -type news() :: {attached, Offers :: non_neg_integer()} | {offer, Fd :: term()} | {refused, term()} | closed.
 -opaque t() :: #attachment{}.
 -export_type([t/0, news/0]).
 
 -define(OLDEST_PROTOCOL, 2).
 -define(NEWEST_PROTOCOL, 2).
+%% More than an engine sends.
+-define(MAX_ANSWER_BYTES, 32 * 1024 * 1024).
 
 -spec open(string()) -> {ok, t()} | {error, atom()}.
 open(Path) ->
@@ -46,8 +49,10 @@ service(#attachment{link = Link} = Attachment) ->
     {lists:append(News) ++ [closed || Status =:= closed], Next}.
 
 -spec request(map(), gen_server:from(), t()) -> t().
+request(#{admin := #{verb := own_metrics}} = Request, From, Attachment) ->
+    send(Request, [], {parts, From, <<>>}, Attachment);
 request(Request, From, Attachment) ->
-    send(Request, [], {call, From, []}, Attachment).
+    send(Request, [], {call, From}, Attachment).
 
 %% A dead listener may hold the port, with its 'DOWN' message still on the way.
 -spec listen(map(), [ssl2_nif:fd()], gen_server:from(), ssl2_deadline:t(), t()) -> t().
@@ -144,17 +149,20 @@ reply({listen, {Owner, _}, Deadline} = Purpose, #{listening := #{listener := Id}
 reply({listen, _, _} = Purpose, _, _, Attachment) ->
     answer(Purpose, {error, eproto}),
     Attachment;
-reply({call, From, Parts}, #{id := Id, admin := #{part := Part, more := true}}, _, Attachment) ->
-    Attachment#attachment{pending = (Attachment#attachment.pending)#{Id => {call, From, [Parts, Part]}}};
-reply({call, _, Parts} = Purpose, #{admin := #{part := Last}}, _, Attachment) ->
-    answer(Purpose, {ok, {parts, [Parts, Last]}}),
+reply({parts, From, SoFar}, #{id := Id, admin := #{part := Part, more := true}}, _, Attachment)
+  when byte_size(SoFar) < ?MAX_ANSWER_BYTES ->
+    #attachment{pending = Pending} = Attachment,
+    Attachment#attachment{pending = Pending#{Id => {parts, From, <<SoFar/binary, Part/binary>>}}};
+reply({parts, _, SoFar} = Purpose, #{admin := #{part := Last, more := false}}, _, Attachment) ->
+    answer(Purpose, {ok, {parts, <<SoFar/binary, Last/binary>>}}),
     Attachment;
 reply(Purpose, Event, _, Attachment) ->
     answer(Purpose, {ok, Event}),
     Attachment.
 
 answer(attach, _) -> ok;
-answer({call, From, _}, Result) -> gen_server:reply(From, Result);
+answer({call, From}, Result) -> gen_server:reply(From, Result);
+answer({parts, From, _}, Result) -> gen_server:reply(From, Result);
 answer({listen, From, _}, Result) -> gen_server:reply(From, Result).
 
 close_listener(Id, #attachment{link = Link} = Attachment) ->

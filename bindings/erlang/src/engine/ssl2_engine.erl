@@ -94,7 +94,7 @@ stats() ->
 -spec metrics() -> iodata() | {error, term()}.
 metrics() ->
     case ssl2_error:result(call(#{admin => #{verb => own_metrics}}, ssl2_deadline:new(?STATS_TIMEOUT))) of
-        {ok, {parts, Text}} -> iolist_to_binary(Text);
+        {ok, {parts, Text}} -> Text;
         {ok, _} -> {error, eproto};
         {error, _} = Error -> Error
     end.

@@ -1,6 +1,6 @@
 %% @private
-%% The certificates that this VM has in use, and what is to be said about them when. It is a plain value, and is told the
-%% time. A certificate is remembered for a day after its last use, since a client loads its own again and again.
+%% The certificates that this VM has in use, and what is to be said about them when. It is a plain value, and is told
+%% the time. A certificate is remembered for a day after its last use, since a client loads its own again and again.
 -module(ssl2_certificate_roll).
 
 -export([new/0, hold/4, release/3, review/2, next_review/1]).
@@ -83,7 +83,8 @@ remind(#entry{certificate = Certificate, warned = Warned} = Entry, Now, Roll) ->
     case {ssl2_certificate:validity(Certificate, Now), Warned} of
         {valid, _} -> {[], store(Entry, Now + ?DAY, Now, Roll)};
         {Same, {Same, At}} when Now < At + ?DAY -> {[], store(Entry, At + ?DAY, Now, Roll)};
-        {Validity, _} -> {[{expiring, Certificate}], store(Entry#entry{warned = {Validity, Now}}, Now + ?DAY, Now, Roll)}
+        {Validity, _} ->
+            {[{expiring, Certificate}], store(Entry#entry{warned = {Validity, Now}}, Now + ?DAY, Now, Roll)}
     end.
 
 store(#entry{certificate = #{fingerprint := Fingerprint} = Certificate} = Entry, Due, Now, Roll) ->
