@@ -4,7 +4,7 @@
 %% ones stay. So they do while a new certificate is not valid and the old one is.
 -module(ssl2_dist_tls).
 
--export([load/1, client/3, server/3]).
+-export([load/1, current/1, client/3, server/3]).
 
 -type result() :: {ok, ssl2:socket()} | {error, term()}.
 
@@ -17,12 +17,17 @@ load(Role) ->
     case ssl2_dist_options:read(Role) of
         {ok, Given} ->
             case prepare(Role, Given) of
-                ok -> ssl2_dist_certificates:watch(fun() -> element(2, persistent_term:get({?MODULE, Role})) end);
+                ok -> ssl2_dist_certificates:watch(Role);
                 {error, Reason} -> {error, {Role, Reason}}
             end;
         {error, _} = Error ->
             Error
     end.
+
+%% As the last link used them.
+-spec current(client | server) -> ssl2_tls:t().
+current(Role) ->
+    element(2, persistent_term:get({?MODULE, Role})).
 
 %% Names are checked by the rules of `ssl', as inet_tls checks them.
 prepare(Role, Given) ->
