@@ -55,6 +55,8 @@ InputBuffer::Gathered InputBuffer::gather(std::size_t total, Budget& budget) {
     if (first_run() >= total) return Gathered::done;
   } else {
     empty_ring(budget);
+    // The rest may have come meanwhile. No further byte would then wake a caller that waits.
+    if (private_bytes_ >= total) return Gathered::out_of_budget;
   }
   return budget.left() == 0 ? Gathered::out_of_budget : Gathered::incomplete;
 }
