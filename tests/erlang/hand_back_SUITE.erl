@@ -14,9 +14,10 @@ suite() -> [{timetrap, {minutes, 2}}].
 all() ->
     [common_options_stay_on_the_engine, pre_shared_keys, keys_that_the_engine_lacks, generated_certificates,
      upgrades_with_such_keys, own_listener, others_name_the_cause, bad_options_are_errors, no_option_is_dropped,
-     crl_cache, options_that_the_engine_ignores, old_server, old_certificates, no_retry_after_a_verdict,
-     retry_keeps_the_options, retry_keeps_the_timeout, upgrade_names_the_setting, keep_on_otp, bad_keep_on_otp,
-     renegotiation_names_the_setting, late_start].
+     no_later_option_is_dropped, unknown_option_on_an_upgrade, raw_options, crl_cache,
+     options_that_the_engine_ignores, old_server, old_certificates, excused_flaws, no_retry_after_a_verdict,
+     retry_keeps_the_options, retry_keeps_the_timeout, peers_are_forgotten, upgrade_names_the_setting, keep_on_otp,
+     bad_keep_on_otp, renegotiation_names_the_setting, late_options_name_the_setting, late_start].
 
 init_per_suite(Config) ->
     {ok, _} = application:ensure_all_started(ssl),
@@ -129,7 +130,51 @@ no_option_is_dropped(Config) ->
          {Tcp, _} = tcp_pair(),
          ?assertEqual({error, {options, {psk_identity, "me"}}},
                       ssl:connect(Tcp, [{psk_identity, "me"}, Option | trust(?config(root, Config))], 1000))
-     end || Option <- [{crls, [Der]}, {crlfile, File}, {rfc2818_verification_hostname, "a.test"}]].
+     end || Option <- [{crls, [Der]}, {crlfile, File}, {rfc2818_verification_hostname, "a.test"}]],
+    Host = {sni_hosts, [{"localhost", [{crlfile, File} | trust(?config(root, Config))]}]},
+    Server = identity(?config(server, Config)),
+    ?assertMatch({error, {options, _}}, ssl:listen(0, [{renegotiate_at, 9999}, Host | Server])),
+    ok = application:stop(ssl2),
+    ?assertEqual({error, {options, {crlfile, File}}},
+                 ssl:connect(element(1, tcp_pair()), [{crlfile, File} | trust(?config(root, Config))], 1000)).
+
+%% They may also come when OTP has the connection already. The client is revoked, and must not get in.
+no_later_option_is_dropped(Config) ->
+    Root = ?config(root, Config),
+    #{file := File} = test_certs:crl(Root, [?config(client, Config)]),
+    Strict = [{crlfile, File} | trust(Root)],
+    [begin
+         Options = [{renegotiate_at, 9999} | Own],
+         {Listener, Port} = test_pair:listen(Config, #{server => ssl, server_options => Options}),
+         Spec = #{client => ?OTP, host => "localhost", client_options => identity(?config(client, Config))},
+         _ = spawn(fun() -> [ssl:recv(Client, 0, bound()) || {ok, Client} <- [test_pair:dial(Port, Spec)]] end),
+         {ok, Socket} = ssl:transport_accept(Listener, bound()),
+         ?assertNotMatch({ok, _}, catch Shake(Socket), Own)
+     end || {Own, Shake} <- [{[], fun(S) -> ssl:handshake(S, Strict, bound()) end},
+                             {[{sni_fun, fun(_) -> Strict end}], fun(S) -> ssl:handshake(S, bound()) end},
+                             {[{handshake, hello}], fun(S) ->
+                                 {ok, Paused, _} = ssl:handshake(S, bound()),
+                                 ssl:handshake_continue(Paused, Strict, bound())
+                             end}]].
+
+%% OTP passes over it. It may be a misspelt `verify', so only the operator can send it there.
+unknown_option_on_an_upgrade(Config) ->
+    Upgrade = fun(Options) ->
+        {Port, _} = serve(Config, ?config(server, Config), []),
+        ssl:connect(test_carrier:dial(Port), [{verify, verify_none} | Options], bound())
+    end,
+    [begin
+         ?assertEqual({error, {options, {verfy, verify_peer}}}, Upgrade([{verfy, verify_peer} | Others])),
+         ?assertNotEqual(nomatch, string:find(ssl:format_error({options, {verfy, verify_peer}}), "keep_on_otp"))
+     end || Others <- [[], [{max_fragment_length, 512}]]],
+    application:set_env(ssl2, keep_on_otp, [?LOOPBACK]),
+    ?assertMatch({ok, _}, Upgrade([{timeout, 5000}])).
+
+%% The engine passes on only some of the kernel's options. This one is SO_RCVLOWAT.
+raw_options(Config) ->
+    Raw = [{raw, 1, 18, <<1:32/native>>}],
+    exchange(pair(Config, #{server_options => Raw, client_options => Raw})),
+    ?assertEqual(#{raw => 2}, on_otp()).
 
 %% As Hackney's README gives it. A CRL that is inserted also binds `best_effort', which stays on the engine.
 crl_cache(Config) ->
@@ -181,6 +226,14 @@ old_certificates(Config) ->
                  leaf(test_certs:intermediate(Root, #{key => {rsa, 1024}}), #{}) | Below],
         Fun <- [[], [Relay]]].
 
+%% An old device's self-signed certificate, which the client's fun lets in. It refuses every other flaw.
+excused_flaws(Config) ->
+    Fun = fun(_, {bad_cert, selfsigned_peer}, S) -> {valid, S}; (_, {bad_cert, _} = Why, _) -> {fail, Why};
+             (_, {extension, _}, S) -> {unknown, S}; (_, _, S) -> {valid, S} end,
+    Visit = fun(Cert) -> visit(Config, serve(Config, Cert, []), [{verify_fun, {Fun, []}}]) end,
+    ?assertEqual({ok, 2}, Visit(test_certs:self_signed(test_os:temp_dir(), #{key => {rsa, 1024}}))),
+    ?assertEqual({unknown_ca, 1}, Visit(leaf(test_certs:root(test_os:temp_dir(), #{}), #{key => {rsa, 1024}}))).
+
 %% Not even if the certificate has a weak key as well, and not after the server's verdict on the client.
 no_retry_after_a_verdict(Config) ->
     Root = ?config(root, Config),
@@ -213,6 +266,12 @@ retry_keeps_the_timeout(_) ->
     end),
     ?assertEqual({error, timeout}, ssl:connect(?LOOPBACK, Port, [{verify, verify_none}], 2000)),
     ?assertMatch({ok, _}, await(Server)).
+
+%% A crawler meets any number of them.
+peers_are_forgotten(_) ->
+    Peers = [{peer, "localhost", Port, undefined} || Port <- lists:seq(1, 20000)],
+    [ssl2_tls_cache:put_note(Peer, 0) || Peer <- Peers],
+    ?assertEqual(2048, length(lists:flatmap(fun ssl2_tls_cache:get_note/1, Peers))).
 
 %% An open socket cannot be tried twice.
 upgrade_names_the_setting(Config) ->
@@ -263,6 +322,20 @@ renegotiation_names_the_setting(Config) ->
     _ = spawn(fun() -> ?OTP:renegotiate(Server) end),
     {error, {tls_alert, {no_renegotiation, Text}}} = ssl:recv(Client, 0, bound()),
     ?assertNotEqual(nomatch, string:find(Text, "keep_on_otp")).
+
+%% The engine has the socket by the time that `sni_fun' is called, so the error stands.
+late_options_name_the_setting(Config) ->
+    Log = test_log:capture(),
+    {Client, Server} = tcp_pair(),
+    Dialer = spawn(fun() ->
+        receive go -> ?OTP:connect(Client, [{verify, verify_none}, {server_name_indication, "a.test"}], bound()) end
+    end),
+    ok = gen_tcp:controlling_process(Client, Dialer),
+    Dialer ! go,
+    Options = [{sni_fun, fun(_) -> [{versions, ['tlsv1.1']}] end} | identity(?config(server, Config))],
+    ?assertEqual({error, {options, {versions, ['tlsv1.1']}}}, ssl:handshake(Server, Options, bound())),
+    ?assertNotEqual(nomatch, string:find(test_log:text(Log), "keep_on_otp")),
+    test_log:stop(Log).
 
 %% The warning says how to start earlier, and that listener's connections are counted.
 late_start(Config) ->

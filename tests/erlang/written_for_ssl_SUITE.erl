@@ -11,8 +11,9 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [inside_the_socket, proxy_header_from_the_port, transport_that_holds_back, options_that_ask_for_nothing,
-     late_socket_options, nested_lists, crlfile, crl_folder, active_on_a_listener, session_id, wrong_password,
-     nothing_in_common, best_key, ranch_on_a_unix_socket, ranch_with_other_options, cowboy_on_ranch_1].
+     late_socket_options, late_reuseport, nested_lists, crlfile, crl_folder, active_on_a_listener, session_id,
+     wrong_password, nothing_in_common, best_key, ranch_on_a_unix_socket, ranch_with_other_options,
+     cowboy_on_ranch_1].
 
 init_per_suite(Config) -> test_libraries:with([cowboy], fun() -> test_pair:start(Config) end).
 end_per_suite(_) -> test_pair:stop().
@@ -27,8 +28,8 @@ inside_the_socket(Config) ->
     ?assertEqual([ssl2_compat:sockname(Client), ssl2_compat:peername(Client)],
                  [inet:peername(Port), inet:sockname(Port)]),
     ok = inet:setopts(Port, [{keepalive, true}, {active, false}]),
-    ?assertEqual({ok, [{keepalive, true}, {active, true}]}, ssl2_compat:getopts(Server, [keepalive, active])),
-    ?assertEqual({ok, [{keepalive, true}]}, inet:getopts(Port, [keepalive])),
+    ?assertEqual({ok, [{active, true}, {keepalive, true}]}, ssl2_compat:getopts(Server, [keepalive, active])),
+    ?assertEqual({ok, [{keepalive, true}, {active, false}]}, inet:getopts(Port, [keepalive, active])),
     ?assertEqual({error, einval}, inet:setopts(Port, [{packet, 4}])),
     ?assertMatch([{error, _}, {error, _}], [gen_tcp:recv(Port, 0, 1000), gen_tcp:send(Port, "plain")]),
     ok = gen_tcp:close(Port),
@@ -77,6 +78,16 @@ late_socket_options(Config) ->
     _ = async(fun() -> test_pair:dial(Port, #{}) end),
     {ok, Socket, _} = test_pair:accept(ssl2_compat, Listener),
     ?assertEqual({ok, Socket}, ssl2_compat:handshake_continue(Socket, Whole, bound())).
+
+%% It means nothing once a socket is connected.
+late_reuseport(Config) ->
+    {Listener, Port} = test_pair:listen(Config, ?COMPAT),
+    Dialer = async(fun() ->
+        ssl2_compat:connect(test_carrier:dial(Port), [{reuseport, true}, {verify, verify_none}], bound())
+    end),
+    {ok, Socket} = ssl2_compat:transport_accept(Listener, bound()),
+    ?assertEqual({ok, Socket}, ssl2_compat:handshake(Socket, [{reuseport, true}], bound())),
+    ?assertMatch({ok, _}, await(Dialer)).
 
 nested_lists(Config) ->
     Verdict = fun(#{der := Root}) ->

@@ -16,7 +16,7 @@ listener_is_not_a_connection(#{api := Api} = Stage) ->
 
 listener_options(#{api := Api} = Stage) ->
     L = listen(Stage, [binary, {packet, 2}, {reuseaddr, true}]),
-    Get = fun() -> [Api:getopts(L, [Name]) || Name <- [mode, packet, active, reuseaddr]] end,
+    Get = fun() -> Api:getopts(L, [mode, reuseaddr, packet, active]) end,
     [Get(), Api:setopts(L, [{packet, 4}, {active, false}]), Get()].
 
 listener_times_out_and_closes(#{api := Api} = Stage) ->

@@ -11,7 +11,7 @@
 defaults(#{api := Api} = Stage) ->
     {S, Peer} = pair(Stage, []),
     ok = ssl:send(Peer, "hello"),
-    [next(), tuple_size(S), Api:recv(S, 0, 0), [Api:getopts(S, [Name]) || Name <- [mode, active, packet, header]]].
+    [next(), tuple_size(S), Api:recv(S, 0, 0), Api:getopts(S, [mode, active, packet, header])].
 
 exact_lengths(#{api := Api} = Stage) ->
     {S, Peer} = pair(Stage, ?PASSIVE),
@@ -218,8 +218,9 @@ send_after_shutdown(#{api := Api} = Stage) ->
 
 unknown_socket_options(#{api := Api} = Stage) ->
     {S, _Peer} = pair(Stage, ?PASSIVE),
-    [[Tag, Kind, element(1, Why)] || {Tag, {Kind, Why}} <- [Api:setopts(S, [{no_such, 1}]), Api:getopts(S, [no_such]),
-                                                          Api:setopts(S, no_list), Api:getopts(S, no_list)]].
+    [Api:getopts(S, [no_such])
+     | [[Tag, Kind, element(1, Why)] || {Tag, {Kind, Why}} <- [Api:setopts(S, [{no_such, 1}]), Api:setopts(S, no_list),
+                                                             Api:getopts(S, no_list)]]].
 
 buffer_options(#{api := Api} = Stage) ->
     {S, _Peer} = pair(Stage, ?PASSIVE),
@@ -233,8 +234,8 @@ unknown_counter(#{api := Api} = Stage) ->
 socket_options(#{api := Api} = Stage) ->
     {S, _Peer} = pair(Stage, [{keepalive, true}, {send_timeout, 5000}, {send_timeout_close, true} | ?PASSIVE]),
     Names = [keepalive, nodelay, send_timeout, send_timeout_close, exit_on_close, linger],
-    [[Api:getopts(S, [Name]) || Name <- Names], Api:setopts(S, [{keepalive, false}, {linger, {true, 3}}]),
-     [Api:getopts(S, [Name]) || Name <- Names], Api:setopts(S, []), Api:getopts(S, [])].
+    [Api:getopts(S, Names), Api:setopts(S, [{keepalive, false}, {linger, {true, 3}}]),
+     Api:getopts(S, Names), Api:setopts(S, []), Api:getopts(S, [])].
 
 bad_stream_options(#{api := Api} = Stage) ->
     {S, _Peer} = pair(Stage, ?PASSIVE),

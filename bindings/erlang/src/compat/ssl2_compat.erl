@@ -152,11 +152,23 @@ setopts(Socket, Options) ->
         Result -> Result
     end.
 
-%% @doc As {@link ssl2:getopts/2}.
+%% @doc As {@link ssl2:getopts/2}, in `ssl''s order: the reverse of `Names', and for a listener the stream's first.
 -spec getopts(sslsocket(), term()) -> {ok, [tuple()]} | error().
 getopts(_, Names) when not is_list(Names) -> {error, {options, {socket_options, Names}}};
-getopts(Listener, Names) when ?is_cb_listener(Listener) -> ssl2_cb_listener:getopts(Listener, Names);
-getopts(Socket, Names) -> ssl2:getopts(Socket, Names).
+getopts(Listener, Names) when ?is_cb_listener(Listener) -> of_listener(ssl2_cb_listener:getopts(Listener, Names));
+getopts(Socket, Names) when ?is_connection(Socket) -> of_connection(ssl2:getopts(Socket, Names));
+getopts(Listener, Names) -> of_listener(ssl2:getopts(Listener, Names)).
+
+of_connection({ok, Options}) -> {ok, lists:reverse(Options)};
+of_connection({error, {options, {socket_options, Name}}}) -> {error, {options, {socket_options, Name, einval}}};
+of_connection(Error) -> Error.
+
+of_listener({ok, Options}) ->
+    IsStream = fun(Option) -> lists:member(element(1, Option), [mode, active, packet, header, packet_size]) end,
+    {Stream, Others} = lists:partition(IsStream, lists:reverse(Options)),
+    {ok, Stream ++ Others};
+of_listener(Error) ->
+    Error.
 
 %% @doc As {@link ssl2:getstat/1}.
 -spec getstat(sslsocket()) -> {ok, [{atom(), non_neg_integer()}]} | error().

@@ -3,29 +3,29 @@
 %% given the caller's options as they came.
 -module(ssl2_hand_back).
 
--export([connect/4, upgrade/4, listen/2, accept/2, explain/2, format_error/1]).
+-export([connect/4, upgrade/4, listen/2, accept/2, extend/4, explain/2, format_error/1]).
 
 %% A peer that needed OTP is tried on the engine again after this long.
 -define(PEER_MEMORY_MS, 600000).
--define(KEPT, {keep_on_otp, "The setting keep_on_otp names it"}).
 -define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
 
 -spec connect(term(), term(), term(), term()) -> term().
 connect(Host, Port, Given, Timeout) when is_integer(Port), length(Given) >= 0, ?is_timeout(Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
-    OnOtp = fun(Cause) ->
-        counted(Cause, (otp(Cause)):connect(Host, Port, Given, ssl2_deadline:left(Deadline)))
+    OnOtp = fun(Cause, Guarded) ->
+        counted(Cause, (otp(Cause)):connect(Host, Port, Guarded, ssl2_deadline:left(Deadline)))
     end,
-    with_options(client, Given, OnOtp, fun(Options, CanLeave) ->
+    IsKept = fun(Options) -> ssl2_keep_on_otp:has_peer(Host, Port, Options) end,
+    with_options(client, new, Given, IsKept, OnOtp, fun(Options, Leave) ->
         Peer = {peer, Host, Port, proplists:get_value(server_name_indication, Options)},
-        Foresee = [fun() -> kept(ssl2_keep_on_otp:has_peer(Host, Port, Options)) end, fun() -> recall(Peer) end,
+        Foresee = [fun() -> recall(Peer) end,
                    fun() -> ssl2_otp_cause:foresee(client, connection, Options, Deadline) end,
                    fun() -> own_listener({Host, Port}) end],
         OnEngine = fun() -> ssl2_cb_info:connect(ssl, Host, Port, Options, ssl2_deadline:left(Deadline)) end,
-        case route(CanLeave, Foresee, OnEngine, OnOtp, Options) of
-            {engine, {error, {unsupported, Reason}}} when CanLeave ->
+        case route(Leave, Foresee, OnEngine, Options) of
+            {engine, {error, {unsupported, Reason}}} when Leave =/= never ->
                 case could_help(Reason, Options) of
-                    true -> retry(Peer, Reason, OnOtp);
+                    true -> retry(Peer, Reason, Leave);
                     false -> {error, Reason}
                 end;
             {engine, Result} -> ssl2_compat_error:connection(Result);
@@ -41,20 +41,21 @@ connect(Host, Port, Given, Timeout) ->
 upgrade(Role, Socket, Given, Timeout) when length(Given) >= 0, ?is_timeout(Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
     Function = upgrade_function(Role),
-    OnOtp = fun(Cause) -> counted(Cause, (otp(Cause)):Function(Socket, Given, ssl2_deadline:left(Deadline))) end,
-    with_options(Role, Given, OnOtp, fun(Options, CanLeave) ->
-        Address = server_address(Role, Socket, Options),
-        Foresee = [fun() -> kept(ssl2_keep_on_otp:has_socket(Role, Address, Options)) end,
-                   fun() -> ssl2_otp_cause:foresee(Role, connection, Options, Deadline) end
+    OnOtp = fun(Cause, Guarded) ->
+        counted(Cause, (otp(Cause)):Function(Socket, Guarded, ssl2_deadline:left(Deadline)))
+    end,
+    Address = server_address(Role, Socket, Given),
+    IsKept = fun(Options) -> ssl2_keep_on_otp:has_socket(Role, Address, Options) end,
+    with_options(Role, upgrade, Given, IsKept, OnOtp, fun(Options, Leave) ->
+        Foresee = [fun() -> ssl2_otp_cause:foresee(Role, connection, Options, Deadline) end
                    | [fun() -> own_listener(Address) end || Role =:= client]],
         OnEngine = fun() ->
-            case ssl2_upgrade:Function(ssl, Socket, Options, ssl2_deadline:left(Deadline)) of
-                %% That is a worker's refusal, and the socket is gone.
-                {error, {options, {_, {invalid, _}}}} = Late -> {final, Late};
-                Result -> Result
+            case ssl2_upgrade:attempt(Role, ssl, Socket, Options, Deadline) of
+                {untouched, Error} -> Error;
+                Result -> {final, explain(late_options, Result)}
             end
         end,
-        case route(CanLeave, Foresee, OnEngine, OnOtp, Options) of
+        case route(Leave, Foresee, OnEngine, Options) of
             {engine, Result} -> ssl2_compat_error:connection(Result);
             {otp, Result} -> Result
         end
@@ -64,11 +65,11 @@ upgrade(Role, Socket, Given, Timeout) ->
 
 -spec listen(term(), term()) -> term().
 listen(Port, Given) when is_integer(Port), length(Given) >= 0 ->
-    OnOtp = fun(Cause) -> noted(Cause, (otp(Cause)):listen(Port, Given)) end,
-    with_options(server, Given, OnOtp, fun(Options, CanLeave) ->
-        Foresee = [fun() -> kept(ssl2_keep_on_otp:has_listener(Port, Options)) end,
-                   fun() -> ssl2_otp_cause:foresee(server, listener, Options, ssl2_deadline:control()) end],
-        case route(CanLeave, Foresee, fun() -> ssl2_cb_info:listen(ssl, Port, Options) end, OnOtp, Options) of
+    OnOtp = fun(Cause, Guarded) -> noted(Cause, (otp(Cause)):listen(Port, Guarded)) end,
+    IsKept = fun(Options) -> ssl2_keep_on_otp:has_listener(Port, Options) end,
+    with_options(server, new, Given, IsKept, OnOtp, fun(Options, Leave) ->
+        Foresee = [fun() -> ssl2_otp_cause:foresee(server, listener, Options, ssl2_deadline:control()) end],
+        case route(Leave, Foresee, fun() -> ssl2_cb_info:listen(ssl, Port, Options) end, Options) of
             {engine, Result} -> ssl2_compat_error:listener(Result);
             {otp, Result} -> Result
         end
@@ -84,8 +85,25 @@ accept(Listener, Timeout) ->
          || {ok, _} <- [Result], ssl2_replace:is_installed()],
     Result.
 
-%% For a call that only a socket of OTP's can serve. Its error has no room for advice, so the log gets it.
--spec explain(renegotiation | downgrade, Result) -> Result.
+%% Adds options to the handshake of a socket of OTP's.
+-spec extend(handshake | handshake_continue, term(), term(), term()) -> term().
+extend(Function, Socket, Options, Timeout) ->
+    Otp = ssl2_replace:otp_module(),
+    case ssl2_otp_options:check(Options) of
+        ok ->
+            Otp:Function(Socket, ssl2_otp_options:guard(Options), Timeout);
+        {error, _} = Error ->
+            _ = Otp:(map_get(Function, #{handshake => close, handshake_continue => handshake_cancel}))(Socket),
+            Error
+    end.
+
+%% For what only a socket of OTP's could have served. These errors have no room for advice, so the log gets it.
+-spec explain(renegotiation | downgrade | late_options, Result) -> Result.
+explain(late_options, {error, {options, {Name, _}} = Reason} = Error) ->
+    _ = [logger:warning("The option ~0tp came when the engine had the connection already. ~ts~ts",
+                        [Name, string:replace(ssl2_error_text:format(Reason), ssl2_error:advice(), ""),
+                         ssl2_error:advice()]) || ssl2_stats:is_first_report(late_options)],
+    Error;
 explain(What, {error, notsup} = Error) ->
     _ = [logger:warning("A program asked for a TLS ~s. ~ts", [What, ssl2_error_text:format(notsup)])
          || ssl2_stats:is_first_report(What)],
@@ -99,7 +117,15 @@ format_error({error, Reason}) ->
     format_error(Reason);
 format_error({options, {_, {invalid, _}}} = Reason) ->
     ssl2_error_text:format(Reason);
+format_error({options, {Name, _} = Option} = Reason) when Name =/= socket_options ->
+    case ssl2_otp_options:are_known(upgrade, [Option]) of
+        true -> in_otp_words(Reason);
+        false -> in_otp_words(Reason) ++ ssl2_error:advice()
+    end;
 format_error(Reason) ->
+    in_otp_words(Reason).
+
+in_otp_words(Reason) ->
     case ssl2_replace:otp_module() of
         undefined -> ssl2_error_text:format(Reason);
         Otp ->
@@ -112,15 +138,22 @@ format_error(Reason) ->
 upgrade_function(client) -> connect;
 upgrade_function(server) -> handshake.
 
-%% Once ssl2 has stopped, every socket is OTP's.
-with_options(Role, Given, OnOtp, Open) ->
-    HasOtp = ssl2_replace:otp_module() =/= undefined,
-    case HasOtp andalso not ssl2_replace:is_installed() of
-        true ->
-            OnOtp(none);
-        false ->
-            Options = release_defaults(Role, erlang:system_info(otp_release)) ++ ssl2_inet:flatten(Given),
-            Open(Options, HasOtp andalso ssl2_otp_cause:can_leave(Options))
+%% Open is given the engine's options, and a fun that leaves the socket to OTP for a cause, or `never'.
+%% An option that OTP does not know may be a misspelt one, so only the operator sends it there: by `keep_on_otp', or by
+%% stopping ssl2.
+with_options(Role, Kind, Given, IsKept, OnOtp, Open) ->
+    Options = release_defaults(Role, erlang:system_info(otp_release)) ++ ssl2_inet:flatten(Given),
+    Leave = fun(Cause) -> OnOtp(Cause, ssl2_otp_options:guard(Given)) end,
+    case {ssl2_replace:otp_module() =/= undefined andalso ssl2_otp_options:check(Given), ssl2_replace:is_installed()} of
+        {ok, false} -> Leave(none);
+        {{error, _} = Error, false} -> Error;
+        {ok, true} ->
+            case {IsKept(Options), ssl2_otp_options:are_known(Kind, Options)} of
+                {true, _} -> Leave({keep_on_otp, "The setting keep_on_otp names it"});
+                {false, true} -> Open(Options, Leave);
+                {false, false} -> Open(Options, never)
+            end;
+        _ -> Open(Options, never)
     end.
 
 %% The caller's options come after these, and so win.
@@ -128,17 +161,17 @@ release_defaults(client, "25") -> [{verify, verify_none}];
 release_defaults(server, "25") -> [{fail_if_no_peer_cert, false}];
 release_defaults(_, _) -> [].
 
-route(true, [Foresee | Others], OnEngine, OnOtp, Options) ->
+route(Leave, [Foresee | Others], OnEngine, Options) when Leave =/= never ->
     case Foresee() of
-        none -> route(true, Others, OnEngine, OnOtp, Options);
-        Cause -> {otp, OnOtp(Cause)}
+        none -> route(Leave, Others, OnEngine, Options);
+        Cause -> {otp, Leave(Cause)}
     end;
-route(CanLeave, _, OnEngine, OnOtp, Options) ->
+route(Leave, _, OnEngine, Options) ->
     case OnEngine() of
-        {error, Reason} = Error when CanLeave ->
+        {error, Reason} = Error when Leave =/= never ->
             case ssl2_otp_cause:of_refusal(Reason, Options) of
                 none -> {engine, Error};
-                Cause -> {otp, OnOtp(Cause)}
+                Cause -> {otp, Leave(Cause)}
             end;
         {final, Result} -> {engine, Result};
         Result -> {engine, Result}
@@ -156,9 +189,6 @@ own_listener({Host, Port}) ->
         false -> none
     end.
 
-kept(true) -> ?KEPT;
-kept(false) -> none.
-
 %% OTP offers no more versions than the engine unless it is told to.
 could_help({tls_alert, {protocol_version, _}}, Options) ->
     Allowed = lists:flatten([application:get_env(ssl, protocol_version, [])]),
@@ -167,10 +197,10 @@ could_help(_, _) ->
     true.
 
 %% If OTP gets no answer from the peer at all, the first error says more.
-retry({peer, Host, Port, _} = Peer, {tls_alert, {_, Text}} = Reason, OnOtp) ->
+retry({peer, Host, Port, _} = Peer, {tls_alert, {_, Text}} = Reason, Leave) ->
     Why = io_lib:format("~0tp, port ~b, needs an algorithm or an encoding that the engine does not take (~ts)",
                         [Host, Port, string:replace(Text, ssl2_error:advice(), "")]),
-    case OnOtp({peer_algorithms, Why}) of
+    case Leave({peer_algorithms, Why}) of
         {error, Silence} when is_atom(Silence), Silence =/= timeout ->
             {error, Reason};
         {error, _} = Error ->

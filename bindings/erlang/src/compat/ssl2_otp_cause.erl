@@ -3,25 +3,17 @@
 %% OTP is left to judge the values that the engine does not take, so a bad one gets OTP's own error.
 -module(ssl2_otp_cause).
 
--export([can_leave/1, foresee/4, of_refusal/2]).
+-export([foresee/4, of_refusal/2]).
 
 -include_lib("kernel/include/file.hrl").
 
 -type t() :: {Cause :: atom(), Why :: unicode:chardata()}.
 -export_type([t/0]).
 
--define(OWN_OPTIONS, [chain, crlfile, crls, identity, rfc2818_verification_hostname, verify_type]).
 -define(CREDENTIAL, [cert, certfile, key, keyfile]).
 %% Those that only a worker can refuse, and what they depend on.
 -define(COMPILED, [password, certs_keys, sni_hosts, verify, cacerts, cacertfile, crl_check, crl_cache, versions,
                    ciphers, eccs, supported_groups, signature_algs, signature_algs_cert | ?CREDENTIAL]).
-
-%% On an open socket, OTP passes over an option that it does not know.
--spec can_leave(list()) -> boolean().
-can_leave(Options) ->
-    Release = list_to_integer(erlang:system_info(otp_release)),
-    Unknown = [cert_policy_opts || Release < 26] ++ [if Release < 27 -> stapling; true -> ocsp_stapling end],
-    not lists:any(fun(Name) -> lists:keymember(Name, 1, Options) end, Unknown ++ ?OWN_OPTIONS).
 
 %% What the engine would ignore, or would refuse only when it has a connection that it cannot give back.
 -spec foresee(client | server, listener | connection, list(), ssl2_deadline:t()) -> t() | none.
@@ -80,6 +72,7 @@ cause({options, {Name, _} = Option}, _) ->
         true -> Name;
         false -> none
     end;
+cause(enoprotoopt, _) -> raw;
 cause({options, incompatible, _}, _) -> incompatible_options;
 cause({option, _OnlyForOneRole, Name}, _) -> Name;
 cause(_, _) -> none.

@@ -16,8 +16,10 @@
 getstat(Port, Names) -> ssl2_compat:getstat(socket(Port), Names).
 
 -spec getopts(t(), term()) -> result(list()).
-getopts(Port, Names) ->
-    case ssl2_compat:getopts(socket(Port), Names) of
+getopts({_, _, Identity} = Port, Names) ->
+    %% ssl2_compat would change their order.
+    Module = if is_tuple(Identity) -> ssl2_cb_listener; true -> ssl2 end,
+    case Module:getopts(socket(Port), Names) of
         {ok, Options} -> {ok, lists:map(fun raw/1, Options)};
         {error, _} -> {error, einval}
     end.

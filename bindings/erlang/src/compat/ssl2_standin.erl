@@ -56,7 +56,10 @@ handshake(Socket) -> handshake(Socket, infinity).
 
 -spec handshake(term(), list() | timeout()) -> term().
 handshake(Socket, Timeout) when is_integer(Timeout); Timeout =:= infinity ->
-    (keeper(Socket)):handshake(Socket, Timeout);
+    case keeper(Socket) of
+        ssl2_compat -> ssl2_hand_back:explain(late_options, ssl2_compat:handshake(Socket, Timeout));
+        Otp -> Otp:handshake(Socket, Timeout)
+    end;
 handshake(Socket, Options) ->
     handshake(Socket, Options, infinity).
 
@@ -64,7 +67,7 @@ handshake(Socket, Options) ->
 handshake(Socket, Options, Timeout) ->
     case ssl2_upgrade:is_upgrade(Socket, Options) of
         true -> ssl2_hand_back:upgrade(server, Socket, Options, Timeout);
-        false -> (keeper(Socket)):handshake(Socket, Options, Timeout)
+        false -> extend(handshake, Socket, Options, Timeout)
     end.
 
 %% Open sockets
@@ -80,10 +83,10 @@ transport_accept(Listener, Timeout) ->
     end.
 
 -spec handshake_continue(term(), term()) -> term().
-handshake_continue(Socket, Options) -> (keeper(Socket)):handshake_continue(Socket, Options).
+handshake_continue(Socket, Options) -> handshake_continue(Socket, Options, infinity).
 
 -spec handshake_continue(term(), term(), term()) -> term().
-handshake_continue(Socket, Options, Timeout) -> (keeper(Socket)):handshake_continue(Socket, Options, Timeout).
+handshake_continue(Socket, Options, Timeout) -> extend(handshake_continue, Socket, Options, Timeout).
 
 -spec handshake_cancel(term()) -> term().
 handshake_cancel(Socket) -> (keeper(Socket)):handshake_cancel(Socket).
@@ -220,6 +223,12 @@ update_options(Options, Role, Old) -> (otp()):update_options(Options, Role, Old)
 
 -spec handle_trace(term(), term(), term()) -> term().
 handle_trace(Profile, Event, Stack) -> (otp()):handle_trace(Profile, Event, Stack).
+
+extend(Function, Socket, Options, Timeout) ->
+    case keeper(Socket) of
+        ssl2_compat -> ssl2_hand_back:explain(late_options, ssl2_compat:Function(Socket, Options, Timeout));
+        _ -> ssl2_hand_back:extend(Function, Socket, Options, Timeout)
+    end.
 
 keeper(Socket) ->
     case ssl2_face:is_ours(Socket) of

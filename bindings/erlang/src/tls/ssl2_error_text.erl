@@ -43,6 +43,7 @@ sentence({illegal_parameter, Value}) -> ["Keys are updated for write or read_wri
 sentence({invalid_packet, _}) -> "The peer sent a packet that is malformed or larger than packet_size";
 sentence({options, {Name, Value}}) -> option(Name, Value);
 sentence({options, {Name, Path, {error, Why}}}) -> option(Name, {Path, Why});
+sentence({options, {socket_options, Name, _}}) -> option(socket_options, Name);
 sentence({options, incompatible, Options}) -> ["These options cannot be used together: ", term(Options)];
 sentence({option, server_only, Name}) -> ["Only a server takes the option ", term(Name)];
 sentence({option, client_only, Name}) -> ["Only a client takes the option ", term(Name)];

@@ -87,7 +87,9 @@ judge_path(Found, WrongName, Tls) ->
     #{flaws := Flaws} = Path = apply_partial_chain(Found, Options),
     All = Flaws ++ [Flaw || Flaw <- WrongName, checks_name(Path, ssl2_tls:face(Tls))],
     case {Options, All} of
-        {#{verify_fun := _}, _} -> classify(ssl2_verify_fun:run(Path#{flaws := All}, Options), All);
+        {#{verify_fun := _}, _} ->
+            {Verdict, Standing} = ssl2_verify_fun:run(Path#{flaws := All}, Options),
+            classify(Verdict, Standing);
         {_, []} -> accept;
         {_, [#{alert := Alert, text := Text} | _]} -> classify({refuse, Alert, Text}, All)
     end.

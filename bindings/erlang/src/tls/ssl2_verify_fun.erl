@@ -19,9 +19,12 @@
     excused = [] :: [{non_neg_integer(), term()}]
 }).
 
+-record(refused, {reason :: term(), excused :: [{non_neg_integer(), term()}]}).
+
 -define(DEFAULT_DEPTH, 10).
 
--spec run(ssl2_tls_verify:path(), ssl2_tls_options:t()) -> ssl2_tls_verify:verdict().
+%% A refusal comes with the flaws that the fun had not excused by then.
+-spec run(ssl2_tls_verify:path(), ssl2_tls_options:t()) -> {ssl2_tls_verify:verdict(), Standing :: [map()]}.
 run(#{certificates := Ders, flaws := Flaws} = Path, #{verify_fun := {Fun, State}} = Options) ->
     Certificates = [#cert{der = Der, otp = public_key:pkix_decode_cert(Der, otp)} || Der <- Ders],
     Indexed = lists:zip(lists:seq(0, length(Ders) - 1), Certificates),
@@ -29,8 +32,11 @@ run(#{certificates := Ders, flaws := Flaws} = Path, #{verify_fun := {Fun, State}
     Open = [Flaw || #{kind := Kind} = Flaw <- Flaws, Kind =/= unknown_critical_extension],
     Run = #run{verify = Fun, state = State, certificates = Indexed, flaws = Open},
     case validate(Path, lists:reverse(Certificates), maps:get(depth, Options, ?DEFAULT_DEPTH), Run) of
-        {ok, _} -> accept;
-        {error, Reason} -> refusal(Reason, Flaws)
+        {ok, _} -> {accept, []};
+        {error, {bad_cert, #refused{reason = Reason, excused = Excused}}} ->
+            {refusal(Reason, Flaws), [Flaw || #{index := Index, kind := Kind} = Flaw <- Flaws,
+                                              not lists:member({place(Index, Kind), Kind}, Excused)]};
+        {error, Reason} -> {refusal(Reason, Flaws), Flaws}
     end.
 
 %% public_key would not call the fun for a peer that is its own anchor.
@@ -74,18 +80,20 @@ ask_all([{Index, {bad_cert, Reason} = Event} | Others], #run{excused = Excused} 
     Flaw = {place(Index, kind(Reason)), kind(Reason)},
     case lists:member(Flaw, Excused) of
         true -> ask_all(Others, Run);
-        false -> ask(Index, Event, Others, Run#run{excused = [Flaw | Excused]})
+        false -> ask(Index, Event, [Flaw], Others, Run)
     end;
 ask_all([{Index, Event} | Others], Run) ->
-    ask(Index, Event, Others, Run).
+    ask(Index, Event, [], Others, Run).
 
-ask(Index, Event, Others, #run{verify = Fun, state = State, certificates = Certificates} = Run) ->
+ask(Index, Event, Asked, Others, #run{verify = Fun, state = State, certificates = Certificates} = Run) ->
+    Excused = Run#run.excused,
     {_, Certificate} = lists:keyfind(Index, 1, Certificates),
     case {call(Fun, Certificate, Event, State), Event} of
-        {{Valid, Next}, _} when Valid =:= valid; Valid =:= valid_peer -> ask_all(Others, Run#run{state = Next});
+        {{Valid, Next}, _} when Valid =:= valid; Valid =:= valid_peer ->
+            ask_all(Others, Run#run{state = Next, excused = Asked ++ Excused});
         {{unknown, Next}, {extension, _}} -> {unknown, Run#run{state = Next}};
-        {{fail, Reason}, _} -> {fail, Reason};
-        {_, _} -> {fail, Event}
+        {{fail, Reason}, _} -> {fail, {bad_cert, #refused{reason = Reason, excused = Excused}}};
+        {_, _} -> {fail, {bad_cert, #refused{reason = Event, excused = Excused}}}
     end.
 
 call(Fun, #cert{otp = Decoded}, Event, State) when is_function(Fun, 3) -> Fun(Decoded, Event, State);

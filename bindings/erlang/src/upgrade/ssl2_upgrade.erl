@@ -3,7 +3,7 @@
 %% the ciphertext.
 -module(ssl2_upgrade).
 
--export([connect/4, handshake/4, is_upgrade/2, prepare/3, open/3]).
+-export([connect/4, handshake/4, is_upgrade/2, attempt/5, prepare/3, open/3]).
 
 -include("stream/ssl2_row.hrl").
 
@@ -55,7 +55,7 @@ prepare(Role, Face, Given) ->
     end.
 
 accepted(Socket, Given, Deadline) ->
-    case ssl2_face:is_ours(Socket) andalso ssl2_options:sort(Given) of
+    case ssl2_face:is_ours(Socket) andalso ssl2_options:sort(without_reuseport(Given)) of
         {ok, #{tls := TlsOptions} = Changes} ->
             case ssl2_socket:change(Socket, Changes) of
                 ok -> ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, TlsOptions, Deadline));
@@ -65,17 +65,29 @@ accepted(Socket, Given, Deadline) ->
         false -> {error, enotsock}
     end.
 
-%% Nothing is done to the socket until the options have passed.
 upgrade(Role, Face, Socket, Given, Deadline) ->
+    case attempt(Role, Face, Socket, Given, Deadline) of
+        {untouched, Error} -> Error;
+        Result -> Result
+    end.
+
+%% Nothing is done to the socket until the options have passed. After any later error it is gone.
+-spec attempt(client | server, ssl2_face:t(), term(), term(), ssl2_deadline:t()) ->
+    result() | {untouched, {error, term()}}.
+attempt(Role, Face, Socket, Given, Deadline) ->
     case transport(Socket, Given) of
         {ok, Transport, Own} ->
-            case prepare(Role, Face, ssl2_transport:inherited(Transport) ++ Own) of
+            case prepare(Role, Face, ssl2_transport:inherited(Transport) ++ without_reuseport(Own)) of
                 {ok, Options, Tls} -> shake(Role, open(Transport, Options, Deadline), Tls, Deadline);
-                {error, _} = Error -> Error
+                {error, _} = Error -> {untouched, Error}
             end;
         {error, _} = Error ->
-            Error
+            {untouched, Error}
     end.
+
+%% Programs pass a listener's list again. A worker refuses these on a connected socket, where they mean nothing.
+without_reuseport(Options) ->
+    proplists:delete(reuseport, proplists:delete(reuseport_lb, ssl2_inet:flatten(Options))).
 
 transport(Socket, Given) ->
     case ssl2_transport:callbacks(Given) of
