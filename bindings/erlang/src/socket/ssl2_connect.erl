@@ -12,7 +12,8 @@ connect(Face, Host, Port, Opts, Timeout) ->
         {error, _, _} -> {error, {options, {host, Host}}};
         _ when not is_integer(Port); Port < 0; Port > 65535 ->
             {error, {options, {port, ssl2_tls_options:shown(port, Port)}}};
-        {Name, _, {ok, Options}} -> prepare(#{host => Name, port => Port, can_retry => Face =:= ssl}, Options, Deadline);
+        {Name, _, {ok, Options}} ->
+            prepare(#{host => Name, port => Port, can_retry => Face =:= ssl}, Options, Deadline);
         {_, _, {error, _} = Error} -> Error
     end.
 
