@@ -196,7 +196,8 @@ options_that_the_engine_ignores(Config) ->
     {Client, _} = pair(Config, #{version => 'tlsv1.2', server_options => [{next_protocols_advertised, [<<"a">>]}],
                                  client_options => [{client_preferred_next_protocols, {client, [<<"a">>]}}]}),
     ?assertEqual({ok, <<"a">>}, ssl:negotiated_protocol(Client)),
-    {Short, _} = pair(Config, #{server => ?OTP, client_options => [{max_fragment_length, 512}]}),
+    %% OTP 29.0's own client fails on this option if it offers two versions.
+    {Short, _} = pair(Config, #{server => ?OTP, version => 'tlsv1.3', client_options => [{max_fragment_length, 512}]}),
     ?assertEqual({ok, [{max_fragment_length, 512}]}, ssl:connection_information(Short, [max_fragment_length])).
 
 %% A client that lists every suite reaches a server with only CBC, only RSA key exchange or only TLS 1.1. The second
