@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <cctype>
 #include <optional>
+#include <sstream>
 #include <utility>
 
 #include "service/tls/boringssl.h"
@@ -16,8 +19,9 @@ namespace {
 
 constexpr std::size_t kMaxLabelBytes = 64;
 constexpr std::string_view kSpace = " \t\n\v\f\x1a";
+constexpr std::string_view kDashes = "-----";
 
-// What editors, word processors and JSON leave in a text, and what it stands for.
+// Line ends, JSON's escapes for them, and byte order marks.
 constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"\r\n", "\n"},
     {"\r", "\n"},
@@ -26,18 +30,7 @@ constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::strin
     {"\xef\xbb\xbf", ""},
     {"\xff\xfe", ""},
     {"\xfe\xff", ""},
-    {"\xe2\x80\x8b", ""},
-    {"\xe2\x80\x93", "-"},
-    {"\xe2\x80\x94", "-"},
-    {"\xc2\xa0", " "},
-    {"\xa0", " "},
 });
-
-constexpr auto kStartsSpelling = [] {
-  std::array<bool, 256> starts{};
-  for (const auto& each : kSpellings) starts.at(static_cast<unsigned char>(each.first.front())) = true;
-  return starts;
-}();
 
 struct Marker {
   bool begins;
@@ -46,65 +39,51 @@ struct Marker {
   std::size_t end;
 };
 
-// PEM is ASCII, so dropping the zero bytes reads UTF-16 and UTF-32 of either byte order.
+// PEM is ASCII, so dropping the zero bytes reads UTF-16 of either byte order. That never has three in a row.
 std::string plain_text(std::string_view bytes) {
-  std::string narrow(bytes);
-  std::erase(narrow, '\0');
-  std::string text;
-  for (std::string_view rest = narrow; !rest.empty();) {
-    const auto* odd = std::ranges::find_if(rest, [](unsigned char each) { return kStartsSpelling.at(each); });
-    text.append(rest.begin(), odd);
-    rest = {odd, rest.end()};
-    if (rest.empty()) break;
-    const auto* spelling = std::ranges::find_if(kSpellings, [&](auto& each) { return rest.starts_with(each.first); });
-    const bool found = spelling != kSpellings.end();
-    text += found ? spelling->second : rest.substr(0, 1);
-    rest.remove_prefix(found ? spelling->first.size() : 1);
+  const std::size_t zeros = bytes.find(std::string_view("\0\0\0", 3));
+  std::string text(bytes.substr(0, zeros));
+  std::erase(text, '\0');
+  for (const auto& [spelling, meaning] : kSpellings) text = boost::replace_all_copy(text, spelling, meaning);
+  if (zeros != std::string_view::npos) {
+    throw DamagedBlock("line " + std::to_string(std::ranges::count(text, '\n') + 1) +
+                       " has zero bytes: it is damaged, or is UTF-32 and must be saved as UTF-8");
   }
   return text;
 }
 
-// In upper case, with single spaces between the words.
-std::string words_of(std::string_view text) {
-  std::string words;
-  for (const char each : text) {
-    if (kSpace.find(each) == std::string_view::npos) {
-      words += static_cast<char>(std::toupper(static_cast<unsigned char>(each)));
-    } else if (!words.empty() && words.back() != ' ') {
-      words += ' ';
-    }
-  }
-  if (words.ends_with(' ')) words.pop_back();
-  return words;
-}
-
-bool names_material(std::string_view label) {
-  return label.ends_with("CERTIFICATE") || label.ends_with("PRIVATE KEY") || label.ends_with("CRL") || label == "PKCS7";
-}
-
-// A ruler in a comment, such as "--- end of the chain ---", is no marker.
-std::optional<Marker> marker_at(std::string_view text, std::size_t start, std::size_t dashes_end) {
-  const std::string_view line = text.substr(dashes_end, kMaxLabelBytes);
-  const std::string_view inside = line.substr(0, line.find('-'));
-  if (inside.size() == line.size()) return std::nullopt;
-  const std::string words = words_of(inside);
+std::optional<Marker> marker_at(std::string_view text, std::size_t start) {
+  const std::string_view rest = text.substr(start + kDashes.size(), kMaxLabelBytes);
+  const std::string_view words = rest.substr(0, rest.find(kDashes));
   const bool begins = words.starts_with("BEGIN ");
-  if (!begins && !words.starts_with("END ")) return std::nullopt;
-  std::string label = words.substr(words.find(' ') + 1);
-  const bool printable = std::ranges::all_of(label, [](unsigned char each) { return std::isprint(each) != 0; });
-  const bool exact = words == inside && dashes_end - start >= 5;
-  if (!printable || !(exact || names_material(label))) return std::nullopt;
-  return Marker{begins, std::move(label), start, dashes_end + inside.size()};
+  if (words.size() == rest.size() || !(begins || words.starts_with("END "))) return std::nullopt;
+  const auto fits = [](unsigned char each) { return std::isprint(each) != 0 && std::islower(each) == 0; };
+  if (words.ends_with(' ') || !std::ranges::all_of(words, fits)) return std::nullopt;
+  return Marker{begins, std::string(words.substr(words.find(' ') + 1)), start, start + kDashes.size() + words.size()};
 }
 
 // A marker ends before its closing dashes, which open the next one where files were joined without a newline.
 std::optional<Marker> next_marker(std::string_view text, std::size_t from) {
-  for (std::size_t start = text.find('-', from); start != std::string_view::npos; start = text.find('-', from)) {
-    from = text.find_first_not_of('-', start);
-    if (from == std::string_view::npos) break;
-    if (auto marker = marker_at(text, start, from)) return marker;
+  for (from = text.find(kDashes, from); from != std::string_view::npos; from = text.find(kDashes, from + 1)) {
+    if (auto marker = marker_at(text, from)) return marker;
   }
   return std::nullopt;
+}
+
+// Whether a line between blocks was meant to begin or end one, as after a word processor has changed its dashes.
+// Skipping it as a comment would lose a certificate without a word.
+bool is_misspelt_marker(std::string_view line) {
+  const std::size_t first = line.find_first_not_of(kSpace);
+  if (first == std::string_view::npos || (line[first] != '-' && static_cast<unsigned char>(line[first]) < 0x80)) {
+    return false;
+  }
+  std::string letters;
+  for (const unsigned char each : line) {
+    if (std::isalnum(each) != 0) letters += static_cast<char>(std::toupper(each));
+  }
+  return (letters.starts_with("BEGIN") || letters.starts_with("END")) &&
+         std::ranges::any_of(std::array{"CERTIFICATE", "PRIVATEKEY", "CRL", "PKCS7"},
+                             [&](const char* label) { return letters.ends_with(label); });
 }
 
 std::optional<std::string> decode_base64(std::string_view text) {
@@ -126,7 +105,7 @@ std::string take_dek_info(std::string_view& body) {
   const std::size_t value = header + kHeader.size();
   const std::size_t end = body.find_first_of(kSpace, body.find_first_not_of(", ", body.find(',', value)));
   if (end == std::string_view::npos) return {};
-  std::string info = words_of(body.substr(value, end - value));
+  std::string info = boost::to_upper_copy(std::string(body.substr(value, end - value)));
   std::erase(info, ' ');
   body.remove_prefix(end);
   return info;
@@ -138,7 +117,7 @@ class PemReader {
 
   std::vector<Block> blocks() {
     std::vector<Block> blocks;
-    while (const auto begin = advance()) {
+    while (const auto begin = skip_comments()) {
       const std::string place = place_of(*begin);
       if (!begin->begins) throw DamagedBlock(place + " has no BEGIN line");
       const auto end = advance();
@@ -151,6 +130,20 @@ class PemReader {
   }
 
  private:
+  std::optional<Marker> skip_comments() {
+    std::ptrdiff_t line = line_;
+    const std::size_t from = position_;
+    auto marker = advance();
+    std::istringstream comments(std::string(text_.substr(from, (marker ? marker->start : text_.size()) - from)));
+    for (std::string each; std::getline(comments, each); ++line) {
+      if (is_misspelt_marker(each)) {
+        throw DamagedBlock("line " + std::to_string(line) +
+                           " is a misspelt BEGIN or END line: it needs capitals, plain spaces and five plain dashes");
+      }
+    }
+    return marker;
+  }
+
   std::optional<Marker> advance() {
     auto marker = next_marker(text_, position_);
     if (!marker) return std::nullopt;

@@ -20,7 +20,7 @@ class DamagedBlock : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Splits DER, bare base64, or PEM in any Unicode encoding and any layout. Throws DamagedBlock.
+// Splits DER, bare base64, or PEM in UTF-8 or UTF-16 and any layout. Throws DamagedBlock.
 std::vector<Block> split_blocks(std::string_view bytes);
 
 }  // namespace ssl2::tls

@@ -82,9 +82,7 @@ TEST_F(Loader, ReadsEveryLayoutAsTheCleanFile) {
       {"UTF-16LE", utf16(replaced(all, "\n", "\r\n"), true)},
       {"UTF-16BE", utf16(all, false)},
       {"indented", "\t" + replaced(all, "\n", "\n    ")},
-      {"no-break spaces", replaced(replaced(all, "\n", "\n\xc2\xa0"), "BEGIN ", "BEGIN\xc2\xa0")},
       {"trailing spaces", replaced(all, "\n", "  \n")},
-      {"spaces inside the dashes", replaced(replaced(all, "-----BEGIN", "----- BEGIN"), "TE-----", "TE -----")},
       {"joined without a newline", replaced(all, "-----\n-----", "----------")},
       {"one line", replaced(all, "\n", " ")},
       {"escaped newlines", "\"" + replaced(all, "\n", "\\n") + "\""},
@@ -127,6 +125,22 @@ TEST_F(Loader, NamesTheFileAndTheDamagedBlock) {
             second + ") is damaged: it is not a certificate");
   EXPECT_TRUE(refusal_of(leaf.pem() + pem.substr(line)).ends_with(") has no BEGIN line"));
   EXPECT_EQ(refusal_of(leaf.der().substr(0, 100)), "a.pem: the DER is cut short, or followed by something else");
+}
+
+TEST_F(Loader, RepairsNothingThatAWordProcessorChanged) {
+  const std::string line = "line " + std::to_string(std::ranges::count(leaf.pem(), '\n') + 1);
+  const std::string pem = root.pem();
+  for (const std::string& changed :
+       {replaced(pem, "-----", "\xe2\x80\x94\xe2\x80\x93"), replaced(pem, "-----", "---"),
+        replaced(pem, " ", "\xc2\xa0"), replaced(pem, " ", "\xe2\x80\x8b "), replaced(pem, "-----", " ----- "),
+        replaced(replaced(pem, "BEGIN", "begin"), "END", "end"),
+        replaced(replaced(pem, "-----", "\xe2\x80\x94"), "\n", " ")}) {
+    EXPECT_TRUE(refusal_of(leaf.pem() + changed).starts_with("a.pem: " + line + " is a misspelt BEGIN")) << changed;
+  }
+  EXPECT_EQ(refusal_of(leaf.pem() + replaced(pem, "\n", "\n\xc2\xa0")),
+            "a.pem: block 2 (CERTIFICATE, " + line + ") is damaged: it is not base64");
+  EXPECT_TRUE(refusal_of(utf16(utf16(clean, true).substr(2), true)).starts_with("a.pem: line 1 has zero bytes"));
+  EXPECT_EQ(certificates_in("# end-entity certificate\n" + clean), both);
 }
 
 TEST_F(Loader, SaysWhatAFileHoldsInstead) {
