@@ -115,9 +115,15 @@ slot_is_not_reused_early(Config) ->
     Before = Opened(),
     [test_carrier:dial(Port) || _ <- Acceptors],
     test_wait:equal(Before + Workers, Opened),
+    1 = erlang:trace_pattern({ssl2_nif, channel_sweep, 1}, true),
+    1 = erlang:trace(Dispatcher, true, [call, arity]),
     ok = sys:resume(Dispatcher),
     [?assertMatch({ok, _}, await(Acceptor)) || Acceptor <- Acceptors],
     _ = sys:get_state(Dispatcher),
+    1 = erlang:trace_pattern({ssl2_nif, channel_sweep, 1}, false),
+    Delivered = erlang:trace_delivered(Dispatcher),
+    receive {trace_delivered, _, Delivered} -> ok end,
+    [receive {trace, Dispatcher, call, _} -> ok after 0 -> error(no_sweep) end || _ <- [1, 2]],
     ?assert(is_process_alive(Dispatcher)).
 
 %% With the engine stopped, calls time out; once it continues no byte is missing and no late reply comes.

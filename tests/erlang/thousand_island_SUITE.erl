@@ -62,6 +62,7 @@ upgrade(Config) ->
 closed_listener(Config) ->
     {ok, Listener} = ?T:listen(0, [{ip, {127, 0, 0, 1}} | identity(Config)]),
     Acceptor = test_wait:async(fun() -> ?T:accept(Listener) end),
+    test_wait:blocked(Acceptor),
     ok = ?T:close(Listener),
     ?assertEqual({error, closed}, test_wait:await(Acceptor)).
 
