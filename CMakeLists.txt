@@ -9,6 +9,7 @@ set(SSL2_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,unde
 set(SSL2_TEST_ENGINE "" CACHE FILEPATH "Another build's ssl2d, for the C++ client's tests")
 
 include(cmake/compiler.cmake)
+include(cmake/otp.cmake)
 
 add_subdirectory(schemas)
 add_subdirectory(ipc)

@@ -1,9 +1,13 @@
 defmodule Mix.Tasks.Compile.Ssl2Native do
-  @moduledoc "Builds the engine and the NIF into priv, and generates one module from schemas/."
+  @moduledoc "On Linux, builds the engine and the NIF into priv, and generates one module from schemas/."
   use Mix.Task.Compiler
 
   @impl true
   def run(_arguments) do
+    if :os.type() == {:unix, :linux}, do: build(), else: {:noop, []}
+  end
+
+  defp build do
     script = Path.join(__DIR__, "scripts/build-native")
     priv = Path.join(Mix.Project.app_path(), "priv")
 
@@ -31,9 +35,15 @@ defmodule Ssl2.MixProject do
       language: :erlang,
       compilers: [:ssl2_native, :erlang, :app],
       erlc_paths: ["bindings/erlang/src", "build-native/generated"],
-      erlc_include_path: "bindings/erlang/src"
+      erlc_include_path: "bindings/erlang/src",
+      package: [
+        licenses: Enum.map(@resource[:licenses], &to_string/1),
+        files: Enum.map(@resource[:files], &to_string/1),
+        links: %{},
+        build_tools: ["rebar3", "mix"]
+      ]
     ]
   end
 
-  def application, do: Keyword.drop(@resource, [:description, :vsn, :modules, :licenses])
+  def application, do: Keyword.drop(@resource, [:description, :vsn, :modules, :licenses, :links, :files])
 end

@@ -8,7 +8,7 @@ add_custom_command(
   OUTPUT beams.stamp
   COMMAND ${ERLC} +debug_info +warn_missing_spec $<$<BOOL:${SSL2_WERROR}>:-Werror> -o ${ebin} ${sources}
   COMMAND ${CMAKE_COMMAND} -E touch beams.stamp
-  DEPENDS ${sources}
+  DEPENDS ${sources} ${otp_version}
   COMMENT "Compiling ssl2-bench"
   COMMAND_EXPAND_LISTS)
 add_custom_target(ssl2-bench ALL DEPENDS beams.stamp)

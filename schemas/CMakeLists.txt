@@ -1,3 +1,5 @@
+# Linked in, so that a release needs no Protobuf on its host. The NIF has none: Debian's archive is not made for that.
+set(Protobuf_USE_STATIC_LIBS ON)
 find_package(Protobuf REQUIRED)
 if(NOT TARGET protobuf::protoc)
   message(FATAL_ERROR "protoc was not found.")

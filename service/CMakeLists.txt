@@ -1,9 +1,12 @@
 add_library(ssl2_failure STATIC failure.cpp)
 target_link_libraries(ssl2_failure PUBLIC ssl2_schemas)
 
+# Only the headers of spdlog and {fmt}, so that a release needs neither on its host.
 find_package(spdlog REQUIRED)
 add_library(ssl2_log STATIC log.cpp printable.cpp)
-target_link_libraries(ssl2_log PRIVATE spdlog::spdlog)
+target_link_libraries(ssl2_log PRIVATE fmt::fmt-header-only)
+target_compile_definitions(ssl2_log PRIVATE SPDLOG_FMT_EXTERNAL)
+target_include_directories(ssl2_log SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_subdirectory(io)
 add_subdirectory(handover)

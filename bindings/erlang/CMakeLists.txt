@@ -1,6 +1,4 @@
 # The OTP application, laid out under lib/ssl2 so that ERL_LIBS finds it.
-find_program(ERLC erlc REQUIRED)
-find_program(ESCRIPT escript REQUIRED)
 set(app ${PROJECT_BINARY_DIR}/lib/ssl2)
 file(MAKE_DIRECTORY ${app}/ebin ${app}/priv)
 
@@ -40,7 +38,7 @@ add_custom_command(
   COMMAND ${ERLC} +debug_info +warn_missing_spec $<$<BOOL:${SSL2_WERROR}>:-Werror> -I ${CMAKE_CURRENT_SOURCE_DIR}/src
           -o ${app}/ebin ${sources} ${schema}
   COMMAND ${CMAKE_COMMAND} -E touch beams.stamp
-  DEPENDS ${sources} ${headers} ${schema}
+  DEPENDS ${sources} ${headers} ${schema} ${otp_version}
   COMMENT "Compiling the Erlang modules"
   COMMAND_EXPAND_LISTS)
 add_custom_target(ssl2_beams ALL DEPENDS beams.stamp)

@@ -1,7 +1,9 @@
 #include "service/supervisor/program.h"
 
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,7 +35,8 @@ class BlockedSignals {
 
 // Asio opens some descriptors without close-on-exec.
 void close_on_exec_above(int last_kept) {
-  if (::close_range(static_cast<unsigned>(last_kept) + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
+  // musl has no function for this call.
+  if (::syscall(SYS_close_range, last_kept + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
   std::error_code no_proc;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
     const int fd = std::stoi(entry.path().filename());

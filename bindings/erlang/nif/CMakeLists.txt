@@ -1,14 +1,3 @@
-find_program(ERL erl REQUIRED)
-if(NOT ERTS_INCLUDE)
-  execute_process(
-    COMMAND ${ERL} -noshell -eval "io:put_chars([code:root_dir(), \"/usr/include\"]), halt()."
-    OUTPUT_VARIABLE found COMMAND_ERROR_IS_FATAL ANY)
-  set(ERTS_INCLUDE ${found} CACHE PATH "The folder of erl_nif.h")
-endif()
-if(NOT EXISTS "${ERTS_INCLUDE}/erl_nif.h")
-  message(FATAL_ERROR "erl_nif.h was not found in ${ERTS_INCLUDE}.")
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ssl2_nif MODULE ${sources})
 set_target_properties(ssl2_nif PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${app}/priv)

@@ -7,6 +7,21 @@
 
 -spec start(application:start_type(), term()) -> {ok, pid()} | {error, term()}.
 start(_Type, _Args) ->
+    case {ssl2_build:is_native(), ssl2_build:check_modules()} of
+        {false, _} -> start_without_engine();
+        {true, ok} -> start_with_engine();
+        {true, {error, Reason}} -> refuse(Reason)
+    end.
+
+%% The applications that depend on this one must still start.
+start_without_engine() ->
+    case application:get_env(ssl2, replace_ssl, false) of
+        false -> ok;
+        _ -> logger:warning("~ts. OTP's ssl stays in place", [ssl2_error_text:format(ssl2_not_built)])
+    end,
+    ssl2_sup:start_link().
+
+start_with_engine() ->
     ssl2_tls_environment:load(),
     case ssl2_settings:read() of
         {ok, Settings} -> start_attached(Settings);

@@ -49,13 +49,15 @@ init([]) ->
     group_leader(whereis(init), self()),
     %% The controller keeps an application's settings to itself until it is loaded.
     _ = application:load(ssl2),
-    ssl2_tls_environment:load(),
-    case ssl2_settings:read() of
-        {ok, Settings} -> attach(Settings);
+    case ssl2_build:is_native() andalso ssl2_build:check_modules() of
+        ok -> ssl2_tls_environment:load(), attach(ssl2_settings:read());
+        false -> {stop, {shutdown, ssl2_not_built}};
         {error, Reason} -> {stop, {shutdown, Reason}}
     end.
 
-attach(Settings) ->
+attach({error, Reason}) ->
+    {stop, {shutdown, Reason}};
+attach({ok, Settings}) ->
     {ok, Supervisor} = ssl2_sup:start_link(core, Settings),
     case ssl2_engine:await_start() of
         ok ->

@@ -4,16 +4,22 @@
 -module(ssl2_sup).
 -behaviour(supervisor).
 
--export([start_link/2]).
+-export([start_link/0, start_link/2]).
 -export([init/1]).
 
 -type tree() :: whole | core | tenant.
+
+%% A tree with no children, for a build without the engine.
+-spec start_link() -> supervisor:startlink_ret().
+start_link() -> supervisor:start_link({local, ?MODULE}, ?MODULE, empty).
 
 -spec start_link(tree(), ssl2_settings:t()) -> supervisor:startlink_ret().
 start_link(core, Settings) -> supervisor:start_link({local, ssl2_core_sup}, ?MODULE, {core, Settings});
 start_link(Tree, Settings) -> supervisor:start_link({local, ?MODULE}, ?MODULE, {Tree, Settings}).
 
--spec init({tree(), ssl2_settings:t()}) -> {ok, {supervisor:sup_flags(), [supervisor:child_spec()]}}.
+-spec init(empty | {tree(), ssl2_settings:t()}) -> {ok, {supervisor:sup_flags(), [supervisor:child_spec()]}}.
+init(empty) ->
+    {ok, {#{}, []}};
 init({Tree, Settings}) ->
     {ok, {#{strategy => one_for_all, intensity => 5, period => 10}, children(Tree, Settings)}}.
 

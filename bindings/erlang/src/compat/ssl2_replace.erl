@@ -15,7 +15,7 @@ start() ->
     _ = application:load(ssl2),
     ok = application:set_env(ssl2, replace_ssl, true, [{persistent, true}]),
     ok = ssl2_compat:start(),
-    is_installed() orelse error({replace_ssl, already_started}),
+    is_installed() orelse not ssl2_build:is_native() orelse error({replace_ssl, already_started}),
     ok.
 
 %% @private

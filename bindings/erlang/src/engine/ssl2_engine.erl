@@ -114,7 +114,7 @@ ask(Request, Deadline) ->
         gen_server:call(?MODULE, Request, ssl2_deadline:left(Deadline))
     catch
         exit:{timeout, _} -> {error, timeout};
-        exit:{noproc, _} -> {error, ssl2_not_started};
+        exit:{noproc, _} -> {error, ssl2_build:why_stopped()};
         exit:_ -> {error, closed}
     end.
 

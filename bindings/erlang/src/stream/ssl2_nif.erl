@@ -40,10 +40,11 @@
 
 -define(NIF, erlang:nif_error(not_loaded)).
 
+%% A release loads every module at boot, and would not boot if this failed for a build without the NIF.
 load() ->
-    case code:priv_dir(ssl2) of
-        {error, _} = Error -> Error;
-        Priv -> erlang:load_nif(filename:join(Priv, "ssl2_nif"), 0)
+    case ssl2_build:is_native() of
+        true -> erlang:load_nif(ssl2_build:nif(), 0);
+        false -> ok
     end.
 
 -spec posix(non_neg_integer()) -> atom().

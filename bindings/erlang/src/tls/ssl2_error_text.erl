@@ -34,6 +34,10 @@ sentence(notsup) -> ["The engine does not renegotiate, nor give a connection bac
 sentence(wrong_password) -> "The password is wrong or missing";
 sentence(no_certs) -> "There is no certificate in it";
 sentence(ssl2_not_started) -> "The application ssl2 is not started";
+sentence(ssl2_not_built) -> "ssl2 was built without its engine, which needs Linux";
+sentence({other_otp, Compiled, Modules}) ->
+    ["ssl2 was compiled by OTP ", term(Compiled), ", and OTP ", erlang:system_info(otp_release),
+     " cannot load its modules ", term(Modules), ". Build it again with this OTP"];
 sentence(bad_input) -> "The labels, contexts and lengths do not match, or one is too large";
 sentence(exporter_master_secret_already_consumed) -> "Key material has already been exported from this connection";
 sentence(einval) -> "An argument is invalid, or the call does not fit the socket's state";

@@ -21,7 +21,10 @@
 
 -spec prepare(client | server, ssl2_face:t(), [term()]) -> {ok, t()} | {error, term()}.
 prepare(Role, Face, Options) ->
-    add(Options, missing, #tls{role = Role, face = ssl2_face:rules(Face), given = #{}}).
+    case ssl2_build:is_native() of
+        true -> add(Options, missing, #tls{role = Role, face = ssl2_face:rules(Face), given = #{}});
+        false -> {error, ssl2_not_built}
+    end.
 
 %% Socket options among them change nothing, as with `ssl'.
 -spec extend(t(), [term()]) -> {ok, t()} | {error, term()}.

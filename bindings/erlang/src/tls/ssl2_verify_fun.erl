@@ -124,12 +124,12 @@ reason(#{kind := Kind}, _) ->
     Kind.
 
 %% Under a `verify_fun', `ssl' gives an authority's reason for every certificate of a path that has an intermediate.
--if(?OTP_RELEASE >= 27).
-wrong_purpose(Purposes, 2) -> {invalid_ext_keyusage, Purposes};
-wrong_purpose(Purposes, _) -> {ca_invalid_ext_keyusage, Purposes}.
--else.
-wrong_purpose(_, _) -> invalid_ext_key_usage.
--endif.
+wrong_purpose(Purposes, Length) ->
+    case list_to_integer(erlang:system_info(otp_release)) >= 27 of
+        true when Length =:= 2 -> {invalid_ext_keyusage, Purposes};
+        true -> {ca_invalid_ext_keyusage, Purposes};
+        false -> invalid_ext_key_usage
+    end.
 
 %% The engine's text says more than a reason does.
 refusal({bad_cert, Reason}, Flaws) ->
