@@ -35,6 +35,7 @@ not_run() ->
      {"first_example runs it", "README.md", "openssl req"},
      {"dist_SUITE starts such nodes", "docs/clusters.md", "-proto_dist"},
      {"dist_SUITE starts such nodes", "docs/clusters.md", "{server,"},
+     {"scripts/test-install calls a release so", "docs/clusters.md", "USE_NODETOOL"},
      {"it measures for minutes; bench_SUITE makes short runs", "docs/clusters.md", "--workloads cluster"},
      {"a drawing", "docs/design.md", "BEAM VM"},
      {"a drawing", "docs/design.md", "opened -->"},
