@@ -12,7 +12,8 @@
 
 start() ->
     {Listener, Path} = listen(),
-    Vm = test_vm:start(#{env => [{engine, Path}], start => false}),
+    %% The mock never says that it has delivered, so it holds the VM's end as a stalled worker would.
+    Vm = test_vm:start(#{env => [{engine, Path}, {exit_stall_seconds, 1}], start => false}),
     %% If the application ends, so does the VM.
     Starting = test_wait:async(fun() -> test_vm:call(Vm, application, start, [ssl2, permanent]) end),
     Mock = attach(#{vm => Vm, listener => Listener}),
