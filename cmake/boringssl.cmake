@@ -1,6 +1,6 @@
 # Defines the target boringssl, from the folder that scripts/build-boringssl finds or builds. The script runs at every
 # configuration, so a build folder can switch.
-foreach(setting BORINGSSL_ROOT BORINGSSL_SOURCE)
+foreach(setting BORINGSSL_ROOT BORINGSSL_SOURCE CMAKE_TOOLCHAIN_FILE)
   if(DEFINED ${setting})
     set(ENV{${setting}} "${${setting}}")
   endif()
@@ -27,7 +27,8 @@ add_library(boringssl INTERFACE)
 target_include_directories(boringssl SYSTEM INTERFACE "${boringssl_root}/include")
 foreach(name ssl crypto)
   find_library(boringssl_${name} ${name} PATHS "${boringssl_root}"
-               PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} build NO_DEFAULT_PATH NO_CACHE)
+               PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} build
+               NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
   if(NOT boringssl_${name})
     message(FATAL_ERROR "BORINGSSL_ROOT (${boringssl_root}) holds no lib/lib${name}.a. "
                         "If it is a source tree, give it as BORINGSSL_SOURCE.")
