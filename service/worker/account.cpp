@@ -33,9 +33,12 @@ int first_spare_descriptor() {
 }
 
 // The kernel hands out the lowest free number, so a probe shows how near the limit is.
+// The limit is read again before a refusal, since an operator may have raised it.
 bool is_short_of_descriptors(const ipc::Fd& any) {
-  static const int first_spare = first_spare_descriptor();
-  return ::fcntl(first_spare - 1, F_GETFD) >= 0 && ipc::duplicate(any.get()).get() >= first_spare;
+  static int first_spare = first_spare_descriptor();
+  if (::fcntl(first_spare - 1, F_GETFD) < 0) return false;
+  first_spare = first_spare_descriptor();
+  return ipc::duplicate(any.get()).get() >= first_spare;
 }
 
 }  // namespace

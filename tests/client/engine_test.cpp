@@ -130,6 +130,15 @@ TEST_F(ClientEngine, AListenerThatNoWorkerHasRoomForIsNotClosed) {
   EXPECT_EQ(workers(), full);
 }
 
+TEST_F(ClientEngine, AFullWorkerHasRoomOnceItsLimitIsRaised) {
+  const Listener listener = listen();
+  limit_descriptors(workers(), 3);
+  for (int turn = 0; turn < 4; ++turn) EXPECT_THROW(dial(listener, client_options()), Error);
+  limit_descriptors(workers(), 999);
+
+  for (int turn = 0; turn < 4; ++turn) EXPECT_NO_THROW(connect(listener));
+}
+
 TEST_F(ClientEngine, NoCallOutlastsItsTimeoutOnAStoppedEngine) {
   Listener listener = listen();
   Pair pair = connect(listener);
