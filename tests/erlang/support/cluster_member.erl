@@ -75,12 +75,13 @@ create_table(Nodes) ->
     {atomic, ok} = mnesia:create_table(rows, [{ram_copies, Nodes}, {majority, true}]),
     ok.
 
-%% Drops this node's copy, and takes that of the others.
+%% Drops this node's copy, and takes that of the others. Mnesia can hide a copy that is still loading from the next node
+%% that joins, whose writes then pass it by.
 join_table(Nodes) ->
     stopped = mnesia:stop(),
     ok = mnesia:start(),
     {ok, _} = mnesia:change_config(extra_db_nodes, Nodes),
-    ok.
+    mnesia:wait_for_tables(mnesia:system_info(local_tables), test_wait:bound()).
 
 write(Key) -> mnesia:sync_transaction(fun() -> mnesia:write({rows, Key, checksummed(100000)}) end).
 
