@@ -114,7 +114,7 @@ hostile_text_stays_text(Config) ->
     ?assertEqual([Shown], query(Engine, "status", ".vms[1].name")),
     Outputs = [Output || Command <- ["metrics", "status", "connections"], {0, Output} <- [ctl(Engine, [Command])]],
     [?assertEqual(nomatch, re:run(Output, "[^ -~\n]|\nforged")) || Output <- [test_host:log(Engine) | Outputs]],
-    Sample = "^(# .*|\\w+({(\\w+=\"([^\"\\\\]|\\\\[\\\\\"])*\",?)+})? \\d+)$",
+    Sample = "^(# .*|\\w+({(\\w+=\"([^\"\\\\]|\\\\[\\\\\"])*\",?)+})? \\d+(\\.\\d+)?)$",
     [assert_line(Line, Sample) || Line <- binary:split(hd(Outputs), <<"\n">>, [global, trim])].
 
 %% A worker that does not answer is shown as such, beside the others, until it does.

@@ -83,7 +83,7 @@ harmless(Config) ->
 %% --version names the library.
 version_names_the_library(_) ->
     {0, Text} = test_os:run(test_os:build("bin/ssl2d"), ["--version"]),
-    ?assertMatch({match, _}, re:run(Text, "BoringSSL \\(API \\d+\\)\n")).
+    ?assertMatch({match, _}, re:run(Text, "BoringSSL \\(API \\d+, .+\\)\n")).
 
 %% Errors about options that hold a key or a password repeat neither, even where one was put in the wrong option.
 errors_hold_no_secrets(Config) ->
