@@ -49,7 +49,7 @@ rotate(Run, Workload, Present) ->
 
 take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flags) ->
     io:format(standard_error, "[~b/~b] ~s, ~s: ", [Index, Total, Name, Peer]),
-    {Outcome, Kept} =
+    {Outcome, NextRigs} =
         case needs_own_rig(Workload) of
             true ->
                 {Result, Used} = measure(Workload, Peer, Server, #{}, maps:merge(Flags, rig_flags(Workload))),
@@ -59,7 +59,7 @@ take_turn({#{name := Name} = Workload, Peer, Server}, {Index, Total}, Rigs, Flag
                 measure(Workload, Peer, Server, Rigs, Flags)
         end,
     io:format(standard_error, "~ts~n", [progress(Workload, Outcome)]),
-    {{Workload, Peer, Outcome}, Kept}.
+    {{Workload, Peer, Outcome}, NextRigs}.
 
 needs_own_rig(#{kind := Kind} = Workload) -> Kind =:= alone orelse ssl2_bench_measure:weighs_memory(Workload).
 

@@ -9,7 +9,7 @@
 %% `send' and `recv' are funs because looking a function up by name takes a tenth of the time of a small ssl2:send/2.
 -record(socket, {peer :: module(), handle :: term(), mode = passive :: mode(), send :: fun(), recv :: fun()}).
 %% Every connection's process gets a copy of this, so a listener's options, which can be large, are made when needed.
--record(profile, {peer :: module(), carrier :: module(), client :: list(), server :: fun(() -> list()),
+-record(profile, {peer :: module(), transport :: module(), client :: list(), server :: fun(() -> list()),
                   upgrade :: map()}).
 
 -opaque t() :: #socket{}.
@@ -26,27 +26,27 @@ profile(Peer, Tuning, Variant, Scratch) ->
     case Peer of
         fast_tls ->
             Upgrade = #{client => Tls(client), server => Tls(server)},
-            #profile{peer = Peer, carrier = gen_tcp, client = Plain, server = fun() -> Plain end, upgrade = Upgrade};
+            #profile{peer = Peer, transport = gen_tcp, client = Plain, server = fun() -> Plain end, upgrade = Upgrade};
         _ ->
-            #profile{peer = Peer, carrier = Peer, client = Plain ++ Tls(client),
+            #profile{peer = Peer, transport = Peer, client = Plain ++ Tls(client),
                      server = fun() -> Plain ++ Tls(server) end, upgrade = #{}}
     end.
 
 -spec listen(profile(), inet:ip_address(), inet:port_number()) -> {ok, term()} | {error, term()}.
-listen(#profile{carrier = Carrier, server = Options}, Ip, Port) ->
-    Carrier:listen(Port, [{ip, Ip}, {reuseaddr, true}, {backlog, ?BACKLOG} | Options()]).
+listen(#profile{transport = Transport, server = Options}, Ip, Port) ->
+    Transport:listen(Port, [{ip, Ip}, {reuseaddr, true}, {backlog, ?BACKLOG} | Options()]).
 
 -spec port(profile(), term()) -> inet:port_number().
-port(#profile{carrier = Carrier}, Listener) ->
-    {ok, {_, Port}} = (inet_module(Carrier)):sockname(Listener),
+port(#profile{transport = Transport}, Listener) ->
+    {ok, {_, Port}} = (inet_module(Transport)):sockname(Listener),
     Port.
 
 -spec close_listener(profile(), term()) -> ok.
-close_listener(#profile{carrier = Carrier}, Listener) -> Carrier:close(Listener).
+close_listener(#profile{transport = Transport}, Listener) -> Transport:close(Listener).
 
 -spec accept(profile(), term()) -> {ok, term()} | {error, term()}.
-accept(#profile{carrier = ssl}, Listener) -> ssl:transport_accept(Listener);
-accept(#profile{carrier = Carrier}, Listener) -> Carrier:accept(Listener).
+accept(#profile{transport = ssl}, Listener) -> ssl:transport_accept(Listener);
+accept(#profile{transport = Transport}, Listener) -> Transport:accept(Listener).
 
 -spec handshake(profile(), term()) -> {ok, t()} | {error, term()}.
 handshake(#profile{peer = ssl2 = Peer}, Handle) ->
@@ -60,11 +60,11 @@ handshake(Profile, Handle) ->
     upgrade(Profile, server, Handle).
 
 -spec connect(profile(), inet:ip_address(), inet:port_number()) -> {ok, t()} | {error, term()}.
-connect(#profile{carrier = Carrier, client = Options} = Profile, Ip, Port) ->
+connect(#profile{transport = Transport, client = Options} = Profile, Ip, Port) ->
     Ticket = [{use_ticket, [Last]} || Last <- last_ticket([])],
-    case Carrier:connect(Ip, Port, Ticket ++ Options, infinity) of
+    case Transport:connect(Ip, Port, Ticket ++ Options, infinity) of
         {ok, Handle} ->
-            _ = [{ok, [{_, true}]} = Carrier:connection_information(Handle, [session_resumption]) || Ticket =/= []],
+            _ = [{ok, [{_, true}]} = Transport:connection_information(Handle, [session_resumption]) || Ticket =/= []],
             upgrade(Profile, client, Handle);
         Error ->
             Error

@@ -22,7 +22,7 @@ end_per_testcase(_, Config) -> test_pair:check_bystanders(Config).
 plaintext_to_a_server(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     [begin
-         Tcp = test_carrier:dial(Port),
+         Tcp = test_tcp:dial(Port),
          ok = gen_tcp:send(Tcp, Bytes),
          ?assertMatch({error, {tls_alert, {_, [_ | _]}}}, test_pair:accept(ssl2, Listener)),
          ?assertMatch({_, closed}, test_stream:drain(gen_tcp, Tcp))
@@ -42,18 +42,18 @@ plaintext_from_a_server(_) ->
 gone_before_the_handshake(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     [begin
-         Tcp = test_carrier:dial(Port),
+         Tcp = test_tcp:dial(Port),
          {ok, Socket} = ssl2:accept(Listener, bound()),
          ok = gen_tcp:send(Tcp, Bytes),
          ok = Leave(Tcp),
          ?assertEqual({error, closed}, ssl2:handshake(Socket, bound()))
-     end || Bytes <- [<<>>, <<22, 3, 1, 200:16, 1>>], Leave <- [fun gen_tcp:close/1, fun test_carrier:reset/1]].
+     end || Bytes <- [<<>>, <<22, 3, 1, 200:16, 1>>], Leave <- [fun gen_tcp:close/1, fun test_tcp:reset/1]].
 
 %% A forged record is an alert, after the good bytes before it; an active owner then gets the closed message.
 garbage_after_the_handshake(Config) ->
     [Passive, Active] =
         [begin
-             {Ours, Peer, Tcp} = test_carrier:connect(Config, []),
+             {Ours, Peer, Tcp} = test_tcp:connect(Config, []),
              ok = ssl:send(Peer, "good"),
              ok = gen_tcp:send(Tcp, <<23, 3, 3, 40:16, 0:320>>),
              Ours
@@ -65,20 +65,20 @@ garbage_after_the_handshake(Config) ->
 
 %% A reset ends a blocked recv, and later calls.
 reset_while_reading(Config) ->
-    {Ours, _, Tcp} = test_carrier:connect(Config, []),
+    {Ours, _, Tcp} = test_tcp:connect(Config, []),
     Reader = async(fun() -> ssl2:recv(Ours, 0) end),
     test_wait:blocked(Reader),
-    test_carrier:reset(Tcp),
+    test_tcp:reset(Tcp),
     ?assertEqual({error, closed}, await(Reader)),
     ?assertEqual([{error, closed}, ok], [ssl2:send(Ours, "a"), ssl2:close(Ours)]).
 
 %% A reset fails a second process's blocked send, and the active owner is told once.
 reset_while_sending(Config) ->
-    {Ours, _, Tcp} = test_carrier:connect(Config, [{active, true}]),
+    {Ours, _, Tcp} = test_tcp:connect(Config, [{active, true}]),
     test_stream:fill(Ours),
     Sender = async(fun Send() -> case ssl2:send(Ours, <<0:800000>>) of ok -> Send(); Error -> Error end end),
     test_wait:blocked(Sender),
-    test_carrier:reset(Tcp),
+    test_tcp:reset(Tcp),
     ?assertEqual({error, closed}, await(Sender)),
     ?assertEqual({ssl2_closed, Ours}, message()),
     ok = ssl2:close(Ours),
@@ -86,7 +86,7 @@ reset_while_sending(Config) ->
 
 %% A stream cut without close_notify yields its whole packets and no part of the next.
 truncated_packet(Config) ->
-    {Ours, Peer, Tcp} = test_carrier:connect(Config, [{packet, 4}]),
+    {Ours, Peer, Tcp} = test_tcp:connect(Config, [{packet, 4}]),
     ok = ssl:send(Peer, <<1:32, "a", 10:32, "half">>),
     ok = gen_tcp:shutdown(Tcp, write),
     ?assertEqual({<<"a">>, closed}, test_stream:drain(ssl2, Ours)).
@@ -95,7 +95,7 @@ truncated_packet(Config) ->
 huge_claimed_length(Config) ->
     Before = test_engine:footprint(total),
     [begin
-         {Ours, Peer, _} = test_carrier:connect(Config, [{packet, Packet}]),
+         {Ours, Peer, _} = test_tcp:connect(Config, [{packet, Packet}]),
          ok = ssl:send(Peer, <<1:32, "a", 16#7fffff00:32, 0:8000>>),
          {ok, _} = recv(ssl2, Ours, First),
          ?assertEqual({error, timeout}, ssl2:recv(Ours, Second, 100))

@@ -117,7 +117,7 @@ reuseaddr(Config) ->
 backlog(Config) ->
     [begin
          {_, Port} = test_pair:listen(Config, #{server_options => [{backlog, Backlog}]}),
-         [test_carrier:dial(Port) || _ <- lists:seq(1, Backlog + 1)],
+         [test_tcp:dial(Port) || _ <- lists:seq(1, Backlog + 1)],
          ?assertEqual({error, timeout}, gen_tcp:connect(?LOOPBACK, Port, [], 100))
      end || Backlog <- [2, 20]].
 
@@ -162,7 +162,7 @@ listener_options(Config) ->
 accept_timeout(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{server_options => [{backlog, 256}]}),
     ?assertEqual({error, timeout}, ssl2:accept(Listener, 10)),
-    Dialer = async(fun() -> [begin timer:sleep(N rem 3), inet:sockname(test_carrier:dial(Port)) end
+    Dialer = async(fun() -> [begin timer:sleep(N rem 3), inet:sockname(test_tcp:dial(Port)) end
                              || N <- lists:seq(1, 100)] end),
     Accepted = [test_wait:until(fun() -> {ok, Socket} = ssl2:accept(Listener, N rem 2), ssl2:peername(Socket) end)
                 || N <- lists:seq(1, 100)],
@@ -174,7 +174,7 @@ many_acceptors(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     Acceptors = [async(fun() -> {ok, Socket} = ssl2:accept(Listener), ssl2:peername(Socket) end)
                  || _ <- lists:seq(1, 50)],
-    Clients = [inet:sockname(test_carrier:dial(Port)) || _ <- Acceptors],
+    Clients = [inet:sockname(test_tcp:dial(Port)) || _ <- Acceptors],
     ?assertEqual(lists:sort(Clients), lists:sort(lists:map(fun test_wait:await/1, Acceptors))).
 
 %% Acceptors that were killed while waiting take no connection with them.
@@ -240,7 +240,7 @@ listener_changes_owner(Config) ->
 %% A handshake with a silent client times out and closes the connection.
 handshake_timeout(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener),
     ?assertEqual({error, timeout}, ssl2:handshake(Socket, 50)),
     ?assertMatch({_, closed}, test_stream:drain(gen_tcp, Tcp)),
@@ -250,14 +250,14 @@ handshake_timeout(Config) ->
 %% Before its handshake a socket has addresses and options but moves no plaintext, and handshake/1 then returns ok.
 before_the_handshake(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener),
     ?assertEqual(inet:sockname(Tcp), ssl2:peername(Socket)),
     ?assertMatch({error, _}, ssl2:recv(Socket, 0, 0)),
     ?assertMatch({error, _}, ssl2:peercert(Socket)),
     ok = ssl2:setopts(Socket, [{active, once}, {packet, 1}]),
     Handshake = async(fun() -> ssl2:handshake(Socket) end),
-    {ok, Client} = test_carrier:shake(Tcp),
+    {ok, Client} = test_tcp:handshake(Tcp),
     ?assertEqual(ok, await(Handshake)),
     ok = ssl:send(Client, <<1, "a">>),
     ?assertEqual({ssl2, Socket, <<"a">>}, message()).

@@ -56,7 +56,7 @@ slow_reader_after_owner_exit(Config) ->
 
 %% A passive socket whose peer has sent and closed says nothing until asked, and then one thing for each `once'.
 passive_until_asked(Config) ->
-    {Ours, Peer, Tcp} = test_carrier:connect(Config, []),
+    {Ours, Peer, Tcp} = test_tcp:connect(Config, []),
     ok = ssl:send(Peer, "abc"),
     ok = ssl:close(Peer),
     test_wait:equal(undefined, fun() -> erlang:port_info(Tcp) end),
@@ -97,7 +97,7 @@ refused_after_connect(Config) ->
 %% must not meet the new connection's cursors there.
 slot_is_not_reused_early(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
-    {Ours, Peer, Tcp} = test_carrier:connect(Config, []),
+    {Ours, Peer, Tcp} = test_tcp:connect(Config, []),
     Dispatcher = test_pair:dispatcher(Ours),
     Workers = length(test_engine:workers(embedded)),
     Acceptors = [async(fun() -> ssl2:accept(Listener) end) || _ <- lists:seq(1, Workers)],
@@ -113,7 +113,7 @@ slot_is_not_reused_early(Config) ->
     test_wait:equal(undefined, fun() -> erlang:port_info(Tcp) end),
     Opened = fun() -> map_get(connections_opened, ssl2:stats()) end,
     Before = Opened(),
-    [test_carrier:dial(Port) || _ <- Acceptors],
+    [test_tcp:dial(Port) || _ <- Acceptors],
     test_wait:equal(Before + Workers, Opened),
     1 = erlang:trace_pattern({ssl2_nif, channel_sweep, 1}, true),
     1 = erlang:trace(Dispatcher, true, [call, arity]),
@@ -130,7 +130,7 @@ slot_is_not_reused_early(Config) ->
 stopped_engine(Config) ->
     {Ours, Peer} = test_pair:connect(Config, #{server => ssl}),
     {Listener, Port} = test_pair:listen(Config, #{}),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Accepted} = ssl2:accept(Listener),
     test_engine:frozen(embedded, fun() ->
         ok = ssl:send(Peer, "abc"),

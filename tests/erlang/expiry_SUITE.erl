@@ -64,20 +64,21 @@ daily_warnings(_) ->
     Hour = 3600,
     Certificate = #{fingerprint => <<"f">>, names => [], more_names => 0, file => <<>>, not_before => 0,
                     not_after => 600 * Hour},
-    {[{loaded, _}], Roll} = ssl2_certificate_roll:hold({self(), id}, [Certificate], 0, ssl2_certificate_roll:new()),
+    {[{loaded, _}], Tracker} =
+        ssl2_certificate_tracker:hold({self(), id}, [Certificate], 0, ssl2_certificate_tracker:new()),
     Run = fun Run(Before, Until, Times) ->
-        case ssl2_certificate_roll:next_review(Before) of
+        case ssl2_certificate_tracker:next_review(Before) of
             Now when Now < Until ->
-                {News, After} = ssl2_certificate_roll:review(Now, Before),
-                Run(After, Until, Times ++ [Now div Hour || {expiring, _} <- News]);
+                {Events, After} = ssl2_certificate_tracker:review(Now, Before),
+                Run(After, Until, Times ++ [Now div Hour || {expiring, _} <- Events]);
             _ ->
                 {Times, Before}
         end
     end,
-    {Times, Later} = Run(Roll, 650 * Hour, []),
+    {Times, Later} = Run(Tracker, 650 * Hour, []),
     ?assertEqual([540, 564, 588, 600, 624, 648], Times),
-    {[], Empty} = Run(ssl2_certificate_roll:release(self(), 650 * Hour, Later), 900 * Hour, []),
-    ?assertEqual(never, ssl2_certificate_roll:next_review(Empty)).
+    {[], Empty} = Run(ssl2_certificate_tracker:release(self(), 650 * Hour, Later), 900 * Hour, []),
+    ?assertEqual(never, ssl2_certificate_tracker:next_review(Empty)).
 
 %% However often a client connects, on however many workers and with whatever other options.
 client_is_logged_once(Config) ->

@@ -98,7 +98,7 @@ own_listener(Config) ->
     exchange(pair(Config, Spec)),
     {Listener, Port} = test_pair:listen(Config, Spec),
     _ = async(fun() -> test_pair:accept(ssl, Listener) end),
-    ?assertMatch({ok, _}, test_carrier:shake(test_carrier:dial(Port))),
+    ?assertMatch({ok, _}, test_tcp:handshake(test_tcp:dial(Port))),
     test_wait:equal(#{key => 2, peer_algorithms => 2}, fun on_otp/0).
 
 %% ssl2 and ssl2_compat go on refusing.
@@ -149,8 +149,8 @@ no_later_option_is_dropped(Config) ->
          Spec = #{client => ?OTP, host => "localhost", client_options => identity(?config(client, Config))},
          _ = spawn(fun() -> [ssl:recv(Client, 0, bound()) || {ok, Client} <- [test_pair:dial(Port, Spec)]] end),
          {ok, Socket} = ssl:transport_accept(Listener, bound()),
-         ?assertNotMatch({ok, _}, catch Shake(Socket), Own)
-     end || {Own, Shake} <- [{[], fun(S) -> ssl:handshake(S, Strict, bound()) end},
+         ?assertNotMatch({ok, _}, catch Handshake(Socket), Own)
+     end || {Own, Handshake} <- [{[], fun(S) -> ssl:handshake(S, Strict, bound()) end},
                              {[{sni_fun, fun(_) -> Strict end}], fun(S) -> ssl:handshake(S, bound()) end},
                              {[{handshake, hello}], fun(S) ->
                                  {ok, Paused, _} = ssl:handshake(S, bound()),
@@ -161,7 +161,7 @@ no_later_option_is_dropped(Config) ->
 unknown_option_on_an_upgrade(Config) ->
     Upgrade = fun(Options) ->
         {Port, _} = serve(Config, ?config(server, Config), []),
-        ssl:connect(test_carrier:dial(Port), [{verify, verify_none} | Options], bound())
+        ssl:connect(test_tcp:dial(Port), [{verify, verify_none} | Options], bound())
     end,
     [begin
          ?assertEqual({error, {options, {verfy, verify_peer}}}, Upgrade([{verfy, verify_peer} | Others])),
@@ -279,7 +279,7 @@ upgrade_names_the_setting(Config) ->
     {Port, _} = serve(Config, ?config(server, Config), cbc_only()),
     Upgrade = fun() ->
         Options = [{server_name_indication, "localhost"}, {ciphers, all_suites()} | trust(?config(root, Config))],
-        ssl:connect(test_carrier:dial(Port), Options, bound())
+        ssl:connect(test_tcp:dial(Port), Options, bound())
     end,
     {error, {tls_alert, {_, Text}}} = Upgrade(),
     ?assertNotEqual(nomatch, string:find(Text, "keep_on_otp")),
@@ -389,7 +389,7 @@ visit(Config, {Port, Count}, Options) ->
 
 tcp_pair() ->
     {ok, Listener} = gen_tcp:listen(0, [binary, {ip, ?LOOPBACK}, {active, false}]),
-    Client = test_carrier:dial(element(2, inet:port(Listener))),
+    Client = test_tcp:dial(element(2, inet:port(Listener))),
     {ok, Server} = gen_tcp:accept(Listener),
     {Client, Server}.
 

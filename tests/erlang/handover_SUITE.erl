@@ -109,21 +109,21 @@ openings_move(Config) ->
     #{der := Der} = Own = test_certs:leaf(?config(root, Config), #{}),
     Hosts = #{server_options => [{sni_hosts, [{"a.test", test_certs:identity(Own)}]}]},
     [{Open, OpenPort}, {Closed, ClosedPort}] = [test_pair:listen(Config, Hosts) || _ <- [1, 2]],
-    Early = test_carrier:dial(ClosedPort),
+    Early = test_tcp:dial(ClosedPort),
     {ok, Accepted} = ssl2:accept(Closed, bound()),
     ok = ssl2:close(Closed),
     Acceptor = async(fun() -> test_pair:accept(ssl2, Open) end),
     {Full, FullPort} = test_pair:listen(Config, #{server => ssl, server_options => [{backlog, 0}]}),
-    Filler = test_carrier:dial(FullPort),
+    Filler = test_tcp:dial(FullPort),
     Dialer = async(fun() -> test_pair:dial(FullPort, #{}) end),
     lists:foreach(fun test_wait:blocked/1, [Acceptor, Dialer]),
     upgrade(Engine),
-    Shaker = async(fun() -> ssl2:handshake(Accepted, bound()) end),
+    Handshaker = async(fun() -> ssl2:handshake(Accepted, bound()) end),
     [begin
-         {ok, Client} = test_carrier:shake(Tcp, [{server_name_indication, "a.test"}]),
+         {ok, Client} = test_tcp:handshake(Tcp, [{server_name_indication, "a.test"}]),
          ?assertEqual({ok, Der}, ssl:peercert(Client))
-     end || Tcp <- [Early, test_carrier:dial(OpenPort)]],
-    ?assertMatch([ok, {ok, _}], [await(Shaker), await(Acceptor)]),
+     end || Tcp <- [Early, test_tcp:dial(OpenPort)]],
+    ?assertMatch([ok, {ok, _}], [await(Handshaker), await(Acceptor)]),
     ok = gen_tcp:close(Filler),
     {ok, _} = ssl:transport_accept(Full, bound()),
     {ok, _} = test_pair:accept(ssl, Full),
@@ -135,10 +135,11 @@ handshakes_finish(Config) ->
     [Old] = test_engine:workers(Engine),
     #{der := Der} = Own = test_certs:leaf(?config(root, Config), #{}),
     Hosts = [{sni_hosts, [{"a.test", test_certs:identity(Own)}]}],
-    Waiting = [{Version, shaking_server(Config, Hosts)} || Version <- ['tlsv1.2', 'tlsv1.3']],
-    [{_, Garbled, GarbledTcp}, {_, Left, LeftTcp}, {GivenUp, _, _}] = [shaking_server(Config, []) || _ <- [1, 2, 3]],
-    {Paused, Pausing, PausedTcp} = shaking_server(Config, [{handshake, hello}]),
-    Dialer = async(fun() -> receive go -> ssl:peercert(element(2, test_carrier:shake(PausedTcp))) end end),
+    Waiting = [{Version, handshaking_server(Config, Hosts)} || Version <- ['tlsv1.2', 'tlsv1.3']],
+    [{_, Garbled, GarbledTcp}, {_, Left, LeftTcp}, {GivenUp, _, _}] =
+        [handshaking_server(Config, []) || _ <- [1, 2, 3]],
+    {Paused, Pausing, PausedTcp} = handshaking_server(Config, [{handshake, hello}]),
+    Dialer = async(fun() -> receive go -> ssl:peercert(element(2, test_tcp:handshake(PausedTcp))) end end),
     ok = gen_tcp:controlling_process(PausedTcp, Dialer),
     Dialer ! go,
     {paused, _} = await(Pausing),
@@ -150,10 +151,10 @@ handshakes_finish(Config) ->
     test_stream:ping({ssl2, A}, {ssl2, B}),
     ?assertMatch({1, <<"ssl2ctl: not upgraded; another upgrade is under way\n">>}, ctl(Engine, ["upgrade"])),
     [begin
-         {ok, Peer} = test_carrier:shake(Tcp, [{versions, [Version]}, {server_name_indication, "a.test"}]),
-         ?assertEqual([ok, {ok, Der}], [await(Shaker), ssl:peercert(Peer)]),
+         {ok, Peer} = test_tcp:handshake(Tcp, [{versions, [Version]}, {server_name_indication, "a.test"}]),
+         ?assertEqual([ok, {ok, Der}], [await(Handshaker), ssl:peercert(Peer)]),
          test_stream:ping({ssl, Peer}, {ssl2, Socket})
-     end || {Version, {Socket, Shaker, Tcp}} <- Waiting],
+     end || {Version, {Socket, Handshaker, Tcp}} <- Waiting],
     ok = gen_tcp:send(GarbledTcp, "GET / HTTP/1.0\r\n\r\n"),
     ok = gen_tcp:close(LeftTcp),
     ?assertMatch([{error, {tls_alert, _}}, {error, closed}], [await(Garbled), await(Left)]),
@@ -169,13 +170,13 @@ handshakes_finish(Config) ->
 %% A handshake keeps its trace and its diagnosis, and a connection the server name for its report.
 reports_go_on(Config) ->
     Engine = attached("workers = 1\n"),
-    {_, Waiting, Tcp} = shaking_server(Config, [{log_level, debug}, {versions, ['tlsv1.3']}]),
-    {Named, Shaker, NamedTcp} = shaking_server(Config, []),
-    {ok, _} = test_carrier:shake(NamedTcp, [{server_name_indication, "b.test"}]),
-    ok = await(Shaker),
+    {_, Waiting, Tcp} = handshaking_server(Config, [{log_level, debug}, {versions, ['tlsv1.3']}]),
+    {Named, Handshaker, NamedTcp} = handshaking_server(Config, []),
+    {ok, _} = test_tcp:handshake(NamedTcp, [{server_name_indication, "b.test"}]),
+    ok = await(Handshaker),
     Upgrade = test_upgrade:begin_upgrade(Engine),
     Log = test_log:capture(),
-    {error, _} = test_carrier:shake(Tcp, [{versions, ['tlsv1.2']}, {server_name_indication, "a.test"}]),
+    {error, _} = test_tcp:handshake(Tcp, [{versions, ['tlsv1.2']}, {server_name_indication, "a.test"}]),
     {error, {tls_alert, _}} = await(Waiting),
     test_upgrade:finish_upgrade(Upgrade),
     ok = gen_tcp:send(NamedTcp, <<23, 3, 3, 32:16, 0:256>>),
@@ -190,8 +191,8 @@ old_worker_dies_in_a_handshake(Config) ->
     Engine = attached("workers = 1\n"),
     [Old] = test_engine:workers(Engine),
     {A, B} = test_pair:connect(Config),
-    {_, Shaker, _} = shaking_server(Config, []),
-    {Paused, Pausing, Tcp} = shaking_server(Config, [{handshake, hello}]),
+    {_, Handshaker, _} = handshaking_server(Config, []),
+    {Paused, Pausing, Tcp} = handshaking_server(Config, [{handshake, hello}]),
     {ok, Codec} = ssl2_codec:client("localhost", test_certs:trust(?config(root, Config))),
     {ok, Hello} = ssl2_codec:pull_ciphertext(Codec, bound()),
     ok = ssl2_codec:close(Codec),
@@ -199,7 +200,7 @@ old_worker_dies_in_a_handshake(Config) ->
     {paused, _} = await(Pausing),
     Upgrade = test_upgrade:begin_upgrade(Engine),
     test_os:signal(Old, "KILL"),
-    ?assertEqual({error, closed}, await(Shaker)),
+    ?assertEqual({error, closed}, await(Handshaker)),
     test_upgrade:finish_upgrade(Upgrade),
     upgrade(Engine),
     ?assertEqual({error, closed}, ssl2:handshake_continue(Paused, [])),
@@ -284,7 +285,7 @@ supervisor_keeps_its_state(Config) ->
     Filter = "(.engine | .worker_deaths, .handshakes), (.vms[] | .id, .handshakes), .users[].handshakes, .listeners",
     Status = fun() -> test_host:query(Engine, "status", Filter) end,
     [<<"1">>, <<"1">>, _, <<"1">>, <<"1">>, _] = Before = Status(),
-    Scrape = test_carrier:dial(list_to_integer(Metrics)),
+    Scrape = test_tcp:dial(list_to_integer(Metrics)),
     ok = gen_tcp:send(Scrape, "GET /met"),
     ok = file:delete(Certfile),
     test_host:configure(Engine, "not = toml = at all"),
@@ -354,13 +355,13 @@ attached(Toml) ->
 states(Engine) -> test_host:query(Engine, "connections", ".[].state").
 
 %% Its handshake has begun, and the other end has not said a word.
-shaking_server(Config, Options) ->
+handshaking_server(Config, Options) ->
     {Listener, Port} = test_pair:listen(Config, #{server_options => Options}),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener, bound()),
-    Shaker = async(fun() -> ssl2:handshake(Socket, bound()) end),
-    test_wait:blocked(Shaker),
-    {Socket, Shaker, Tcp}.
+    Handshaker = async(fun() -> ssl2:handshake(Socket, bound()) end),
+    test_wait:blocked(Handshaker),
+    {Socket, Handshaker, Tcp}.
 
 codec_pair(Config) ->
     {ok, Client} = ssl2_codec:client("localhost", test_certs:trust(?config(root, Config))),
@@ -378,7 +379,7 @@ shake_codecs(Client, Server) ->
 
 %% A server socket whose peer is a codec, so that the test decides when each byte of ciphertext comes.
 carried_peer(Config) ->
-    {Socket, Shaker, Tcp} = shaking_server(Config, []),
+    {Socket, Handshaker, Tcp} = handshaking_server(Config, []),
     {ok, Codec} = ssl2_codec:client("localhost", test_certs:trust(?config(root, Config))),
     Carry = fun() ->
         [gen_tcp:send(Tcp, Bytes) || {ok, Bytes} <- [ssl2_codec:pull_ciphertext(Codec, 0)]],
@@ -386,5 +387,5 @@ carried_peer(Config) ->
         element(1, ssl2:connection_information(Socket)) == ok
     end,
     test_wait:until(Carry),
-    ok = await(Shaker),
+    ok = await(Handshaker),
     {Socket, Codec, Tcp}.

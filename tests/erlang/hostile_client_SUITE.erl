@@ -91,7 +91,7 @@ forged_handles(Config) ->
 forged_listeners(Config) ->
     {Owner, [#{link := OwnersLink}, _]} = attach(Config),
     #{listening := #{listener := Id, address := #{port := Port}}} = call(Owner, #{listen => #{address => ?ADDRESS(0)}}),
-    test_carrier:dial(Port),
+    test_tcp:dial(Port),
     {Supervisor, [#{link := Link}, _]} = attach(Config),
     [?assertMatch(#{error := #{kind := closed}}, call(On, #{Kind => #{listener => Id}}))
      || {On, Kind} <- [{Link, accept}, {Supervisor, close_listener}]],
@@ -255,9 +255,9 @@ channel({#{channel_offer := _}, [Fd]}) ->
 establish(Config, #{link := Link}) ->
     {Listener, Port} = test_pair:listen(Config, #{server => ssl, server_options => [{log_level, none}]}),
     #{opened := #{handle := Handle}} = call(Link, #{connect => #{address => ?ADDRESS(Port)}}),
-    Shaking = async(fun() -> call(Link, #{handshake => #{handle => Handle}, config_id => 1, config => <<>>}) end),
+    Handshaker = async(fun() -> call(Link, #{handshake => #{handle => Handle}, config_id => 1, config => <<>>}) end),
     {ok, Peer} = test_pair:accept(ssl, Listener),
-    #{progress := #{established := _}} = await(Shaking),
+    #{progress := #{established := _}} = await(Handshaker),
     ok = ssl:close(Listener),
     {Handle, Peer}.
 

@@ -30,7 +30,7 @@ end_per_testcase(_, Config) -> test_pair:check_bystanders(Config).
 slow_handshakes(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     Start = fun(Timeout) ->
-        Tcps = [test_carrier:dial(Port) || _ <- lists:seq(1, 300)],
+        Tcps = [test_tcp:dial(Port) || _ <- lists:seq(1, 300)],
         [ok = gen_tcp:send(Tcp, <<22, 3, 1, 16000:16, 1, 15996:24>>) || Tcp <- Tcps],
         Sockets = [element(2, {ok, _} = ssl2:accept(Listener, bound())) || _ <- Tcps],
         Servers = [async(fun() -> ssl2:handshake(Socket, Timeout) end) || Socket <- Sockets],
@@ -55,7 +55,7 @@ slow_handshakes(Config) ->
 hello_in_single_bytes(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
     <<22, _:32, Hello/binary>> = client_hello(),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     async(fun() -> test_pair:accept(ssl2, Listener) end),
     [ok = gen_tcp:send(Tcp, <<22, 3, 1, 1:16, Byte>>) || <<Byte>> <= Hello],
     ?assertMatch({ok, <<22, _:32, 2>>}, recv(gen_tcp, Tcp, 6)).
@@ -63,7 +63,7 @@ hello_in_single_bytes(Config) ->
 %% A handshake message that claims 16 MiB is refused from its header, before or after the handshake.
 oversized_handshake_messages(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
-    ok = gen_tcp:send(test_carrier:dial(Port), <<22, 3, 1, 4:16, 1, 16#ffffff:24>>),
+    ok = gen_tcp:send(test_tcp:dial(Port), <<22, 3, 1, 4:16, 1, 16#ffffff:24>>),
     ?assertMatch({error, {tls_alert, _}}, test_pair:accept(ssl2, Listener)),
     [assert_alert(test_records:Side(Config, []), [{handshake, <<4, 16#ffffff:24>>}]) || Side <- [to_server, to_client]].
 
@@ -162,7 +162,7 @@ cut_at_every_step(Config) ->
     Before = test_engine:descriptors(embedded),
     [?assert(cut_each_record(Config, Version, {Direction, 0, Where, Leave}) >= 3)
      || Version <- ['tlsv1.2', 'tlsv1.3'], Direction <- [up, down], Where <- [0, 3, 5, all_but_one],
-        Leave <- [fun gen_tcp:close/1, fun test_carrier:reset/1]],
+        Leave <- [fun gen_tcp:close/1, fun test_tcp:reset/1]],
     test_wait:until(fun() -> test_engine:descriptors(embedded) =< Before end).
 
 %% A stream that ends without close_notify, after any byte, yields its whole packets and nothing of the next.
@@ -192,7 +192,7 @@ no_old_bytes(Config) ->
 %% Without a timeout from the caller, the engine gives a handshake two minutes.
 handshake_limit(Config) ->
     {Listener, Port} = test_pair:listen(Config, #{}),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener, bound()),
     ?assertMatch({Micros, {error, timeout}} when Micros div 10000000 == 12,
                  timer:tc(ssl2, handshake, [Socket, infinity])),
@@ -200,7 +200,7 @@ handshake_limit(Config) ->
 
 %% A closed connection whose peer reads nothing is reset after 30 s.
 stall_limit(Config) ->
-    {Ours, _, Tcp} = test_carrier:connect(Config, []),
+    {Ours, _, Tcp} = test_tcp:connect(Config, []),
     test_stream:fill(Ours),
     ok = ssl2:close(Ours),
     IsOpen = fun() -> inet:peername(Tcp) /= {error, enotconn} end,
@@ -246,7 +246,7 @@ cut_each_record(Config, Version, {_, Number, _, _} = Cut) ->
     Ends = [async(fun() -> converse(test_pair:accept(ssl2, Listener)) end),
             async(fun() -> converse(test_pair:dial(FrontPort, #{client_options => [{packet, 2}]})) end)],
     {ok, Near} = gen_tcp:accept(Front, bound()),
-    Far = test_carrier:dial(Port),
+    Far = test_tcp:dial(Port),
     Relays = [async(fun() -> relay(up, Near, Far, 0, Cut) end), async(fun() -> relay(down, Far, Near, 0, Cut) end)],
     [?assertMatch(Result when Result == {ok, <<"message">>}; Result == {error, closed}, await(End), Cut)
      || End <- Ends],

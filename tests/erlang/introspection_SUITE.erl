@@ -19,7 +19,7 @@ end_per_testcase(_, _) ->
     _ = code:purge(telemetry),
     code:delete(telemetry).
 
-%% Each connection is there once, as the term that its owner has, whatever its face and its carrier.
+%% Each connection is there once, as the term that its owner has, whatever its API and its transport.
 sockets(Config) ->
     {Client, Server} = test_pair:connect(Config, #{server => ssl2_compat, host => "localhost"}),
     ok = ssl2:send(Client, <<"hello">>),

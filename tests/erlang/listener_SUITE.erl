@@ -28,12 +28,12 @@ engine_is_killed(Config) ->
     Acceptor = async(fun() -> test_pair:accept(ssl2, Listener) end),
     test_wait:blocked(Acceptor),
     kill(Engine),
-    Client = test_carrier:dial(Port),
+    Client = test_tcp:dial(Port),
     ?assertEqual({error, timeout}, ssl2:accept(Listener, 100)),
     ok = ssl2:setopts(Listener, [{keepalive, true}]),
     ?assertEqual({ok, [{keepalive, true}]}, ssl2:getopts(Listener, [keepalive])),
     restart(Engine, ""),
-    ?assertMatch({{ok, _}, {ok, _}}, {test_carrier:shake(Client), await(Acceptor)}).
+    ?assertMatch({{ok, _}, {ok, _}}, {test_tcp:handshake(Client), await(Acceptor)}).
 
 embedded_engine_is_killed(Config) ->
     ok = application:start(ssl2),
@@ -47,9 +47,9 @@ engine_restarts_with_a_connection(Config) ->
     _Held = test_service:connect(Port),
     test_os:signal(Process, "TERM"),
     {0, _} = test_os:wait(Process),
-    Client = test_carrier:dial(Port),
+    Client = test_tcp:dial(Port),
     restart(Engine, ""),
-    {ok, Socket} = test_carrier:shake(Client),
+    {ok, Socket} = test_tcp:handshake(Client),
     ok = test_service:echo(Socket).
 
 %% Both VMs give the new engine the same socket, and a third can join them.
@@ -130,7 +130,7 @@ stalled_worker(Config) ->
     [Stalled | _] = test_engine:workers(Engine),
     test_os:signal(Stalled, "STOP"),
     Ports = Early ++ lists:map(Serve, [1, 1, 1, 1]),
-    _Clients = [test_carrier:dial(Port) || Port <- Ports, _ <- lists:seq(1, 50)],
+    _Clients = [test_tcp:dial(Port) || Port <- Ports, _ <- lists:seq(1, 50)],
     test_wait:equal(300, fun() -> ets:info(ssl2_socket_table, size) end),
     test_os:signal(Stalled, "CONT").
 
@@ -160,12 +160,12 @@ hosts_are_chosen_by_the_worker(Config) ->
     #{der := Der} = Own = test_certs:leaf(?config(root, Config), #{}),
     Hosts = [{"A.test", test_certs:identity(Own)}],
     {Listener, Port} = test_pair:listen(Config, #{server_options => [{sni_hosts, Hosts}]}),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener, bound()),
     Server = async(fun() -> ssl2:handshake(Socket) end),
     test_wait:blocked(Server),
     erlang:suspend_process(Server),
-    {ok, Client} = test_carrier:shake(Tcp, [{server_name_indication, "a.TEST"}]),
+    {ok, Client} = test_tcp:handshake(Tcp, [{server_name_indication, "a.TEST"}]),
     ?assertEqual({ok, Der}, ssl:peercert(Client)),
     erlang:resume_process(Server),
     ?assertEqual(ok, await(Server)).
@@ -229,7 +229,7 @@ closed_listener_leaves_nothing(Config) ->
     [#{bothfile := File}, #{bothfile := NewFile, der := New}] = [test_certs:leaf(Root, #{}) || _ <- [1, 2]],
     Processes = erlang:system_info(process_count),
     {Listener, Port} = test_pair:listen(Config, #{cert => none, server_options => [{certfile, File}]}),
-    Early = test_carrier:dial(Port),
+    Early = test_tcp:dial(Port),
     {ok, Accepted} = ssl2:accept(Listener, bound()),
     ok = file:rename(NewFile, File),
     test_wait:equal({ok, New}, fun() ->
@@ -241,13 +241,13 @@ closed_listener_leaves_nothing(Config) ->
     test_wait:equal(0, fun() -> map_get(tls_configurations, ssl2:stats()) end),
     test_wait:until(fun() -> erlang:system_info(process_count) =< Processes end),
     Server = async(fun() -> ssl2:handshake(Accepted, bound()) end),
-    ?assertMatch({{ok, _}, ok}, {test_carrier:shake(Early), await(Server)}).
+    ?assertMatch({{ok, _}, ok}, {test_tcp:handshake(Early), await(Server)}).
 
 %% What other workers took meanwhile goes back, and counts against no quota.
 one_accept_holds_one_connection(Config) ->
     Engine = attached("workers = 4"),
     {Listener, Port} = test_pair:listen(Config, #{}),
-    Clients = [test_carrier:dial(Port) || _ <- lists:seq(1, 12)],
+    Clients = [test_tcp:dial(Port) || _ <- lists:seq(1, 12)],
     Accept = fun(Held) ->
         {ok, _} = ssl2:accept(Listener, bound()),
         ?assertEqual({error, timeout}, ssl2:accept(element(1, test_pair:listen(Config, #{})), 100)),
@@ -334,7 +334,7 @@ renewal_outlasts_a_death(Config) ->
     test_wait:equal({ok, New}, fun() -> presented(Port, "localhost") end).
 
 presented(Port, Name) ->
-    case test_carrier:shake(test_carrier:dial(Port), [{server_name_indication, Name}]) of
+    case test_tcp:handshake(test_tcp:dial(Port), [{server_name_indication, Name}]) of
         {ok, Client} -> try ssl:peercert(Client) after ssl:close(Client) end;
         Error -> Error
     end.
@@ -342,11 +342,11 @@ presented(Port, Name) ->
 %% The words in the table of sockets for one that is accepted, and the reductions of its handshake.
 cost_of_a_connection(Listener, Port) ->
     Empty = ets:info(ssl2_socket_table, memory),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener, bound()),
     Words = ets:info(ssl2_socket_table, memory) - Empty,
     Server = async(fun() -> ok = ssl2:handshake(Socket), process_info(self(), reductions) end),
-    {ok, _} = test_carrier:shake(Tcp, [{server_name_indication, host(1)}]),
+    {ok, _} = test_tcp:handshake(Tcp, [{server_name_indication, host(1)}]),
     {reductions, Steps} = await(Server),
     ok = ssl2:close(Socket),
     test_wait:equal(0, fun() -> ets:info(ssl2_socket_table, size) end),

@@ -47,10 +47,10 @@ refused_client(Config) ->
 refused_server(Config) ->
     Cert = leaf(?config(root, Config), #{names => ["a.test", {10, 0, 0, 1}]}),
     [begin
-         Line = failure(Config, #{client => Face, server => ssl, cert => Cert, host => "localhost",
+         Line = failure(Config, #{client => Api, server => ssl, cert => Cert, host => "localhost",
                                   client_options => trust(Cert)}),
          expect(Line, "failed: peer 127.0.0.1:.*server name \"localhost\".*matches localhost.*names a.test 10.0.0.1$")
-     end || Face <- [ssl2, ssl2_compat]].
+     end || Api <- [ssl2, ssl2_compat]].
 
 refused_by_a_fun(Config) ->
     Fun = fun(_, valid_peer, _) -> {fail, not_on_the_list}; (_, _, State) -> {valid, State} end,
@@ -117,7 +117,7 @@ levels_are_those_of_ssl(Config) ->
     Check([], []),
     ?assertEqual([notice], Levels(ssl2, ?FAILED, [])).
 
-%% A health check is no news by default, whatever the primary level. Plain HTTP is.
+%% A health check is not logged by default, whatever the primary level. Plain HTTP is.
 peers_that_leave(Config) ->
     #{level := Primary} = logger:get_primary_config(),
     ok = logger:set_primary_config(level, debug),

@@ -130,7 +130,7 @@ stop_drains(Config) ->
     test_wait:equal({error, enoent}, fun() -> file:read_file_info(Path) end),
     Next = test_host:start("", #{socket => Path}),
     await_metric(Next, "ssl2_listeners", 1),
-    test_carrier:dial(Port),
+    test_tcp:dial(Port),
     {ok, _} = ssl2:accept(Listener, test_wait:bound()),
     await_metric(Next, "ssl2_connections", 1),
     await_metric(Next, "ssl2_vms", 1),

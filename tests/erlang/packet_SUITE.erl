@@ -56,7 +56,7 @@ samples() ->
 
 by_gen_tcp(Bytes, Mode, Type) ->
     {ok, Listener} = gen_tcp:listen(0, [Mode, {ip, ?LOOPBACK}, {active, false}, {packet, Type}, {buffer, ?MiB}]),
-    Sender = test_carrier:dial(test_pair:port(inet, Listener)),
+    Sender = test_tcp:dial(test_pair:port(inet, Listener)),
     {ok, Reader} = gen_tcp:accept(Listener),
     ok = gen_tcp:send(Sender, Bytes),
     lists:foreach(fun gen_tcp:close/1, [Sender, Listener]),

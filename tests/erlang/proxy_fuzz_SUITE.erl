@@ -43,12 +43,12 @@ check_split(Input) ->
     end.
 
 check_socket({Listener, Port}, Input) ->
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     {ok, Socket} = ssl2:accept(Listener, bound()),
     Reader = test_wait:async(fun() -> ranch_ssl2:recv_proxy_header(Socket, bound()) end),
     [gen_tcp:send(Tcp, Piece) || Piece <- tuple_to_list(split_binary(Input, rand:uniform(byte_size(Input) + 1) - 1))],
     Split = ssl2_proxy_header:split(Input),
-    Split == more andalso test_carrier:reset(Tcp),
+    Split == more andalso test_tcp:reset(Tcp),
     Outcome = case {test_wait:await(Reader), Split} of
         {{ok, Info}, {ok, Header, Rest}} ->
             %% Ranch's parser can read past the header, so it must not be shown what follows.
@@ -62,7 +62,7 @@ check_socket({Listener, Port}, Input) ->
         Other ->
             error({Input, Other})
     end,
-    Split == more orelse test_carrier:reset(Tcp),
+    Split == more orelse test_tcp:reset(Tcp),
     ok = ssl2:close(Socket),
     Outcome.
 

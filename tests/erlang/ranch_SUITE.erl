@@ -84,7 +84,7 @@ several_listen_sockets(Config) ->
 bad_clients(Config) ->
     Port = start(Config, [], reporting(fun(Name) -> catch ranch:handshake(Name) end)),
     [begin
-         ok = Misbehave(test_carrier:dial(Port)),
+         ok = Misbehave(test_tcp:dial(Port)),
          ?assertEqual({'EXIT', normal}, message())
      end || Misbehave <- [fun(Tcp) -> gen_tcp:send(Tcp, "GET / HTTP/1.1\r\n\r\n") end, fun gen_tcp:close/1]].
 
@@ -128,7 +128,7 @@ proxy_header_with_the_hello(Config) ->
         handshake_and_echo(Name)
     end),
     [begin
-         Tcp = test_carrier:dial(Port),
+         Tcp = test_tcp:dial(Port),
          ok = gen_tcp:send(Tcp, Header),
          {connection, Connection} = message(),
          %% The server reads only when both are in its socket's buffer.
@@ -136,7 +136,7 @@ proxy_header_with_the_hello(Config) ->
              test_wait:until(fun() -> {ok, [{_, Count}]} = inet:getstat(Tcp, [send_cnt]), Count >= 2 end),
              Connection ! both_sent
          end),
-         {ok, Client} = test_carrier:shake(Tcp),
+         {ok, Client} = test_tcp:handshake(Tcp),
          ?assertMatch({ok, #{src_address := {192, 0, 2, 1}, dest_port := 2222}}, message()),
          assert_echoes(Client, <<"abc">>)
      end || Header <- [?V1, version_2(10), version_2(60000)]].
@@ -149,7 +149,7 @@ proxy_header_in_pieces(Config) ->
          [begin timer:sleep(1), ok = gen_tcp:send(Tcp, [Byte]) end || <<Byte>> <= Header],
          ?assertMatch({ok, #{src_port := 1111}}, await(Reader)),
          Handshake = async(fun() -> ranch_ssl2:handshake(Socket, bound()) end),
-         {ok, Client} = test_carrier:shake(Tcp),
+         {ok, Client} = test_tcp:handshake(Tcp),
          ?assertEqual({ok, Socket}, await(Handshake)),
          test_stream:ping({ssl, Client}, {ssl2, Socket})
      end || Header <- [?V1, version_2(3)]].
@@ -179,7 +179,7 @@ bad_proxy_headers(Config) ->
 %% When no header comes and the connection process dies, the peer sees the end of the stream.
 no_proxy_header_and_the_owner_dies(Config) ->
     Test = self(),
-    Tcp = test_carrier:dial(start(Config, [], fun(Name) -> Test ! self(), ranch:recv_proxy_header(Name, infinity) end)),
+    Tcp = test_tcp:dial(start(Config, [], fun(Name) -> Test ! self(), ranch:recv_proxy_header(Name, infinity) end)),
     Connection = message(),
     %% It first waits for Ranch to hand it the socket, and only then for the engine.
     test_wait:equal({current_function, {ssl2_channel, reply, 3}},
@@ -231,9 +231,9 @@ starttls(Config) ->
         echo_protocol:echo(ranch_ssl2, Socket)
     end,
     {ok, _} = ranch:start_listener(?MODULE, ranch_tcp, [{ip, ?LOOPBACK}], echo_protocol, Protocol),
-    Tcp = test_carrier:dial(ranch:get_port(?MODULE)),
+    Tcp = test_tcp:dial(ranch:get_port(?MODULE)),
     {ok, <<"go">>} = recv(gen_tcp, Tcp, 2),
-    {ok, Client} = test_carrier:shake(Tcp),
+    {ok, Client} = test_tcp:handshake(Tcp),
     assert_echoes(Client, <<"abc">>).
 
 %% When the whole engine is killed, connections end and the listener serves on.
@@ -252,7 +252,7 @@ engine_killed(Config) ->
 version_1_listen_and_accept_ack(Config) ->
     {Good, GoodSocket} = accepted(Config),
     Ack = async(fun() -> ranch_ssl2:accept_ack(GoodSocket, bound()) end),
-    {ok, Client} = test_carrier:shake(Good),
+    {ok, Client} = test_tcp:handshake(Good),
     ?assertEqual(ok, await(Ack)),
     test_stream:ping({ssl, Client}, {ranch_ssl2, GoodSocket}),
     [begin
@@ -292,7 +292,7 @@ handshake_and_echo(Name) ->
 %% A plain client and its socket before the handshake, made as Ranch 1.x makes one.
 accepted(Config) ->
     {ok, Listener} = ranch_ssl2:listen([{ip, ?LOOPBACK}, {port, 0} | identity(Config)]),
-    Tcp = test_carrier:dial(test_pair:port(ranch_ssl2, Listener)),
+    Tcp = test_tcp:dial(test_pair:port(ranch_ssl2, Listener)),
     {ok, Socket} = ranch_ssl2:accept(Listener, bound()),
     ok = ranch_ssl2:close(Listener),
     {Tcp, Socket}.

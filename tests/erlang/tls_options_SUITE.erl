@@ -134,7 +134,7 @@ crashes_hold_no_secrets(Config) ->
     Options = [{cert, Chain}, {key, Key}, {password, ?PASSWORD}],
     Served = test_tls:serve(Config, #{cert => none, server_options => Options, client_options => Options}),
     {_, _} = Sockets = test_tls:visit(Served, #{}),
-    {ok, Unshaken} = gen_tcp:connect(?LOOPBACK, maps:get(port, Served), []),
+    {ok, Silent} = gen_tcp:connect(?LOOPBACK, maps:get(port, Served), []),
     {ok, _} = ssl2:accept(maps:get(listener, Served), test_wait:bound()),
     Processes = [Pid || Pid <- processes(), application:get_application(Pid) == {ok, ssl2}],
     Servers = [Pid || Pid <- Processes, {Module, init, 1} <- [proc_lib:translate_initial_call(Pid)],
@@ -152,7 +152,7 @@ crashes_hold_no_secrets(Config) ->
     ?assertNotEqual(nomatch, string:find(test_log:text(Log), "planted")),
     assert_no_secret(Cert, test_log:text(Log)),
     test_log:stop(Log),
-    ok = gen_tcp:close(Unshaken),
+    ok = gen_tcp:close(Silent),
     _ = application:stop(ssl2),
     ok = application:start(ssl2).
 

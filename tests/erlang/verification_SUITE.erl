@@ -577,7 +577,7 @@ https_match_fun(Config) ->
          ?assertEqual(Matches, connects(Api, leaf(root(Config), #{names => [Name]}), Options, Config), {Api, Name})
      end || {Name, Host, Matches} <- Cases, Api <- [ssl, ssl2, ssl2_compat]].
 
-%% ssl's face leaves a name that is only in the common name to the running public_key: patch releases differ about it.
+%% ssl2_compat leaves a name that is only in the common name to the running public_key: patch releases differ about it.
 %% Each answer is tried, by loading a public_key that gives it.
 names_as_the_running_ssl(Config) ->
     Peer = leaf(root(Config), #{cn => "common.test", names => []}),
@@ -587,7 +587,7 @@ names_as_the_running_ssl(Config) ->
          ?assertEqual([Answer, Answer, false], lists:map(Connects, [ssl, ssl2_compat, ssl2]))
      end) || Answer <- [true, false]].
 
-%% Only ssl's face skips the name of a self-signed peer that verify_fun excuses.
+%% Only ssl2_compat skips the name of a self-signed peer that verify_fun excuses.
 name_of_a_pinned_peer(Config) ->
     Own = test_certs:self_signed(?config(priv_dir, Config), #{names => ["elsewhere.test"]}),
     Options = [excusing([selfsigned_peer]) | trust(root(Config))],

@@ -55,7 +55,7 @@ transport_that_holds_back(Config) ->
         {ok, Socket} = test_pair:accept(ssl2, Listener),
         [begin {ok, Byte} = ssl2:recv(Socket, 1, bound()), ok = ssl2:send(Socket, Byte) end || _ <- lists:seq(1, 250)]
     end),
-    Tcp = test_carrier:dial(Port),
+    Tcp = test_tcp:dial(Port),
     ok = inet:setopts(Tcp, [{buffer, 64}]),
     Options = [binary, {active, false}, {verify, verify_none}, test_transport:cb_info()],
     {ok, Client} = ssl2_compat:connect(test_transport:wrap(Tcp, whole_records), Options, 5000),
@@ -83,7 +83,7 @@ late_socket_options(Config) ->
 late_reuseport(Config) ->
     {Listener, Port} = test_pair:listen(Config, ?COMPAT),
     Dialer = async(fun() ->
-        ssl2_compat:connect(test_carrier:dial(Port), [{reuseport, true}, {verify, verify_none}], bound())
+        ssl2_compat:connect(test_tcp:dial(Port), [{reuseport, true}, {verify, verify_none}], bound())
     end),
     {ok, Socket} = ssl2_compat:transport_accept(Listener, bound()),
     ?assertEqual({ok, Socket}, ssl2_compat:handshake(Socket, [{reuseport, true}], bound())),

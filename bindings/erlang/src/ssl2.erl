@@ -13,7 +13,7 @@
 -export([sockets/0, i/0]).
 -export([stats/0, metrics/0, upgrade_engine/0, format_error/1]).
 
--include("terms/ssl2_face.hrl").
+-include("terms/ssl2_api.hrl").
 
 -type socket() :: tuple().
 %% A connection. Its content is private, and it never changes.
@@ -31,8 +31,8 @@
 %% The peer's hello extensions, under the option `{handshake, hello}'.
 -export_type([socket/0, listener/0, connected/0, host/0, option/0, address/0, reason/0, hello/0]).
 
--define(is_socket(S), is_reference(?identity(S))).
--define(is_listener(L), is_pid(?identity(L))).
+-define(is_socket(S), is_reference(?unwrap(S))).
+-define(is_listener(L), is_pid(?unwrap(L))).
 -define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
 
 %% @equiv connect(Connected, Options, infinity)
@@ -120,7 +120,7 @@ handshake_cancel(Socket) when ?is_socket(Socket) ->
 %% queued, and an error that none of it is. Messages from concurrent senders never interleave.
 -spec send(socket(), iodata()) -> ok | {error, reason()}.
 send(Socket, Data) when ?is_socket(Socket) ->
-    ssl2_stream:send(?identity(Socket), Data);
+    ssl2_stream:send(?unwrap(Socket), Data);
 send(Listener, _) when ?is_listener(Listener) ->
     {error, enotconn}.
 
@@ -133,7 +133,7 @@ recv(Socket, Length) ->
 %% A timeout loses no bytes.
 -spec recv(socket(), non_neg_integer(), timeout()) -> {ok, term()} | {error, reason()}.
 recv(Socket, Length, Timeout) when ?is_socket(Socket), is_integer(Length), Length >= 0, ?is_timeout(Timeout) ->
-    ssl2_stream:recv(?identity(Socket), Length, Timeout);
+    ssl2_stream:recv(?unwrap(Socket), Length, Timeout);
 recv(Listener, _, _) when ?is_listener(Listener) ->
     {error, enotconn}.
 

@@ -12,7 +12,7 @@
 
 -include("stream/ssl2_row.hrl").
 
--record(codec, {plain :: ssl2:socket(), carrier :: ssl2:socket(), handshake :: pid()}).
+-record(codec, {plain :: ssl2:socket(), ciphertext :: ssl2:socket(), handshake :: pid()}).
 
 -opaque t() :: #codec{}.
 -export_type([t/0]).
@@ -29,20 +29,20 @@ client(Host, Options) ->
 -spec server([ssl2:option()]) -> {ok, t()} | {error, ssl2:reason()}.
 server(Options) ->
     start(server, Options, fun(Socket, Tls) ->
-        _ = ssl2_socket_table:set_options(ssl2_face:identity(Socket), #{}, Tls),
+        _ = ssl2_socket_table:set_options(ssl2_api:unwrap(Socket), #{}, Tls),
         ssl2_handshake:server(Socket, ssl2_deadline:new(infinity))
     end).
 
 %% @doc The handshake's result. After a timeout the handshake goes on; after a failure its alert can still be pulled.
 %% Under `{handshake, hello}', go on with `ssl2:handshake_continue/3' on the plaintext half.
 -spec await_handshake(t(), timeout()) -> ok | {paused, ssl2:hello()} | {error, ssl2:reason()}.
-await_handshake(#codec{handshake = Pid, carrier = Carrier}, Timeout) ->
+await_handshake(#codec{handshake = Pid, ciphertext = Ciphertext}, Timeout) ->
     Monitor = monitor(process, Pid),
     receive
         {'DOWN', Monitor, process, _, _} -> ok
     after Timeout -> demonitor(Monitor, [flush])
     end,
-    case {is_process_alive(Pid), ssl2_socket:row(Carrier)} of
+    case {is_process_alive(Pid), ssl2_socket:row(Ciphertext)} of
         {_, {ok, #row{state = #ciphertext{handshake = Result}}}} when Result =/= pending -> Result;
         {true, _} -> {error, timeout};
         {false, _} -> {error, closed}
@@ -54,7 +54,7 @@ plain(#codec{plain = Plain}) -> Plain.
 
 %% @doc The ciphertext half.
 -spec carrier(t()) -> ssl2:socket().
-carrier(#codec{carrier = Carrier}) -> Carrier.
+carrier(#codec{ciphertext = Ciphertext}) -> Ciphertext.
 
 %% @doc Encrypts data, once the handshake is done.
 -spec push_plaintext(t(), iodata()) -> ok | {error, ssl2:reason()}.
@@ -62,15 +62,15 @@ push_plaintext(#codec{plain = Plain}, Data) -> ssl2:send(Plain, Data).
 
 %% @doc Bytes to carry to the peer. `{error, closed}' follows the last.
 -spec pull_ciphertext(t(), timeout()) -> {ok, binary()} | {error, ssl2:reason()}.
-pull_ciphertext(#codec{carrier = Carrier}, Timeout) -> ssl2:recv(Carrier, 0, Timeout).
+pull_ciphertext(#codec{ciphertext = Ciphertext}, Timeout) -> ssl2:recv(Ciphertext, 0, Timeout).
 
 %% @doc Takes bytes from the peer, cut anywhere.
 -spec push_ciphertext(t(), iodata()) -> ok | {error, ssl2:reason()}.
-push_ciphertext(#codec{carrier = Carrier}, Data) -> ssl2:send(Carrier, Data).
+push_ciphertext(#codec{ciphertext = Ciphertext}, Data) -> ssl2:send(Ciphertext, Data).
 
 %% @doc Says that no more bytes will come from the peer.
 -spec end_ciphertext(t()) -> ok | {error, ssl2:reason()}.
-end_ciphertext(#codec{carrier = Carrier}) -> ssl2:shutdown(Carrier, write).
+end_ciphertext(#codec{ciphertext = Ciphertext}) -> ssl2:shutdown(Ciphertext, write).
 
 %% @doc What has been decrypted, or the next packet.
 -spec pull_plaintext(t(), timeout()) -> {ok, term()} | {error, ssl2:reason()}.
@@ -78,23 +78,26 @@ pull_plaintext(#codec{plain = Plain}, Timeout) -> ssl2:recv(Plain, 0, Timeout).
 
 %% @doc Gives both halves a new owner.
 -spec controlling_process(t(), pid()) -> ok | {error, ssl2:reason()}.
-controlling_process(#codec{plain = Plain, carrier = Carrier}, Owner) ->
+controlling_process(#codec{plain = Plain, ciphertext = Ciphertext}, Owner) ->
     case ssl2:controlling_process(Plain, Owner) of
-        ok -> ssl2:controlling_process(Carrier, Owner);
+        ok -> ssl2:controlling_process(Ciphertext, Owner);
         {error, _} = Error -> Error
     end.
 
 %% @doc Closes both halves, and drops what has not been pulled.
 -spec close(t()) -> ok.
-close(#codec{plain = Plain, carrier = Carrier}) ->
-    lists:foreach(fun ssl2_socket:abort/1, [Plain, Carrier]).
+close(#codec{plain = Plain, ciphertext = Ciphertext}) ->
+    lists:foreach(fun ssl2_socket:abort/1, [Plain, Ciphertext]).
 
-start(Role, Given, Shake) ->
+start(Role, Given, RunHandshake) ->
     case {ssl2_upgrade:prepare(Role, ssl2, Given), [Option || is_list(Given), Option <- Given, needs_socket(Option)]} of
         {{ok, Options, Tls}, []} ->
             case ssl2_server_config:check(Tls) of
-                ok -> run(ssl2_carrier:open_halves(Options, ssl2_deadline:control()), fun(S) -> Shake(S, Tls) end);
-                {error, _} = Error -> Error
+                ok ->
+                    Halves = ssl2_carrier:open_halves(Options, ssl2_deadline:control()),
+                    run(Halves, fun(Plain) -> RunHandshake(Plain, Tls) end);
+                {error, _} = Error ->
+                    Error
             end;
         {{ok, _, _}, [Option | _]} -> {error, {options, Option}};
         {Error, _} -> Error
@@ -107,11 +110,11 @@ needs_socket(Option) ->
     end.
 
 %% The result is kept with the ciphertext half, since a failure closes the other.
-run({ok, Plain, Carrier}, Shake) ->
-    _ = ssl2_socket_table:set_caller(ssl2_face:identity(Plain), self()),
+run({ok, Plain, Ciphertext}, RunHandshake) ->
+    _ = ssl2_socket_table:set_caller(ssl2_api:unwrap(Plain), self()),
     Pid = proc_lib:spawn(fun() ->
-        ssl2_socket_table:set_state(ssl2_face:identity(Carrier), #ciphertext{handshake = Shake(Plain)})
+        ssl2_socket_table:set_state(ssl2_api:unwrap(Ciphertext), #ciphertext{handshake = RunHandshake(Plain)})
     end),
-    {ok, #codec{plain = Plain, carrier = Carrier, handshake = Pid}};
+    {ok, #codec{plain = Plain, ciphertext = Ciphertext, handshake = Pid}};
 run({error, _} = Error, _) ->
     Error.

@@ -18,7 +18,7 @@ from_fd(Fd) ->
     ok = test_segment:close(Fd),
     Link.
 
-%% The reply, or `closed'. News and other replies are passed over.
+%% The reply, or `closed'. Notifications and other replies are passed over.
 call(Link, Request) -> call(Link, Request, []).
 call(Link, Request, Fds) ->
     Id = erlang:unique_integer([positive]),

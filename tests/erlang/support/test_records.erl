@@ -10,7 +10,7 @@
 -export([to_server/2, to_client/2, seal/2, tcp/1]).
 
 to_server(Config, Options) ->
-    {Ours, Ssl, Tcp} = test_carrier:connect(Config, Options, options()),
+    {Ours, Ssl, Tcp} = test_tcp:connect(Config, Options, options()),
     {Ours, peer(Ssl, Tcp, "CLIENT_TRAFFIC_SECRET_0")}.
 
 to_client(Config, Options) ->

@@ -55,7 +55,7 @@ serve(Listener, Config, Pace) ->
     {ok, Outer} = gen_tcp:accept(Listener),
     put(socket, Outer),
     {TlsListener, Port} = test_pair:listen(Config, #{server => ssl, version => 'tlsv1.3'}),
-    Inner = test_carrier:dial(Port),
+    Inner = test_tcp:dial(Port),
     Reader = test_wait:async(fun() ->
         {ok, Tls} = test_pair:accept(ssl, TlsListener),
         [spawn(fun() -> chatter(Tls) end) || #{chatter := true} <- [Pace]],

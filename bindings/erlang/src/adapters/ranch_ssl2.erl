@@ -104,7 +104,7 @@ handshake_continue(Socket, Timeout) -> handshake_continue(Socket, [], Timeout).
 %% @doc As {@link ssl2:handshake_continue/3}, but returns the socket.
 -spec handshake_continue(socket(), list(), timeout()) -> handshake_result().
 handshake_continue(Socket, Options, Timeout) ->
-    ssl2_face:shaken(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
+    ssl2_api:handshake_result(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
 
 %% @doc As {@link ssl2:handshake_cancel/1}.
 -spec handshake_cancel(socket()) -> ok.
@@ -146,23 +146,23 @@ sendfile(Socket, File, Offset, Bytes, Options) ->
 
 %% @doc As {@link ssl2:setopts/2}.
 -spec setopts(socket(), list()) -> ok | error().
-setopts(Socket, Options) -> (keeper(Socket)):setopts(Socket, Options).
+setopts(Socket, Options) -> (module_for(Socket)):setopts(Socket, Options).
 
 %% @doc As {@link ssl2:getopts/2}.
 -spec getopts(socket(), [atom()]) -> {ok, list()} | error().
-getopts(Socket, Names) -> (keeper(Socket)):getopts(Socket, Names).
+getopts(Socket, Names) -> (module_for(Socket)):getopts(Socket, Names).
 
 %% @doc As {@link ssl2:getstat/1}.
 -spec getstat(socket()) -> {ok, list()} | error().
-getstat(Socket) -> (keeper(Socket)):getstat(Socket).
+getstat(Socket) -> (module_for(Socket)):getstat(Socket).
 
 %% @doc As {@link ssl2:getstat/2}.
 -spec getstat(socket(), [atom()]) -> {ok, list()} | error().
-getstat(Socket, Names) -> (keeper(Socket)):getstat(Socket, Names).
+getstat(Socket, Names) -> (module_for(Socket)):getstat(Socket, Names).
 
 %% @doc As {@link ssl2:controlling_process/2}.
 -spec controlling_process(socket() | ssl2:listener(), pid()) -> ok | error().
-controlling_process(Socket, Pid) -> (keeper(Socket)):controlling_process(Socket, Pid).
+controlling_process(Socket, Pid) -> (module_for(Socket)):controlling_process(Socket, Pid).
 
 %% @doc As {@link ssl2:peername/1}.
 -spec peername(socket()) -> {ok, address()} | error().
@@ -170,7 +170,7 @@ peername(Socket) -> ssl2:peername(Socket).
 
 %% @doc As {@link ssl2:sockname/1}.
 -spec sockname(socket() | ssl2:listener()) -> {ok, address()} | error().
-sockname(Socket) -> (keeper(Socket)):sockname(Socket).
+sockname(Socket) -> (module_for(Socket)):sockname(Socket).
 
 %% @doc As {@link ssl2:shutdown/2}.
 -spec shutdown(socket(), read | write | read_write) -> ok | error().
@@ -178,7 +178,7 @@ shutdown(Socket, How) -> ssl2:shutdown(Socket, How).
 
 %% @doc As {@link ssl2:close/1}.
 -spec close(socket() | ssl2:listener()) -> ok.
-close(Socket) -> (keeper(Socket)):close(Socket).
+close(Socket) -> (module_for(Socket)):close(Socket).
 
 %% @doc As {@link ssl2:format_error/1}, and for `no_cert'.
 -spec format_error(term()) -> string().
@@ -200,12 +200,12 @@ listen_with(NotAList) ->
 
 %% ssl2_cowboy names a face.
 open(Options) ->
-    Face = proplists:get_value(ssl2_face, Options, ssl2),
-    ssl2_cb_info:listen(Face, 0, ?LISTEN_DEFAULTS ++ proplists:delete(ssl2_face, Options)).
+    Api = proplists:get_value(ssl2_api, Options, ssl2),
+    ssl2_cb_info:listen(Api, 0, ?LISTEN_DEFAULTS ++ proplists:delete(ssl2_api, Options)).
 
 %% Only ssl2_compat knows a listener that gen_tcp has opened, such as one on a Unix socket.
-keeper({ssl2_socket, Identity}) when is_tuple(Identity) -> ssl2_compat;
-keeper(_) -> ssl2.
+module_for({ssl2_socket, Wrapped}) when is_tuple(Wrapped) -> ssl2_compat;
+module_for(_) -> ssl2.
 
 %% As ranch_ssl does, since TLS 1.3 has no use for them.
 outdated({versions, ['tlsv1.3']}) -> [psk_identity, user_lookup_fun];

@@ -13,7 +13,7 @@ start_tls(Name, TransportOptions, ProtocolOptions) ->
     Given = ranch:normalize_opts(TransportOptions),
     Type = maps:get(connection_type, Given, supervisor),
     %% Under Ranch 1.x a transport has no way to name its passive tag, and Cowboy knows only those of TCP and `ssl'.
-    Face = [{ssl2_face, cowboy} || tuple_size(ranch_ssl2:messages()) =:= 3],
-    SocketOptions = [{alpn_preferred_protocols, [<<"h2">>, <<"http/1.1">>]} | Face] ++ maps:get(socket_opts, Given, []),
+    Api = [{ssl2_api, cowboy} || tuple_size(ranch_ssl2:messages()) =:= 3],
+    SocketOptions = [{alpn_preferred_protocols, [<<"h2">>, <<"http/1.1">>]} | Api] ++ maps:get(socket_opts, Given, []),
     ranch:start_listener(Name, ranch_ssl2, Given#{connection_type => Type, socket_opts => SocketOptions},
                          ssl2_cowboy_protocol, ProtocolOptions#{connection_type => Type}).

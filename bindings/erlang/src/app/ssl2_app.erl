@@ -38,10 +38,10 @@ stop(_State) ->
     ok.
 
 start_attached(Settings) ->
-    Tree = case ssl2_core:is_separate() of true -> tenant; false -> whole end,
+    Tree = case ssl2_core:is_separate() of true -> lease; false -> whole end,
     case ssl2_sup:start_link(Tree, Settings) of
         {ok, Supervisor} -> await_engine(Supervisor);
-        {error, {shutdown, {failed_to_start_child, ssl2_tenant, Reason}}} -> refuse(Reason);
+        {error, {shutdown, {failed_to_start_child, ssl2_core_lease, Reason}}} -> refuse(Reason);
         {error, _} = Error -> Error
     end.
 

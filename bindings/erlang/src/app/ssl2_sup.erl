@@ -7,7 +7,7 @@
 -export([start_link/0, start_link/2]).
 -export([init/1]).
 
--type tree() :: whole | core | tenant.
+-type tree() :: whole | core | lease.
 
 %% A tree with no children, for a build without the engine.
 -spec start_link() -> supervisor:startlink_ret().
@@ -29,12 +29,12 @@ children(whole, Settings) ->
 children(core, Settings) ->
     ssl2_channel:admit(distribution),
     core(Settings);
-children(tenant, Settings) ->
-    [#{id => ssl2_tenant, start => {ssl2_tenant, start_link, [Settings]}, shutdown => infinity}, listeners()].
+children(lease, Settings) ->
+    [#{id => ssl2_core_lease, start => {ssl2_core_lease, start_link, [Settings]}, shutdown => infinity}, listeners()].
 
 core(Settings) ->
     _ = ssl2_socket_table:create(),
-    ok = ssl2_rotation:create(),
+    ok = ssl2_round_robin:create(),
     ok = ssl2_tls_cache:create_tables(),
     [#{id => ssl2_reporter, start => {ssl2_reporter, start_link, []}},
      #{id => ssl2_certificate_log, start => {ssl2_certificate_log, start_link, []}},

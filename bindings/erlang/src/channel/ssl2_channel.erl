@@ -9,9 +9,9 @@
 
 %% `open' makes the reply a socket of that face, owned by the caller. The next three are for its row.
 -type extra() :: #{fds => [ssl2_nif:fd()], config => ssl2_tls_config:t(), roots => ssl2_tls_config:roots(),
-                   open => ssl2_face:t(), listener => pid(), shelf => ssl2_nif:shelf(), options => map(),
+                   open => ssl2_api:t(), listener => pid(), shared_config => ssl2_nif:shared_map(), options => map(),
                    claim => atomics:atomics_ref()}.
--type result() :: {ok, map() | ssl2_face:handle()} | {error, atom()} | {engine_error, map()}.
+-type result() :: {ok, map() | ssl2_api:socket()} | {error, atom()} | {engine_error, map()}.
 -export_type([extra/0, result/0]).
 
 -spec start_link(pid(), ssl2_nif:fd()) -> {ok, pid()} | ignore | {error, term()}.

@@ -81,6 +81,6 @@ use(Key, Size, #cache{entries = Entries, bytes = Bytes, clock = Now} = Cache) ->
     end.
 
 drop(Test, #cache{entries = Entries} = Cache) ->
-    {Dropped, Kept} = lists:partition(fun({_, Entry}) -> Test(Entry) end, gb_trees:to_list(Entries)),
-    Bytes = lists:sum([Size || {_, {_, _, Size}} <- Kept]),
-    {[Id || {_, {Id, _, _}} <- Dropped], Cache#cache{entries = gb_trees:from_orddict(Kept), bytes = Bytes}}.
+    {Dropped, Remaining} = lists:partition(fun({_, Entry}) -> Test(Entry) end, gb_trees:to_list(Entries)),
+    Bytes = lists:sum([Size || {_, {_, _, Size}} <- Remaining]),
+    {[Id || {_, {Id, _, _}} <- Dropped], Cache#cache{entries = gb_trees:from_orddict(Remaining), bytes = Bytes}}.

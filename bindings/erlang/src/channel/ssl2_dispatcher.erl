@@ -167,25 +167,25 @@ event(#{id := 0, draining := _}, _, #state{parent = Parent, phase = Phase} = Sta
     Parent ! {ssl2_channel, self(), draining},
     State#state{phase = case Phase of serving -> draining; _ -> Phase end};
 event(#{id := 0} = Event, _, #state{channel = Channel} = State) when Channel =/= undefined ->
-    news(Event, State),
+    notification(Event, State),
     State;
 event(Reply, _, #state{requests = Requests} = State) ->
     {Purpose, Next} = ssl2_requests:take(Reply, Requests),
     reply(Purpose, Reply, State#state{requests = Next}).
 
-news(#{accepts_wait := Error}, #state{parent = Parent}) ->
+notification(#{accepts_wait := Error}, #state{parent = Parent}) ->
     Parent ! {ssl2_channel, self(), {accepts_wait, ssl2_error:from_engine(Error)}},
     ok;
-news(#{certificates := #{config_id := Id, certificates := Certificates}}, _) ->
+notification(#{certificates := #{config_id := Id, certificates := Certificates}}, _) ->
     ssl2_certificate_log:hold(Id, Certificates);
-news(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) ->
+notification(#{read_ended := #{handle := Handle, position := Position} = Ended}, State) ->
     with_stream(Handle, fun(Stream) -> report_alert(Stream, Ended) end, State),
     with_stream(Handle, fun(Stream) -> ssl2_stream:end_input(Stream, Position, reason(Ended)) end, State);
-news(#{write_failed := #{handle := Handle} = Failed}, State) ->
+notification(#{write_failed := #{handle := Handle} = Failed}, State) ->
     with_stream(Handle, fun(Stream) -> ssl2_nif:fail_output(Stream, send_error(reason(Failed))) end, State);
-news(#{notice := #{handle := Handle, notice := Notice}}, State) ->
+notification(#{notice := #{handle := Handle, notice := Notice}}, State) ->
     with_stream(Handle, fun(Stream) -> keep_notice(Stream, Notice) end, State);
-news(_FromANewerEngine, _) ->
+notification(_FromANewerEngine, _) ->
     ok.
 
 report_alert(Stream, #{error := #{kind := tls_alert} = Error}) ->
@@ -231,30 +231,31 @@ reply({call, {Owner, Ref}, #{open := _} = Extra}, #{opened := Opened}, State) ->
             Next;
         false ->
             _ = [Ref ! {Ref, {error, ssl2_not_started}} || not Admitted],
-            lists:foldl(fun(Half, Acc) -> close(ssl2_face:identity(Half), owner_exit, Acc) end, Next, Halves)
+            lists:foldl(fun(Half, Acc) -> close(ssl2_api:unwrap(Half), owner_exit, Acc) end, Next, Halves)
     end;
 reply({call, {_, Ref}, Extra}, Reply, State) when not is_map_key(open, Extra) ->
     Ref ! {Ref, {ok, Reply}},
     State.
 
 %% Returns the socket, and its ciphertext half if it has one.
-open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := 0} = Opened, State) ->
-    First = #opened{listener = maps:get(listener, Extra, undefined), shelf = maps:get(shelf, Extra, undefined)},
-    {Socket, Next} = add_socket(Owner, Face, Handle, {First, engine, maps:get(options, Extra, #{})}, Opened, State),
+open(Owner, #{open := Api} = Extra, #{handle := Handle, carrier_handle := 0} = Opened, State) ->
+    First = #opened{listener = maps:get(listener, Extra, undefined),
+                    shared_config = maps:get(shared_config, Extra, undefined)},
+    {Socket, Next} = add_socket(Owner, Api, Handle, {First, engine, maps:get(options, Extra, #{})}, Opened, State),
     {[Socket], Next};
-open(Owner, #{open := Face} = Extra, #{handle := Handle, carrier_handle := Other} = Opened, State) ->
+open(Owner, #{open := Api} = Extra, #{handle := Handle, carrier_handle := Other} = Opened, State) ->
     {Ciphertext, Between} = add_socket(Owner, ssl2, Other, {#ciphertext{}, engine, #{}}, Opened, State),
-    ok = ssl2_stream:establish(ssl2_face:identity(Ciphertext)),
+    ok = ssl2_stream:establish(ssl2_api:unwrap(Ciphertext)),
     Start = {#opened{}, {ciphertext, Ciphertext}, maps:get(options, Extra, #{})},
-    {Socket, Next} = add_socket(Owner, Face, Handle, Start, Opened, Between),
+    {Socket, Next} = add_socket(Owner, Api, Handle, Start, Opened, Between),
     {[Socket, Ciphertext], Next}.
 
-add_socket(Owner, Face, Handle, {First, Transport, Options}, Opened, #state{sockets = Sockets} = State) ->
-    Stream = ssl2_nif:channel_open(State#state.channel, Handle, ssl2_face:describe(Face)),
+add_socket(Owner, Api, Handle, {First, Transport, Options}, Opened, #state{sockets = Sockets} = State) ->
+    Stream = ssl2_nif:channel_open(State#state.channel, Handle, ssl2_api:describe(Api)),
     ssl2_socket_table:insert(#row{
         stream = Stream,
         state = First,
-        face = Face,
+        api = Api,
         channel = self(),
         handle = Handle,
         local = ssl2_inet:decode_address(maps:get(local, Opened, #{})),
@@ -263,4 +264,4 @@ add_socket(Owner, Face, Handle, {First, Transport, Options}, Opened, #state{sock
         options = Options
     }),
     ok = ssl2_nif:set_owner(Stream, Owner),
-    {ssl2_face:wrap(Face, Stream), State#state{sockets = Sockets#{Handle => Stream}}}.
+    {ssl2_api:wrap(Api, Stream), State#state{sockets = Sockets#{Handle => Stream}}}.

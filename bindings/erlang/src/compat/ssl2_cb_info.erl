@@ -10,20 +10,20 @@
 -define(GEN_TCP_ONLY, [bind_to_device, debug, exclusiveaddruse, fd, netns, priority, recvtclass, recvtos, recvttl,
                        reuseport, reuseport_lb, tcp_module]).
 
--spec connect(ssl2_face:t(), term(), inet:port_number(), term(), timeout()) ->
+-spec connect(ssl2_api:t(), term(), inet:port_number(), term(), timeout()) ->
     {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
-connect(Face, Host, Port, Options, Timeout) ->
+connect(Api, Host, Port, Options, Timeout) ->
     case opener(Host, Options) of
-        {ok, native, Rest} -> ssl2_connect:connect(Face, Host, Port, Rest, Timeout);
-        {ok, Callbacks, Rest} -> connect(Face, Callbacks, Host, Port, Rest, Timeout);
+        {ok, native, Rest} -> ssl2_connect:connect(Api, Host, Port, Rest, Timeout);
+        {ok, Callbacks, Rest} -> connect(Api, Callbacks, Host, Port, Rest, Timeout);
         {error, _} = Error -> Error
     end.
 
--spec listen(ssl2_face:t(), inet:port_number(), term()) -> {ok, ssl2_face:handle()} | {error, term()}.
-listen(Face, Port, Options) ->
+-spec listen(ssl2_api:t(), inet:port_number(), term()) -> {ok, ssl2_api:socket()} | {error, term()}.
+listen(Api, Port, Options) ->
     case opener(any, Options) of
-        {ok, native, Rest} -> ssl2_listener:listen(Face, Port, Rest);
-        {ok, Callbacks, Rest} -> listen(Face, Callbacks, Port, Rest);
+        {ok, native, Rest} -> ssl2_listener:listen(Api, Port, Rest);
+        {ok, Callbacks, Rest} -> listen(Api, Callbacks, Port, Rest);
         {error, _} = Error -> Error
     end.
 
@@ -44,28 +44,28 @@ needs_gen_tcp({Name, #{family := _}}) -> Name =:= ip orelse Name =:= ifaddr;
 needs_gen_tcp({Name, _}) -> lists:member(Name, ?GEN_TCP_ONLY);
 needs_gen_tcp(Option) -> Option =:= local.
 
-connect(Face, {Module, _} = Callbacks, Host, Port, Given, Timeout) ->
+connect(Api, {Module, _} = Callbacks, Host, Port, Given, Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
-    open(client, Face, Callbacks, Given, fun(Theirs) -> Module:connect(Host, Port, Theirs, Timeout) end,
+    open(client, Api, Callbacks, Given, fun(Theirs) -> Module:connect(Host, Port, Theirs, Timeout) end,
          fun(Transport, Options, Tls) ->
              case ssl2_upgrade:open(Transport, Options, Deadline) of
                  {ok, Socket} ->
-                     Target = #{host => host(Host), port => Port, can_retry => Face =:= ssl},
-                     ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
+                     Target = #{host => host(Host), port => Port, can_retry => Api =:= ssl},
+                     ssl2_api:handshake_result(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
                  {error, _} = Error ->
                      Error
              end
          end).
 
-listen(Face, {Module, _} = Callbacks, Port, Given) ->
-    open(server, Face, Callbacks, Given, fun(Theirs) -> Module:listen(Port, Theirs) end,
+listen(Api, {Module, _} = Callbacks, Port, Given) ->
+    open(server, Api, Callbacks, Given, fun(Theirs) -> Module:listen(Port, Theirs) end,
          fun(Transport, Options, Tls) ->
              ssl2_options:open_listener(Options, fun(Own) -> ssl2_cb_listener:start(Callbacks, Transport, Own, Tls) end)
          end).
 
-open(Role, Face, Callbacks, Given, Open, Then) ->
+open(Role, Api, Callbacks, Given, Open, Then) ->
     {Ours, Theirs} = lists:partition(fun is_ours/1, Given),
-    case ssl2_upgrade:prepare(Role, Face, Ours) of
+    case ssl2_upgrade:prepare(Role, Api, Ours) of
         {ok, Options, Tls} ->
             try Open(Theirs ++ ?RAW) of
                 {ok, Socket} ->

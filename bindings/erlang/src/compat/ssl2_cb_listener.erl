@@ -9,18 +9,18 @@
 -record(state, {
     owner :: reference(),
     options :: ssl2_options:t(),
-    shelf :: ssl2_nif:shelf() | undefined
+    shared_config :: ssl2_nif:shared_map() | undefined
 }).
 
--type t() :: ssl2_face:handle().
+-type t() :: ssl2_api:socket().
 
 -spec start(ssl2_transport:callbacks(), ssl2_transport:t(), ssl2_options:t(), ssl2_tls:t()) ->
     {ok, t()} | {error, term()}.
-start(Callbacks, Transport, #{face := Face} = Options, Tls) ->
+start(Callbacks, Transport, #{api := Api} = Options, Tls) ->
     {ok, Pid} = gen_server:start(?MODULE, {self(), Options}, []),
     case gen_server:call(Pid, {load, Tls}, infinity) of
         ok ->
-            {ok, ssl2_face:wrap(Face, {Pid, Callbacks, Transport})};
+            {ok, ssl2_api:wrap(Api, {Pid, Callbacks, Transport})};
         {error, _} = Error ->
             _ = ssl2_transport:call(Transport, close, []),
             Error
@@ -28,7 +28,7 @@ start(Callbacks, Transport, #{face := Face} = Options, Tls) ->
 
 -spec accept(t(), timeout()) -> {ok, ssl2_socket:t()} | {error, term()}.
 accept(Listener, Timeout) ->
-    {_, Callbacks, _} = ssl2_face:identity(Listener),
+    {_, Callbacks, _} = ssl2_api:unwrap(Listener),
     case call(Listener, accept, [Timeout]) of
         {ok, Accepted} ->
             {ok, Transport} = ssl2_transport:new(Callbacks, Accepted),
@@ -37,8 +37,8 @@ accept(Listener, Timeout) ->
             Error
     end.
 
-open(Transport, {ok, Options, Shelf}) ->
-    {Tls, _} = ssl2_server_config:server(Shelf),
+open(Transport, {ok, Options, Shared}) ->
+    {Tls, _} = ssl2_server_config:server(Shared),
     ssl2_upgrade:open(Transport, Options#{server_tls => Tls}, ssl2_deadline:control());
 open(Transport, {error, _} = Error) ->
     _ = ssl2_transport:call(Transport, close, []),
@@ -79,11 +79,11 @@ call(Listener, Function, Args) ->
     ssl2_transport:call(transport(Listener), Function, Args).
 
 transport(Listener) ->
-    element(3, ssl2_face:identity(Listener)).
+    element(3, ssl2_api:unwrap(Listener)).
 
 ask(Listener, Request) ->
     try
-        gen_server:call(element(1, ssl2_face:identity(Listener)), Request, infinity)
+        gen_server:call(element(1, ssl2_api:unwrap(Listener)), Request, infinity)
     catch
         exit:_ -> {error, closed}
     end.
@@ -97,13 +97,13 @@ handle_call({load, Tls}, _From, State) ->
     case ssl2_config_owner:start(Tls, in_vm) of
         {ok, _} ->
             receive
-                {ssl2_config_owner, renewed, Shelf} -> {reply, ok, State#state{shelf = Shelf}}
+                {ssl2_config_owner, renewed, Shared} -> {reply, ok, State#state{shared_config = Shared}}
             end;
         {error, _} = Error ->
             {stop, normal, Error, State}
     end;
-handle_call(settings, _From, #state{options = Options, shelf = Shelf} = State) ->
-    {reply, {ok, Options, Shelf}, State};
+handle_call(settings, _From, #state{options = Options, shared_config = Shared} = State) ->
+    {reply, {ok, Options, Shared}, State};
 handle_call(options, _From, #state{options = Options} = State) ->
     {reply, {ok, Options}, State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
@@ -121,8 +121,8 @@ handle_cast(_, State) ->
 -spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
 handle_info({'DOWN', Owner, process, _, _}, #state{owner = Owner} = State) ->
     {stop, normal, State};
-handle_info({ssl2_config_owner, renewed, Shelf}, State) ->
-    {noreply, State#state{shelf = Shelf}};
+handle_info({ssl2_config_owner, renewed, Shared}, State) ->
+    {noreply, State#state{shared_config = Shared}};
 handle_info(_, State) ->
     {noreply, State}.
 

@@ -6,19 +6,19 @@
 -module(ssl2_compat).
 
 -include("ssl2_ssl_exports.hrl").
--include("../terms/ssl2_face.hrl").
+-include("../terms/ssl2_api.hrl").
 
 -type sslsocket() :: tuple().
 %% A connection or a listener: a tuple of the name and size that the running OTP uses, with private content.
 -type options() :: [ssl2:option()].
 -type error() :: {error, ssl2:reason()}.
--type shaken() :: {ok, sslsocket()} | {ok, sslsocket(), ssl2:hello()} | error().
+-type handshake_result() :: {ok, sslsocket()} | {ok, sslsocket(), ssl2:hello()} | error().
 -type suite() :: ssl2_algorithms:suite().
 -export_type([sslsocket/0]).
 
 -define(is_timeout(T), (T =:= infinity orelse (is_integer(T) andalso T >= 0))).
--define(is_connection(S), is_reference(?identity(S))).
--define(is_cb_listener(S), is_tuple(?identity(S))).
+-define(is_connection(S), is_reference(?unwrap(S))).
+-define(is_cb_listener(S), is_tuple(?unwrap(S))).
 
 %% @equiv start(temporary)
 -spec start() -> ok | error().
@@ -41,18 +41,18 @@ stop() -> application:stop(ssl2).
 clear_pem_cache() -> ok.
 
 %% @equiv connect(Socket, Options, infinity)
--spec connect(term(), options()) -> shaken().
+-spec connect(term(), options()) -> handshake_result().
 connect(Socket, Options) -> connect(Socket, Options, infinity).
 
 %% @doc Upgrades a connected socket, given options and a timeout; or connects, given a port and options.
--spec connect(term(), options() | inet:port_number(), timeout() | options()) -> shaken().
+-spec connect(term(), options() | inet:port_number(), timeout() | options()) -> handshake_result().
 connect(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
     ssl2_compat_error:connection(ssl2_upgrade:connect(ssl, Socket, Options, Timeout));
 connect(Host, Port, Options) ->
     connect(Host, Port, Options, infinity).
 
 %% @doc Connects and does the handshake, through the module that `cb_info' names if there is one.
--spec connect(term(), inet:port_number(), options(), timeout()) -> shaken().
+-spec connect(term(), inet:port_number(), options(), timeout()) -> handshake_result().
 connect(Host, Port, Options, Timeout) when is_integer(Port), is_list(Options), ?is_timeout(Timeout) ->
     ssl2_compat_error:connection(ssl2_cb_info:connect(ssl, Host, Port, Options, Timeout));
 connect(_, _, _, _) ->
@@ -81,29 +81,31 @@ transport_accept(Listener, Timeout) when ?is_cb_listener(Listener) -> ssl2_cb_li
 transport_accept(Listener, Timeout) -> ssl2:accept(Listener, Timeout).
 
 %% @equiv handshake(Socket, infinity)
--spec handshake(sslsocket()) -> shaken().
+-spec handshake(sslsocket()) -> handshake_result().
 handshake(Socket) -> handshake(Socket, infinity).
 
 %% @doc {@link handshake/3}, given only options or only a timeout.
--spec handshake(term(), options() | timeout()) -> shaken().
-handshake(Socket, Timeout) when ?is_timeout(Timeout) -> ssl2_face:shaken(Socket, ssl2:handshake(Socket, Timeout));
-handshake(Socket, Options) -> handshake(Socket, Options, infinity).
+-spec handshake(term(), options() | timeout()) -> handshake_result().
+handshake(Socket, Timeout) when ?is_timeout(Timeout) ->
+    ssl2_api:handshake_result(Socket, ssl2:handshake(Socket, Timeout));
+handshake(Socket, Options) ->
+    handshake(Socket, Options, infinity).
 
 %% @doc The server's handshake, on an accepted socket or as the upgrade of a connected one.
--spec handshake(term(), options(), timeout()) -> shaken().
+-spec handshake(term(), options(), timeout()) -> handshake_result().
 handshake(Socket, Options, Timeout) when is_list(Options), ?is_timeout(Timeout) ->
     ssl2_compat_error:connection(ssl2_upgrade:handshake(ssl, Socket, Options, Timeout));
 handshake(_, _, _) ->
     refuse_arguments().
 
 %% @equiv handshake_continue(Socket, Options, infinity)
--spec handshake_continue(sslsocket(), options()) -> shaken().
+-spec handshake_continue(sslsocket(), options()) -> handshake_result().
 handshake_continue(Socket, Options) -> handshake_continue(Socket, Options, infinity).
 
 %% @doc As {@link ssl2:handshake_continue/3}, but returns the socket.
--spec handshake_continue(sslsocket(), options(), timeout()) -> shaken().
+-spec handshake_continue(sslsocket(), options(), timeout()) -> handshake_result().
 handshake_continue(Socket, Options, Timeout) ->
-    ssl2_face:shaken(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
+    ssl2_api:handshake_result(Socket, ssl2:handshake_continue(Socket, Options, Timeout)).
 
 %% @doc As {@link ssl2:handshake_cancel/1}.
 -spec handshake_cancel(sslsocket()) -> ok | error().
@@ -265,7 +267,7 @@ prf(Socket, _, _, _, _) ->
     if_connection(Socket, fun() -> {error, notsup} end).
 
 if_connection(Socket, Fun) when ?is_connection(Socket) -> Fun();
-if_connection(Listener, _) when is_pid(?identity(Listener)); ?is_cb_listener(Listener) -> {error, enotconn}.
+if_connection(Listener, _) when is_pid(?unwrap(Listener)); ?is_cb_listener(Listener) -> {error, enotconn}.
 
 %% @doc The protocol versions that the engine speaks. `ssl_app' is the release of ssl2.
 -spec versions() -> [{atom(), term()}].

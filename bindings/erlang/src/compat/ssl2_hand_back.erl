@@ -15,17 +15,17 @@ connect(Host, Port, Given, Timeout) when is_integer(Port), length(Given) >= 0, ?
     OnOtp = fun(Cause, Guarded) ->
         counted(Cause, (otp(Cause)):connect(Host, Port, Guarded, ssl2_deadline:left(Deadline)))
     end,
-    IsKept = fun(Options) -> ssl2_keep_on_otp:has_peer(Host, Port, Options) end,
-    with_options(client, new, Given, IsKept, OnOtp, fun(Options, Leave) ->
+    StaysOnOtp = fun(Options) -> ssl2_keep_on_otp:has_peer(Host, Port, Options) end,
+    with_options(client, new, Given, StaysOnOtp, OnOtp, fun(Options, HandBack) ->
         Peer = {peer, Host, Port, proplists:get_value(server_name_indication, Options)},
-        Foresee = [fun() -> recall(Peer) end,
-                   fun() -> ssl2_otp_cause:foresee(client, connection, Options, Deadline) end,
+        Predict = [fun() -> recall(Peer) end,
+                   fun() -> ssl2_otp_cause:predict(client, connection, Options, Deadline) end,
                    fun() -> own_listener({Host, Port}) end],
         OnEngine = fun() -> ssl2_cb_info:connect(ssl, Host, Port, Options, ssl2_deadline:left(Deadline)) end,
-        case route(Leave, Foresee, OnEngine, Options) of
-            {engine, {error, {unsupported, Reason}}} when Leave =/= never ->
+        case route(HandBack, Predict, OnEngine, Options) of
+            {engine, {error, {unsupported, Reason}}} when HandBack =/= never ->
                 case could_help(Reason, Options) of
-                    true -> retry(Peer, Reason, Leave);
+                    true -> retry(Peer, Reason, HandBack);
                     false -> {error, Reason}
                 end;
             {engine, Result} -> ssl2_compat_error:connection(Result);
@@ -45,9 +45,9 @@ upgrade(Role, Socket, Given, Timeout) when length(Given) >= 0, ?is_timeout(Timeo
         counted(Cause, (otp(Cause)):Function(Socket, Guarded, ssl2_deadline:left(Deadline)))
     end,
     Address = server_address(Role, Socket, Given),
-    IsKept = fun(Options) -> ssl2_keep_on_otp:has_socket(Role, Address, Options) end,
-    with_options(Role, upgrade, Given, IsKept, OnOtp, fun(Options, Leave) ->
-        Foresee = [fun() -> ssl2_otp_cause:foresee(Role, connection, Options, Deadline) end
+    StaysOnOtp = fun(Options) -> ssl2_keep_on_otp:has_socket(Role, Address, Options) end,
+    with_options(Role, upgrade, Given, StaysOnOtp, OnOtp, fun(Options, HandBack) ->
+        Predict = [fun() -> ssl2_otp_cause:predict(Role, connection, Options, Deadline) end
                    | [fun() -> own_listener(Address) end || Role =:= client]],
         OnEngine = fun() ->
             case ssl2_upgrade:attempt(Role, ssl, Socket, Options, Deadline) of
@@ -55,7 +55,7 @@ upgrade(Role, Socket, Given, Timeout) when length(Given) >= 0, ?is_timeout(Timeo
                 Result -> {final, explain(late_options, Result)}
             end
         end,
-        case route(Leave, Foresee, OnEngine, Options) of
+        case route(HandBack, Predict, OnEngine, Options) of
             {engine, Result} -> ssl2_compat_error:connection(Result);
             {otp, Result} -> Result
         end
@@ -66,10 +66,10 @@ upgrade(Role, Socket, Given, Timeout) ->
 -spec listen(term(), term()) -> term().
 listen(Port, Given) when is_integer(Port), length(Given) >= 0 ->
     OnOtp = fun(Cause, Guarded) -> noted(Cause, (otp(Cause)):listen(Port, Guarded)) end,
-    IsKept = fun(Options) -> ssl2_keep_on_otp:has_listener(Port, Options) end,
-    with_options(server, new, Given, IsKept, OnOtp, fun(Options, Leave) ->
-        Foresee = [fun() -> ssl2_otp_cause:foresee(server, listener, Options, ssl2_deadline:control()) end],
-        case route(Leave, Foresee, fun() -> ssl2_cb_info:listen(ssl, Port, Options) end, Options) of
+    StaysOnOtp = fun(Options) -> ssl2_keep_on_otp:has_listener(Port, Options) end,
+    with_options(server, new, Given, StaysOnOtp, OnOtp, fun(Options, HandBack) ->
+        Predict = [fun() -> ssl2_otp_cause:predict(server, listener, Options, ssl2_deadline:control()) end],
+        case route(HandBack, Predict, fun() -> ssl2_cb_info:listen(ssl, Port, Options) end, Options) of
             {engine, Result} -> ssl2_compat_error:listener(Result);
             {otp, Result} -> Result
         end
@@ -141,16 +141,16 @@ upgrade_function(server) -> handshake.
 %% Open is given the engine's options, and a fun that leaves the socket to OTP for a cause, or `never'.
 %% An option that OTP does not know may be a misspelt one, so only the operator sends it there: by `keep_on_otp', or by
 %% stopping ssl2.
-with_options(Role, Kind, Given, IsKept, OnOtp, Open) ->
+with_options(Role, Kind, Given, StaysOnOtp, OnOtp, Open) ->
     Options = release_defaults(Role, erlang:system_info(otp_release)) ++ ssl2_inet:flatten(Given),
-    Leave = fun(Cause) -> OnOtp(Cause, ssl2_otp_options:guard(Given)) end,
+    HandBack = fun(Cause) -> OnOtp(Cause, ssl2_otp_options:guard(Given)) end,
     case {ssl2_replace:otp_module() =/= undefined andalso ssl2_otp_options:check(Given), ssl2_replace:is_installed()} of
-        {ok, false} -> Leave(none);
+        {ok, false} -> HandBack(none);
         {{error, _} = Error, false} -> Error;
         {ok, true} ->
-            case {IsKept(Options), ssl2_otp_options:are_known(Kind, Options)} of
-                {true, _} -> Leave({keep_on_otp, "The setting keep_on_otp names it"});
-                {false, true} -> Open(Options, Leave);
+            case {StaysOnOtp(Options), ssl2_otp_options:are_known(Kind, Options)} of
+                {true, _} -> HandBack({keep_on_otp, "The setting keep_on_otp names it"});
+                {false, true} -> Open(Options, HandBack);
                 {false, false} -> Open(Options, never)
             end;
         _ -> Open(Options, never)
@@ -161,17 +161,17 @@ release_defaults(client, "25") -> [{verify, verify_none}];
 release_defaults(server, "25") -> [{fail_if_no_peer_cert, false}];
 release_defaults(_, _) -> [].
 
-route(Leave, [Foresee | Others], OnEngine, Options) when Leave =/= never ->
-    case Foresee() of
-        none -> route(Leave, Others, OnEngine, Options);
-        Cause -> {otp, Leave(Cause)}
+route(HandBack, [Predict | Others], OnEngine, Options) when HandBack =/= never ->
+    case Predict() of
+        none -> route(HandBack, Others, OnEngine, Options);
+        Cause -> {otp, HandBack(Cause)}
     end;
-route(Leave, _, OnEngine, Options) ->
+route(HandBack, _, OnEngine, Options) ->
     case OnEngine() of
-        {error, Reason} = Error when Leave =/= never ->
+        {error, Reason} = Error when HandBack =/= never ->
             case ssl2_otp_cause:of_refusal(Reason, Options) of
                 none -> {engine, Error};
-                Cause -> {otp, Leave(Cause)}
+                Cause -> {otp, HandBack(Cause)}
             end;
         {final, Result} -> {engine, Result};
         Result -> {engine, Result}
@@ -197,10 +197,10 @@ could_help(_, _) ->
     true.
 
 %% If OTP gets no answer from the peer at all, the first error says more.
-retry({peer, Host, Port, _} = Peer, {tls_alert, {_, Text}} = Reason, Leave) ->
+retry({peer, Host, Port, _} = Peer, {tls_alert, {_, Text}} = Reason, HandBack) ->
     Why = io_lib:format("~0tp, port ~b, needs an algorithm or an encoding that the engine does not take (~ts)",
                         [Host, Port, string:replace(Text, ssl2_error:advice(), "")]),
-    case Leave({peer_algorithms, Why}) of
+    case HandBack({peer_algorithms, Why}) of
         {error, Silence} when is_atom(Silence), Silence =/= timeout ->
             {error, Reason};
         {error, _} = Error ->

@@ -18,8 +18,8 @@ check() ->
 has_peer(Host, Port, Options) ->
     Names = [Host | [Name || {server_name_indication, Name} <- Options, Name =/= disable]],
     lists:any(fun({listen, _}) -> false;
-                 ({Kept, KeptPort}) -> KeptPort =:= Port andalso is_among(Kept, Names);
-                 (Kept) -> is_among(Kept, Names)
+                 ({Entry, EntryPort}) -> EntryPort =:= Port andalso is_among(Entry, Names);
+                 (Entry) -> is_among(Entry, Names)
               end, entries()).
 
 %% Ranch gives the port among the options.
@@ -38,8 +38,8 @@ entries() ->
 is_entry({Host, Port}) -> is_integer(Port) andalso Port >= 0 andalso Port =< 65535 andalso host(Host) =/= error;
 is_entry(Host) -> host(Host) =/= error.
 
-is_among(Kept, Names) ->
-    host(Kept) =/= error andalso lists:member(host(Kept), lists:map(fun host/1, Names)).
+is_among(Entry, Names) ->
+    host(Entry) =/= error andalso lists:member(host(Entry), lists:map(fun host/1, Names)).
 
 %% An address, or a name in lower case and without a final dot.
 host(Name) when is_atom(Name) -> host(atom_to_list(Name));

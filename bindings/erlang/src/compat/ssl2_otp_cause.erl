@@ -3,7 +3,7 @@
 %% OTP is left to judge the values that the engine does not take, so a bad one gets OTP's own error.
 -module(ssl2_otp_cause).
 
--export([foresee/4, of_refusal/2]).
+-export([predict/4, of_refusal/2]).
 
 -include_lib("kernel/include/file.hrl").
 
@@ -16,11 +16,14 @@
                    ciphers, eccs, supported_groups, signature_algs, signature_algs_cert | ?CREDENTIAL]).
 
 %% What the engine would ignore, or would refuse only when it has a connection that it cannot give back.
--spec foresee(client | server, listener | connection, list(), ssl2_deadline:t()) -> t() | none.
-foresee(Role, Kind, Options, Deadline) ->
+-spec predict(client | server, listener | connection, list(), ssl2_deadline:t()) -> t() | none.
+predict(Role, Kind, Options, Deadline) ->
     case lists:filtermap(fun(Option) -> ignored(Role, Option, Options) end, Options) ++ outdated(Kind, Options) of
-        [Cause | _] -> Cause;
-        [] -> judge(Role, Kind, [Option || {Name, _} = Option <- Options, lists:member(Name, ?COMPILED)], Deadline)
+        [Cause | _] ->
+            Cause;
+        [] ->
+            Compiled = [Option || {Name, _} = Option <- Options, lists:member(Name, ?COMPILED)],
+            check_on_worker(Role, Kind, Compiled, Deadline)
     end.
 
 %% Takes the reason of an error from the engine's side.
@@ -78,14 +81,14 @@ cause({option, _OnlyForOneRole, Name}, _) -> Name;
 cause(_, _) -> none.
 
 %% A worker is asked once for each set of options and each state of their files.
-judge(Role, Kind, Options, Deadline) ->
+check_on_worker(Role, Kind, Options, Deadline) ->
     Key = {options, Role, Kind, erlang:md5(term_to_binary(lists:map(fun fingerprint/1, Options)))},
     case ssl2_tls_cache:get_note(Key) of
         [Verdict] ->
             Verdict;
         [] ->
             case compile(Role, Kind, Options, Deadline) of
-                ok -> note(Key, judge_roots(Role, Options));
+                ok -> note(Key, check_roots(Role, Options));
                 {error, Reason} -> of_refusal(Reason, Options)
             end
     end.
@@ -94,7 +97,7 @@ note(Key, Verdict) ->
     ssl2_tls_cache:put_note(Key, Verdict),
     Verdict.
 
-judge_roots(Role, Options) ->
+check_roots(Role, Options) ->
     Verifies = Role =:= client orelse lists:member({verify, verify_peer}, Options),
     case Verifies andalso ssl2_otp_keys:lacks_roots(Role, Options) of
         true -> {cacerts, "A root has a key that the engine lacks or will not take"};

@@ -6,7 +6,7 @@
 -export([getstat/2, getopts/2, setopts/2, peername/1, sockname/1, socknames/1, info/1, socket_to_list/1]).
 -export([recv/3, unrecv/2, send/2, shutdown/2, close/1, controlling_process/2]).
 
--type t() :: {'$inet', ?MODULE, ssl2_face:identity()}.
+-type t() :: {'$inet', ?MODULE, ssl2_api:wrapped()}.
 -type result(Value) :: {ok, Value} | {error, term()}.
 
 %% How `ssl' sets up its own port. These options of the TLS socket are about the plaintext, and out of reach here.
@@ -16,9 +16,9 @@
 getstat(Port, Names) -> ssl2_compat:getstat(socket(Port), Names).
 
 -spec getopts(t(), term()) -> result(list()).
-getopts({_, _, Identity} = Port, Names) ->
+getopts({_, _, Wrapped} = Port, Names) ->
     %% ssl2_compat would change their order.
-    Module = if is_tuple(Identity) -> ssl2_cb_listener; true -> ssl2 end,
+    Module = if is_tuple(Wrapped) -> ssl2_cb_listener; true -> ssl2 end,
     case Module:getopts(socket(Port), Names) of
         {ok, Options} -> {ok, lists:map(fun raw/1, Options)};
         {error, _} -> {error, einval}
@@ -56,7 +56,7 @@ info(Port) ->
     end.
 
 -spec socket_to_list(t()) -> string().
-socket_to_list({_, _, Identity}) -> lists:flatten(io_lib:format("#ssl2<~b>", [erlang:phash2(Identity)])).
+socket_to_list({_, _, Wrapped}) -> lists:flatten(io_lib:format("#ssl2<~b>", [erlang:phash2(Wrapped)])).
 
 %% Only ahead of the handshake. A timeout closes the socket.
 -spec recv(t(), non_neg_integer(), timeout()) -> result(binary()).
@@ -81,7 +81,7 @@ close(Port) -> ssl2_compat:close(socket(Port)).
 -spec controlling_process(t(), pid()) -> ok | {error, term()}.
 controlling_process(Port, Pid) -> ssl2_compat:controlling_process(socket(Port), Pid).
 
-socket({_, _, Identity}) -> ssl2_face:wrap(ssl, Identity).
+socket({_, _, Wrapped}) -> ssl2_api:wrap(ssl, Wrapped).
 
 raw({Name, Value}) -> {Name, maps:get(Name, ?RAW, Value)};
 raw(Option) -> Option.

@@ -56,7 +56,7 @@ handshake(Socket) -> handshake(Socket, infinity).
 
 -spec handshake(term(), list() | timeout()) -> term().
 handshake(Socket, Timeout) when is_integer(Timeout); Timeout =:= infinity ->
-    case keeper(Socket) of
+    case module_for(Socket) of
         ssl2_compat -> ssl2_hand_back:explain(late_options, ssl2_compat:handshake(Socket, Timeout));
         Otp -> Otp:handshake(Socket, Timeout)
     end;
@@ -77,7 +77,7 @@ transport_accept(Listener) -> transport_accept(Listener, infinity).
 
 -spec transport_accept(term(), term()) -> term().
 transport_accept(Listener, Timeout) ->
-    case keeper(Listener) of
+    case module_for(Listener) of
         ssl2_compat -> ssl2_compat:transport_accept(Listener, Timeout);
         _ -> ssl2_hand_back:accept(Listener, Timeout)
     end.
@@ -89,75 +89,75 @@ handshake_continue(Socket, Options) -> handshake_continue(Socket, Options, infin
 handshake_continue(Socket, Options, Timeout) -> extend(handshake_continue, Socket, Options, Timeout).
 
 -spec handshake_cancel(term()) -> term().
-handshake_cancel(Socket) -> (keeper(Socket)):handshake_cancel(Socket).
+handshake_cancel(Socket) -> (module_for(Socket)):handshake_cancel(Socket).
 
 -spec send(term(), term()) -> term().
-send(Socket, Data) -> (keeper(Socket)):send(Socket, Data).
+send(Socket, Data) -> (module_for(Socket)):send(Socket, Data).
 
 -spec recv(term(), term()) -> term().
-recv(Socket, Length) -> (keeper(Socket)):recv(Socket, Length).
+recv(Socket, Length) -> (module_for(Socket)):recv(Socket, Length).
 
 -spec recv(term(), term(), term()) -> term().
-recv(Socket, Length, Timeout) -> (keeper(Socket)):recv(Socket, Length, Timeout).
+recv(Socket, Length, Timeout) -> (module_for(Socket)):recv(Socket, Length, Timeout).
 
 -spec setopts(term(), term()) -> term().
-setopts(Socket, Options) -> (keeper(Socket)):setopts(Socket, Options).
+setopts(Socket, Options) -> (module_for(Socket)):setopts(Socket, Options).
 
 -spec getopts(term(), term()) -> term().
-getopts(Socket, Names) -> (keeper(Socket)):getopts(Socket, Names).
+getopts(Socket, Names) -> (module_for(Socket)):getopts(Socket, Names).
 
 -spec getstat(term()) -> term().
-getstat(Socket) -> (keeper(Socket)):getstat(Socket).
+getstat(Socket) -> (module_for(Socket)):getstat(Socket).
 
 -spec getstat(term(), term()) -> term().
-getstat(Socket, Names) -> (keeper(Socket)):getstat(Socket, Names).
+getstat(Socket, Names) -> (module_for(Socket)):getstat(Socket, Names).
 
 -spec controlling_process(term(), term()) -> term().
-controlling_process(Socket, Pid) -> (keeper(Socket)):controlling_process(Socket, Pid).
+controlling_process(Socket, Pid) -> (module_for(Socket)):controlling_process(Socket, Pid).
 
 -spec shutdown(term(), term()) -> term().
-shutdown(Socket, How) -> (keeper(Socket)):shutdown(Socket, How).
+shutdown(Socket, How) -> (module_for(Socket)):shutdown(Socket, How).
 
 -spec close(term()) -> term().
-close(Socket) -> (keeper(Socket)):close(Socket).
+close(Socket) -> (module_for(Socket)):close(Socket).
 
 -spec close(term(), term()) -> term().
-close(Socket, How) -> ssl2_hand_back:explain(downgrade, (keeper(Socket)):close(Socket, How)).
+close(Socket, How) -> ssl2_hand_back:explain(downgrade, (module_for(Socket)):close(Socket, How)).
 
 -spec peername(term()) -> term().
-peername(Socket) -> (keeper(Socket)):peername(Socket).
+peername(Socket) -> (module_for(Socket)):peername(Socket).
 
 -spec sockname(term()) -> term().
-sockname(Socket) -> (keeper(Socket)):sockname(Socket).
+sockname(Socket) -> (module_for(Socket)):sockname(Socket).
 
 -spec peercert(term()) -> term().
-peercert(Socket) -> (keeper(Socket)):peercert(Socket).
+peercert(Socket) -> (module_for(Socket)):peercert(Socket).
 
 -spec negotiated_protocol(term()) -> term().
-negotiated_protocol(Socket) -> (keeper(Socket)):negotiated_protocol(Socket).
+negotiated_protocol(Socket) -> (module_for(Socket)):negotiated_protocol(Socket).
 
 -spec connection_information(term()) -> term().
-connection_information(Socket) -> (keeper(Socket)):connection_information(Socket).
+connection_information(Socket) -> (module_for(Socket)):connection_information(Socket).
 
 -spec connection_information(term(), term()) -> term().
-connection_information(Socket, Items) -> (keeper(Socket)):connection_information(Socket, Items).
+connection_information(Socket, Items) -> (module_for(Socket)):connection_information(Socket, Items).
 
 -spec renegotiate(term()) -> term().
-renegotiate(Socket) -> ssl2_hand_back:explain(renegotiation, (keeper(Socket)):renegotiate(Socket)).
+renegotiate(Socket) -> ssl2_hand_back:explain(renegotiation, (module_for(Socket)):renegotiate(Socket)).
 
 -spec update_keys(term(), term()) -> term().
-update_keys(Socket, Type) -> (keeper(Socket)):update_keys(Socket, Type).
+update_keys(Socket, Type) -> (module_for(Socket)):update_keys(Socket, Type).
 
 -spec export_key_materials(term(), term(), term(), term()) -> term().
 export_key_materials(Socket, Labels, Contexts, Lengths) ->
-    (keeper(Socket)):export_key_materials(Socket, Labels, Contexts, Lengths).
+    (module_for(Socket)):export_key_materials(Socket, Labels, Contexts, Lengths).
 
 -spec export_key_materials(term(), term(), term(), term(), term()) -> term().
 export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
-    (keeper(Socket)):export_key_materials(Socket, Labels, Contexts, Lengths, Consume).
+    (module_for(Socket)):export_key_materials(Socket, Labels, Contexts, Lengths, Consume).
 
 -spec prf(term(), term(), term(), term(), term()) -> term().
-prf(Socket, Secret, Label, Seed, Length) -> (keeper(Socket)):prf(Socket, Secret, Label, Seed, Length).
+prf(Socket, Secret, Label, Seed, Length) -> (module_for(Socket)):prf(Socket, Secret, Label, Seed, Length).
 
 %% The lists are OTP's. Programs make options of them that must also serve a connection that is handed back, and OTP's
 %% own processes take their defaults from them.
@@ -225,13 +225,13 @@ update_options(Options, Role, Old) -> (otp()):update_options(Options, Role, Old)
 handle_trace(Profile, Event, Stack) -> (otp()):handle_trace(Profile, Event, Stack).
 
 extend(Function, Socket, Options, Timeout) ->
-    case keeper(Socket) of
+    case module_for(Socket) of
         ssl2_compat -> ssl2_hand_back:explain(late_options, ssl2_compat:Function(Socket, Options, Timeout));
         _ -> ssl2_hand_back:extend(Function, Socket, Options, Timeout)
     end.
 
-keeper(Socket) ->
-    case ssl2_face:is_ours(Socket) of
+module_for(Socket) ->
+    case ssl2_api:is_ours(Socket) of
         true -> ssl2_compat;
         false -> otp()
     end.

@@ -105,14 +105,14 @@ connect(Driver, Names, #hs_data{other_node = Node, timer = Timer} = Handshake) -
     run(fun dist_util:handshake_we_started/1, Driver, Socket, {Ip, Port}, Handshake#hs_data{other_version = Version}).
 
 -spec run(fun((#hs_data{}) -> no_return()), driver(), ssl2:socket(), tuple(), #hs_data{}) -> no_return().
-run(Shake, Driver, Socket, Peer, #hs_data{timer = Timer} = Handshake) ->
+run(RunHandshake, Driver, Socket, Peer, #hs_data{timer = Timer} = Handshake) ->
     dist_util:reset_timer(Timer),
     process_flag(priority, max),
     Address = fun(_, Node) ->
         {node, _, Host} = dist_util:split_node(Node),
         #net_address{address = Peer, host = Host, protocol = ?PROTOCOL, family = Driver:family()}
     end,
-    ssl2_dist_link:run(Shake, Socket, Handshake#hs_data{f_address = Address}).
+    ssl2_dist_link:run(RunHandshake, Socket, Handshake#hs_data{f_address = Address}).
 
 split(Driver, Node, Names) ->
     case dist_util:split_node(Node) of

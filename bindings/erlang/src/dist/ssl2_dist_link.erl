@@ -11,11 +11,11 @@
 
 -type link() :: {ssl2:socket(), Writer :: pid()}.
 
-%% Shake is one of dist_util's two handshakes, which go on to watch the link until it ends.
+%% RunHandshake is one of dist_util's two handshakes, which go on to watch the link until it ends.
 -spec run(fun((#hs_data{}) -> no_return()), ssl2:socket(), #hs_data{}) -> no_return().
-run(Shake, Socket, Handshake) ->
+run(RunHandshake, Socket, Handshake) ->
     Writer = ssl2_dist_writer:start_link(Socket),
-    Shake(Handshake#hs_data{
+    RunHandshake(Handshake#hs_data{
         socket = {Socket, Writer},
         f_send = fun(_, Packet) -> ssl2:send(Socket, Packet) end,
         f_recv = fun(_, Length, Timeout) -> as_list(ssl2:recv(Socket, Length, Timeout)) end,

@@ -34,8 +34,8 @@ prepare(Role, Given) ->
     Nodelay = {nodelay, application:get_env(kernel, dist_nodelay, true) =/= false},
     Stream = [binary, {active, false}, {header, 0}, {packet, 4}, {packet_size, ?MAX_HANDSHAKE_BYTES}],
     case ssl2_options:parse(ssl2, [Nodelay | Given] ++ Stream) of
-        {ok, #{tls := TlsOptions, kept := Kept} = Options} ->
-            ForLinks = Options#{tls := [], kept := (maps:without([send_timeout], Kept))#{distribution => true}},
+        {ok, #{tls := TlsOptions, stored := Stored} = Options} ->
+            ForLinks = Options#{tls := [], stored := (maps:without([send_timeout], Stored))#{distribution => true}},
             case ssl2_tls:prepare(Role, ssl, TlsOptions) of
                 {ok, Tls} -> store(lacks(Role, ssl2_tls:options(Tls)), Role, ForLinks, Tls);
                 {error, _} = Error -> Error
@@ -86,14 +86,14 @@ server(Tcp, Ip, Allowed) ->
         ssl2_handshake:server(Socket, Deadline)
     end).
 
-secure(Role, Tcp, Shake) ->
+secure(Role, Tcp, RunHandshake) ->
     Deadline = ssl2_deadline:new(net_kernel:connecttime()),
     {Options, Tls} = persistent_term:get({?MODULE, Role}),
     Adopted = case ssl2_core:start() of ok -> adopt(Tcp, Options, Deadline); Failure -> Failure end,
     ok = gen_tcp:close(Tcp),
     case Adopted of
         {ok, Socket} ->
-            case Shake(Socket, renew(Role, Options, Tls), Deadline) of
+            case RunHandshake(Socket, renew(Role, Options, Tls), Deadline) of
                 ok -> {ok, Socket};
                 {paused, _} -> {error, {options, {handshake, hello}}};
                 {error, _} = Error -> Error

@@ -14,9 +14,10 @@
 
 -type purpose() :: attach | {call, gen_server:from()} | {parts, gen_server:from(), SoFar :: binary()} |
                    {listen, gen_server:from(), ssl2_deadline:t()}.
--type news() :: {attached, Offers :: non_neg_integer()} | {offer, Fd :: term()} | {refused, term()} | closed.
+-type notification() :: {attached, ChannelsToCome :: non_neg_integer()} | {new_channel, Fd :: term()} |
+                        {refused, term()} | closed.
 -opaque t() :: #attachment{}.
--export_type([t/0, news/0]).
+-export_type([t/0, notification/0]).
 
 -define(OLDEST_PROTOCOL, 2).
 -define(NEWEST_PROTOCOL, 2).
@@ -42,11 +43,11 @@ socket(#attachment{link = Link}) ->
     Link.
 
 %% Answers the replies that have arrived, and returns what else has happened.
--spec service(t()) -> {[news()], t()}.
+-spec service(t()) -> {[notification()], t()}.
 service(#attachment{link = Link} = Attachment) ->
     {Status, Events} = ssl2_link:service(Link),
-    {News, Next} = lists:mapfoldl(fun event/2, Attachment, Events),
-    {lists:append(News) ++ [closed || Status =:= closed], Next}.
+    {Notifications, Next} = lists:mapfoldl(fun event/2, Attachment, Events),
+    {lists:append(Notifications) ++ [closed || Status =:= closed], Next}.
 
 -spec request(map(), gen_server:from(), t()) -> t().
 request(#{admin := #{verb := own_metrics}} = Request, From, Attachment) ->
@@ -110,7 +111,7 @@ send(Request, Fds, Purpose, #attachment{link = Link, last_id = Last, pending = P
     end.
 
 event({#{id := 0, channel_offer := _}, [Fd]}, Attachment) ->
-    {[{offer, Fd}], Attachment};
+    {[{new_channel, Fd}], Attachment};
 event({#{id := Id} = Event, Fds}, #attachment{pending = Pending} = Attachment) ->
     case maps:take(Id, Pending) of
         {attach, Rest} -> {[attach_result(Event)], Attachment#attachment{pending = Rest}};

@@ -10,7 +10,7 @@
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2]).
 
 -type result() :: {ok, term()} | {error, term()} | {engine_error, map()}.
--type wish() :: start | channel | {listen, map(), ssl2_deadline:t()}.
+-type awaited() :: start | channel | {listen, map(), ssl2_deadline:t()}.
 
 -record(state, {
     settings :: ssl2_settings:t(),
@@ -19,7 +19,7 @@
     %% Once attached: how many of the first offers have yet to come.
     status = {detached, timeout} :: {detached, Why :: term()} | {attached, non_neg_integer()},
     channels = #{} :: #{pid() => starting | ready},
-    waiting = #{} :: #{Timer :: reference() => {wish(), gen_server:from(), ssl2_deadline:t()}},
+    waiting = #{} :: #{Timer :: reference() => {awaited(), gen_server:from(), ssl2_deadline:t()}},
     subscribers = #{} :: #{pid() => []},
     %% Until then, it is not logged again that accepts wait.
     quiet_until = ssl2_deadline:new(0) :: ssl2_deadline:t(),
@@ -36,7 +36,7 @@
 %% A channel that takes new work.
 -spec channel(ssl2_deadline:t()) -> {ok, pid()} | {error, term()}.
 channel(Deadline) ->
-    case ssl2_rotation:next() of
+    case ssl2_round_robin:next() of
         {ok, _} = Found -> Found;
         none -> ask({wait, channel, Deadline}, Deadline)
     end.
@@ -46,7 +46,7 @@ channel(Deadline) ->
 responsive_channel(Deadline) ->
     case channel(Deadline) of
         {ok, Next} ->
-            case ssl2_channel:first_to_answer(lists:usort([Next | ssl2_rotation:all()]), Deadline) of
+            case ssl2_channel:first_to_answer(lists:usort([Next | ssl2_round_robin:all()]), Deadline) of
                 %% Those workers have left, and the rotation may not have heard yet.
                 {error, closed} -> timer:sleep(1), responsive_channel(Deadline);
                 Result -> Result
@@ -130,13 +130,13 @@ handle_call({close_listener, Listener}, From, #state{status = {attached, _}, att
     {noreply, State#state{attachment = ssl2_attachment:close_listener(Listener, From, Attachment)}};
 handle_call({Request, _}, _From, State) when Request =:= call; Request =:= close_listener ->
     {reply, {error, closed}, State};
-handle_call({wait, Wish, Deadline}, From, State) ->
-    {noreply, grant_wishes(wait(Wish, From, Deadline, State))}.
+handle_call({wait, Awaited, Deadline}, From, State) ->
+    {noreply, answer_waiters(wait(Awaited, From, Deadline, State))}.
 
 -spec handle_cast(term(), #state{}) -> {noreply, #state{}}.
 handle_cast({subscribe, Pid}, #state{subscribers = Subscribers} = State) ->
     monitor(process, Pid, [{tag, subscriber_down}]),
-    Pid ! {?MODULE, channels, ssl2_rotation:all()},
+    Pid ! {?MODULE, channels, ssl2_round_robin:all()},
     {noreply, State#state{subscribers = Subscribers#{Pid => []}}};
 handle_cast({listen_again, Listen, Fd, From}, #state{status = {attached, _}, attachment = Attachment} = State) ->
     Forever = ssl2_deadline:new(infinity),
@@ -147,7 +147,7 @@ handle_cast({listen_again, _, Fd, From}, State) ->
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}}.
 handle_info(Message, State) ->
-    {noreply, grant_wishes(info(Message, State))}.
+    {noreply, answer_waiters(info(Message, State))}.
 
 %% The channels go first, or they would take the detachment for a worker's death.
 -spec terminate(term(), #state{}) -> ok.
@@ -217,24 +217,24 @@ unanswered({detached, {Refusal, _}} = Status) when Refusal =:= quota; Refusal =:
 unanswered(_) -> {detached, timeout}.
 
 service(#state{attachment = Attachment} = State) ->
-    {News, Next} = ssl2_attachment:service(Attachment),
-    lists:foldl(fun news/2, State#state{attachment = Next}, News).
+    {Notifications, Next} = ssl2_attachment:service(Attachment),
+    lists:foldl(fun notification/2, State#state{attachment = Next}, Notifications).
 
-news(_, #state{attachment = undefined} = State) ->
+notification(_, #state{attachment = undefined} = State) ->
     State;
-news({attached, Offers}, State) ->
+notification({attached, Expected}, State) ->
     emit(up, #{}, State),
-    State#state{status = {attached, Offers}, delay = 0};
-news({offer, Fd}, #state{status = {attached, Offers}} = State) ->
+    State#state{status = {attached, Expected}, delay = 0};
+notification({new_channel, Fd}, #state{status = {attached, Expected}} = State) ->
     Started = ssl2_group:start(ssl2_channel_sup, [self(), Fd]),
-    add_channel(Started, State#state{status = {attached, max(0, Offers - 1)}});
-news({offer, _}, State) ->
+    add_channel(Started, State#state{status = {attached, max(0, Expected - 1)}});
+notification({new_channel, _}, State) ->
     retry(eproto, State);
-news({refused, Why}, #state{status = Status, subscribers = Listeners} = State) ->
+notification({refused, Why}, #state{status = Status, subscribers = Listeners} = State) ->
     _ = [logger:error("ssl2's engine refuses this VM, so its clients wait: ~ts", [ssl2_error_text:format(Why)])
          || Status =/= {detached, Why}, map_size(Listeners) > 0],
     retry(Why, State);
-news(closed, State) ->
+notification(closed, State) ->
     retry(closed, State).
 
 retry(Why, #state{status = Status, delay = Last} = State) ->
@@ -259,7 +259,7 @@ add_channel(_, State) ->
 %% The engine offers another channel soon, but waiting for memory at the start would only hide the cause.
 channel_ended({shutdown, {no_channel, enomem}}, #state{waiting = Waiting} = State) ->
     logger:error("ssl2 has not enough memory to map a worker's rings. Is `ulimit -v' too low?"),
-    Starts = maps:filter(fun(_, {Wish, _, _}) -> Wish =:= start end, Waiting),
+    Starts = maps:filter(fun(_, {Awaited, _, _}) -> Awaited =:= start end, Waiting),
     Error = {error, {engine_unavailable, path(State), enomem}},
     _ = [gen_server:reply(From, Error) || {_, From, _} <- maps:values(Starts)],
     State#state{waiting = maps:without(maps:keys(Starts), Waiting)};
@@ -268,8 +268,8 @@ channel_ended(_, State) ->
 
 set_channels(Channels, #state{subscribers = Subscribers} = State) ->
     Ready = [Pid || {Pid, ready} <- maps:to_list(Channels)],
-    Changed = Ready =/= ssl2_rotation:all(),
-    ssl2_rotation:set(Ready),
+    Changed = Ready =/= ssl2_round_robin:all(),
+    ssl2_round_robin:set(Ready),
     _ = [Pid ! {?MODULE, channels, Ready} || Changed, Pid <- maps:keys(Subscribers)],
     State#state{channels = Channels}.
 
@@ -283,36 +283,36 @@ path(#state{settings = #{engine := Path}}) -> Path.
 
 %% Waiting
 
-wait(Wish, From, Deadline, #state{waiting = Waiting} = State) ->
-    Timer = erlang:start_timer(min(patience(State), ssl2_deadline:left(Deadline)), self(), waited),
-    State#state{waiting = Waiting#{Timer => {Wish, From, Deadline}}}.
+wait(Awaited, From, Deadline, #state{waiting = Waiting} = State) ->
+    Timer = erlang:start_timer(min(longest_wait(State), ssl2_deadline:left(Deadline)), self(), waited),
+    State#state{waiting = Waiting#{Timer => {Awaited, From, Deadline}}}.
 
-patience(#state{settings = #{engine := embedded}}) -> ?EMBEDDED_START_TIMEOUT;
-patience(#state{settings = #{attach_timeout := Timeout}}) -> max(Timeout, ?SHORTEST_DELAY).
+longest_wait(#state{settings = #{engine := embedded}}) -> ?EMBEDDED_START_TIMEOUT;
+longest_wait(#state{settings = #{attach_timeout := Timeout}}) -> max(Timeout, ?SHORTEST_DELAY).
 
-waited({Wish, From, Deadline}, #state{status = Status} = State) ->
+waited({Awaited, From, Deadline}, #state{status = Status} = State) ->
     case {ssl2_deadline:left(Deadline), Status} of
         {0, _} -> reply(From, {error, timeout}, State);
         {_, {detached, _}} -> reply(From, unavailable(State), State);
-        {_, {attached, _}} when Wish =:= start -> reply(From, ok, State);
-        {_, {attached, _}} -> wait(Wish, From, Deadline, State)
+        {_, {attached, _}} when Awaited =:= start -> reply(From, ok, State);
+        {_, {attached, _}} -> wait(Awaited, From, Deadline, State)
     end.
 
-grant_wishes(#state{waiting = Waiting} = State) ->
-    maps:fold(fun grant_wish/3, State, Waiting).
+answer_waiters(#state{waiting = Waiting} = State) ->
+    maps:fold(fun answer_waiter/3, State, Waiting).
 
-grant_wish(Timer, {Wish, From, _}, #state{waiting = Waiting} = State) ->
-    case can_answer(Wish, State) of
+answer_waiter(Timer, {Awaited, From, _}, #state{waiting = Waiting} = State) ->
+    case can_answer(Awaited, State) of
         true ->
             _ = erlang:cancel_timer(Timer),
-            answer(Wish, From, State#state{waiting = maps:remove(Timer, Waiting)});
+            answer(Awaited, From, State#state{waiting = maps:remove(Timer, Waiting)});
         false ->
             State
     end.
 
 can_answer(start, #state{status = {detached, Why}} = State) -> is_hopeless(Why, State);
 can_answer(_, #state{status = {detached, _}}) -> false;
-can_answer(start, #state{status = {attached, Offers}} = State) -> Offers =:= 0 andalso not has(starting, State);
+can_answer(start, #state{status = {attached, Expected}} = State) -> Expected =:= 0 andalso not has(starting, State);
 can_answer(channel, State) -> has(ready, State);
 can_answer({listen, _, _}, _) -> true.
 
@@ -328,7 +328,7 @@ answer(start, From, #state{status = {detached, _}} = State) ->
 answer(start, From, State) ->
     reply(From, ok, State);
 answer(channel, From, State) ->
-    reply(From, ssl2_rotation:next(), State);
+    reply(From, ssl2_round_robin:next(), State);
 answer({listen, Listen, Deadline}, From, #state{attachment = Attachment} = State) ->
     State#state{attachment = ssl2_attachment:listen(Listen, [], From, Deadline, Attachment)}.
 

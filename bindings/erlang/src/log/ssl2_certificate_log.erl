@@ -10,7 +10,7 @@
 -include_lib("kernel/include/logger.hrl").
 
 -record(state, {
-    roll = ssl2_certificate_roll:new() :: ssl2_certificate_roll:t(),
+    tracker = ssl2_certificate_tracker:new() :: ssl2_certificate_tracker:t(),
     holders = #{} :: #{pid() => []},
     review = none :: none | {At :: integer(), reference()}
 }).
@@ -36,24 +36,24 @@ handle_call(_, _From, State) ->
     {noreply, State}.
 
 -spec handle_cast({hold, pid(), term(), [ssl2_certificate:t()]}, #state{}) -> {noreply, #state{}}.
-handle_cast({hold, Pid, Id, Certificates}, #state{roll = Roll, holders = Holders} = State) ->
+handle_cast({hold, Pid, Id, Certificates}, #state{tracker = Tracker, holders = Holders} = State) ->
     _ = is_map_key(Pid, Holders) orelse monitor(process, Pid),
     Now = os:system_time(second),
-    Outcome = ssl2_certificate_roll:hold({Pid, Id}, Certificates, Now, Roll),
-    {noreply, tell(Outcome, Now, State#state{holders = Holders#{Pid => []}})}.
+    Outcome = ssl2_certificate_tracker:hold({Pid, Id}, Certificates, Now, Tracker),
+    {noreply, publish(Outcome, Now, State#state{holders = Holders#{Pid => []}})}.
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}}.
-handle_info({'DOWN', _, process, Pid, _}, #state{roll = Roll, holders = Holders} = State) ->
-    Next = ssl2_certificate_roll:release(Pid, os:system_time(second), Roll),
-    {noreply, State#state{roll = Next, holders = maps:remove(Pid, Holders)}};
-handle_info({timeout, Timer, review}, #state{review = {_, Timer}, roll = Roll} = State) ->
+handle_info({'DOWN', _, process, Pid, _}, #state{tracker = Tracker, holders = Holders} = State) ->
+    Next = ssl2_certificate_tracker:release(Pid, os:system_time(second), Tracker),
+    {noreply, State#state{tracker = Next, holders = maps:remove(Pid, Holders)}};
+handle_info({timeout, Timer, review}, #state{review = {_, Timer}, tracker = Tracker} = State) ->
     Now = os:system_time(second),
-    {noreply, tell(ssl2_certificate_roll:review(Now, Roll), Now, State#state{review = none})};
+    {noreply, publish(ssl2_certificate_tracker:review(Now, Tracker), Now, State#state{review = none})};
 handle_info(_, State) ->
     {noreply, State}.
 
-plan_review(Now, #state{roll = Roll, review = Planned} = State) ->
-    case {ssl2_certificate_roll:next_review(Roll), Planned} of
+plan_review(Now, #state{tracker = Tracker, review = Planned} = State) ->
+    case {ssl2_certificate_tracker:next_review(Tracker), Planned} of
         {never, _} ->
             State;
         {At, {Sooner, _}} when Sooner =< At ->
@@ -64,12 +64,12 @@ plan_review(Now, #state{roll = Roll, review = Planned} = State) ->
     end.
 
 %% The handlers of `logger' and `telemetry' do not run here. Those that end first get the lines.
-tell({[], Roll}, Now, State) ->
-    plan_review(Now, State#state{roll = Roll});
-tell({News, Roll}, Now, State) ->
-    ByEnd = lists:sort(fun({_, #{not_after := One}}, {_, #{not_after := Other}}) -> One =< Other end, News),
+publish({[], Tracker}, Now, State) ->
+    plan_review(Now, State#state{tracker = Tracker});
+publish({Events, Tracker}, Now, State) ->
+    ByEnd = lists:sort(fun({_, #{not_after := One}}, {_, #{not_after := Other}}) -> One =< Other end, Events),
     ssl2_reporter:run(fun() -> [report(Kind, Certificate, Now) || {Kind, Certificate} <- ByEnd] end),
-    tell({[], Roll}, Now, State).
+    publish({[], Tracker}, Now, State).
 
 report(loaded, Certificate, Now) ->
     log(info, certificate_loaded, "has loaded", Certificate, Now);

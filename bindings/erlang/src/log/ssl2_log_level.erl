@@ -26,7 +26,7 @@ new(Tls) ->
             #{log_alert := false} -> none;
             _ -> default
         end,
-    {ssl2_tls:face(Tls), Given}.
+    {ssl2_tls:api(Tls), Given}.
 
 %% The one whose level in `logger' applies.
 -spec module(t()) -> ssl2 | ssl.

@@ -10,17 +10,17 @@
     owner :: {pid(), reference()},
     socket :: ssl2_listen_socket:t() | undefined,
     options :: ssl2_options:t() | undefined,
-    credits = ssl2_credits:new() :: ssl2_credits:t(),
+    accepts = ssl2_pending_accepts:new() :: ssl2_pending_accepts:t(),
     waiters = gb_trees:empty() :: gb_trees:tree(integer(), {gen_server:from(), reference(), reference() | none}),
     %% Each with the options that its row has been given.
     parked = queue:new() :: queue:queue({ssl2_socket:t(), map()}),
-    phase = resting :: accepting | about_to_rest | resting | closing
+    phase = idle :: accepting | about_to_idle | idle | closing
 }).
 
 %% A connection in the backlog takes a round trip to fetch, and `accept(L, 0)' should find it.
 -define(SHORTEST_WAIT_MS, 10).
 %% A caller that has been served is usually back sooner, so the workers keep their accepts for this long.
--define(REST_AFTER_MS, 20).
+-define(IDLE_AFTER_MS, 20).
 
 -spec init(pid()) -> {ok, #state{}}.
 init(Owner) ->
@@ -55,8 +55,8 @@ handle_call(stop_if_orphan, _From, #state{owner = {Owner, _}} = State) ->
 handle_call(describe, _From, #state{socket = undefined} = State) ->
     {reply, {error, closed}, State};
 handle_call(describe, _From, #state{socket = Socket, options = Options, owner = {Owner, _}} = State) ->
-    Place = #{id => ssl2_listen_socket:id(Socket), address => ssl2_listen_socket:address(Socket)},
-    {reply, {ok, Place#{options => Options, owner => Owner}}, State};
+    Description = #{id => ssl2_listen_socket:id(Socket), address => ssl2_listen_socket:address(Socket)},
+    {reply, {ok, Description#{options => Options, owner => Owner}}, State};
 handle_call({kernel, Verb, Options}, _From, #state{socket = Socket} = State) ->
     {reply, ssl2_listen_socket:ask(Socket, Verb, Options), State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
@@ -76,10 +76,10 @@ handle_info({closed, _, process, _, _}, State) ->
     {stop, normal, State};
 handle_info({config_owner_down, _, process, _, Reason}, State) ->
     {stop, {config_owner, Reason}, State};
-handle_info({_, {engine_error, #{kind := posix} = Error}} = Message, #state{credits = Credits, phase = Phase} = State)
+handle_info({_, {engine_error, #{kind := posix} = Error}} = Message, #state{accepts = Accepts, phase = Phase} = State)
   when Phase =/= closing ->
     %% Another holder of the socket, or `ss --kill', has shut it down.
-    case ssl2_credits:answer(element(1, Message), {engine_error, Error}, Credits) of
+    case ssl2_pending_accepts:answer(element(1, Message), {engine_error, Error}, Accepts) of
         unknown -> {noreply, advance(info(Message, State))};
         _ -> {stop, {listening_socket, ssl2_error:from_engine(Error)}, State}
     end;
@@ -108,9 +108,9 @@ listen(Request, Tls) ->
             Error
     end.
 
-info({Ref, Result} = Message, #state{credits = Credits, socket = Socket} = State) when is_reference(Ref) ->
-    case ssl2_credits:answer(Ref, Result, Credits) of
-        {Options, Next} -> park(Result, Options, State#state{credits = Next});
+info({Ref, Result} = Message, #state{accepts = Accepts, socket = Socket} = State) when is_reference(Ref) ->
+    case ssl2_pending_accepts:answer(Ref, Result, Accepts) of
+        {Options, Next} -> park(Result, Options, State#state{accepts = Next});
         unknown -> State#state{socket = ssl2_listen_socket:handle(Message, Socket)}
     end;
 info({'DOWN', Ref, process, _, _}, State) ->
@@ -119,14 +119,14 @@ info({{waiter_down, Key}, _, process, _, _}, State) ->
     answer(Key, {error, closed}, State);
 info({timeout, _, Key}, State) ->
     answer(Key, {error, timeout}, State);
-info(rest, #state{phase = about_to_rest} = State) ->
-    rest(State);
-info({ssl2_config_owner, loaded, Channel, Id, Shelf}, #state{credits = Credits, socket = Socket} = State) ->
-    State#state{credits = ssl2_credits:set_config(Channel, Id, Shelf, ssl2_listen_socket:id(Socket), Credits)};
-info({ssl2_credits, Channel}, #state{credits = Credits} = State) ->
-    State#state{credits = ssl2_credits:resume(Channel, Credits)};
-info({ssl2_config_owner, gone, Channel}, #state{credits = Credits} = State) ->
-    State#state{credits = ssl2_credits:forget(Channel, Credits)};
+info(go_idle, #state{phase = about_to_idle} = State) ->
+    go_idle(State);
+info({ssl2_config_owner, loaded, Channel, Id, Shared}, #state{accepts = Accepts, socket = Socket} = State) ->
+    State#state{accepts = ssl2_pending_accepts:set_config(Channel, Id, Shared, ssl2_listen_socket:id(Socket), Accepts)};
+info({ssl2_pending_accepts, Channel}, #state{accepts = Accepts} = State) ->
+    State#state{accepts = ssl2_pending_accepts:resume(Channel, Accepts)};
+info({ssl2_config_owner, gone, Channel}, #state{accepts = Accepts} = State) ->
+    State#state{accepts = ssl2_pending_accepts:forget(Channel, Accepts)};
 info(_, #state{phase = closing} = State) ->
     State;
 info(Message, #state{socket = Socket} = State) ->
@@ -148,7 +148,7 @@ add_waiter({Pid, _} = From, Deadline, #state{waiters = Waiters, phase = Phase} =
     State#state{waiters = gb_trees:insert(Key, {From, Monitor, Timer}, Waiters),
                 phase = awake(Phase)}.
 
-awake(resting) -> accepting;
+awake(idle) -> accepting;
 awake(Phase) -> Phase.
 
 answer(Key, Result, #state{waiters = Waiters} = State) ->
@@ -165,39 +165,39 @@ answer(Key, Result, #state{waiters = Waiters} = State) ->
 advance(#state{waiters = Waiters, parked = Parked, phase = Phase} = State) ->
     case {gb_trees:size(Waiters), queue:is_empty(Parked)} of
         {0, _} when Phase =:= accepting ->
-            _ = erlang:send_after(?REST_AFTER_MS, self(), rest),
-            State#state{phase = about_to_rest};
+            _ = erlang:send_after(?IDLE_AFTER_MS, self(), go_idle),
+            State#state{phase = about_to_idle};
         {0, _} -> State;
         {_, false} -> advance(hand_over(State));
         {Waiting, true} -> ask_workers(Waiting, State)
     end.
 
-ask_workers(Waiting, #state{socket = Socket, options = #{face := Face, kept := Kept}, credits = Credits} = State) ->
+ask_workers(Waiting, #state{socket = Socket, options = #{api := Api, stored := Stored}, accepts = Accepts} = State) ->
     case ssl2_listen_socket:id(Socket) of
         none ->
             State;
         Id ->
-            Extra = #{open => Face, listener => self(), options => Kept},
-            State#state{credits = ssl2_credits:grant(Id, Waiting, Extra, Credits)}
+            Extra = #{open => Api, listener => self(), options => Stored},
+            State#state{accepts = ssl2_pending_accepts:request(Id, Waiting, Extra, Accepts)}
     end.
 
 %% With no caller, new connections stay in the backlog. Parked ones go back to the engine, where they count against no
 %% quota, and where the other VMs of a shared listener find them.
-rest(#state{waiters = Waiters, socket = Socket, credits = Credits, parked = Parked} = State) ->
+go_idle(#state{waiters = Waiters, socket = Socket, accepts = Accepts, parked = Parked} = State) ->
     case gb_trees:is_empty(Waiters) of
         true ->
-            Withdrawn = ssl2_credits:withdraw(ssl2_listen_socket:id(Socket), Credits),
-            _ = [ssl2_stream:close(ssl2_face:identity(Unused), give_back) || {Unused, _} <- queue:to_list(Parked)],
-            State#state{credits = Withdrawn, phase = resting, parked = queue:new()};
+            Withdrawn = ssl2_pending_accepts:withdraw(ssl2_listen_socket:id(Socket), Accepts),
+            _ = [ssl2_stream:close(ssl2_api:unwrap(Unused), give_back) || {Unused, _} <- queue:to_list(Parked)],
+            State#state{accepts = Withdrawn, phase = idle, parked = queue:new()};
         false ->
             State#state{phase = accepting}
     end.
 
 %% A parked socket is closed if its worker has died.
-hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} = Options} = State) ->
+hand_over(#state{waiters = Waiters, parked = Parked, options = #{stored := Stored} = Options} = State) ->
     {Key, {{Pid, _}, _, _}} = gb_trees:smallest(Waiters),
     {{value, {Socket, Given}}, Rest} = queue:out(Parked),
-    Missing = Options#{kept := if Given =:= Kept -> #{}; true -> Kept end},
+    Missing = Options#{stored := if Given =:= Stored -> #{}; true -> Stored end},
     case is_process_alive(Pid) andalso prepare(Socket, Missing) of
         false ->
             answer(Key, {error, closed}, State);
@@ -209,7 +209,7 @@ hand_over(#state{waiters = Waiters, parked = Parked, options = #{kept := Kept} =
     end.
 
 prepare(Socket, Options) ->
-    case ssl2_socket_table:is_open(ssl2_face:identity(Socket)) of
+    case ssl2_socket_table:is_open(ssl2_api:unwrap(Socket)) of
         true -> ssl2_socket:apply_options(Socket, Options);
         false -> {error, closed}
     end.

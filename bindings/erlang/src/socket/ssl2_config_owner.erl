@@ -3,10 +3,10 @@
 %% that no accept waits for either. Until a host's renewed files are usable, as while a certificate is written but
 %% its key is not, that host keeps its old ones. So it does while its new certificate is not valid and its old one is.
 %%
-%% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shelf}' and `{ssl2_config_owner, gone, Channel}'. The
-%% listener drops the version that the first replaces, since only it knows when that is no longer asked for. A listener
-%% that accepts for itself is sent `{ssl2_config_owner, renewed, Shelf}' instead. Its versions are loaded all the same,
-%% as are those of distribution, so that the engine lists their certificates while no handshake uses them.
+%% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shared}' and `{ssl2_config_owner, gone, Channel}'.
+%% The listener drops the version that the first replaces, since only it knows when that is no longer asked for.
+%% A listener that accepts in the VM is sent `{ssl2_config_owner, renewed, Shared}' instead. Its versions are loaded all
+%% the same, as are those of distribution, so that the engine lists their certificates while no handshake uses them.
 -module(ssl2_config_owner).
 -behaviour(gen_server).
 
@@ -59,7 +59,7 @@ handle_call(load, _From, #state{tls = Tls} = State) ->
     case adopt(Tls, opening, State) of
         {ok, Next} ->
             ssl2_engine:subscribe(),
-            _ = erlang:send_after(?SHORTEST_INTERVAL_MS, self(), look),
+            _ = erlang:send_after(?SHORTEST_INTERVAL_MS, self(), poll),
             {reply, ok, Next};
         {error, _} = Error ->
             {stop, normal, Error, State}
@@ -72,10 +72,10 @@ handle_cast(_, State) ->
 -spec handle_info(term(), #state{}) -> {noreply, #state{}} | {stop, normal, #state{}}.
 handle_info({listener_down, _, process, _, _}, State) ->
     {stop, normal, State};
-handle_info(look, State) ->
+handle_info(poll, State) ->
     {Microseconds, Stamp} = timer:tc(ssl2_tls_files, stamp, [ssl2_tls:files(State#state.tls)]),
     Next = load_missing(renew(Stamp, end_hold(State))),
-    _ = erlang:send_after(max(?SHORTEST_INTERVAL_MS, Microseconds * ?INTERVAL_PER_WORK div 1000), self(), look),
+    _ = erlang:send_after(max(?SHORTEST_INTERVAL_MS, Microseconds * ?INTERVAL_PER_WORK div 1000), self(), poll),
     {noreply, Next};
 handle_info({ssl2_engine, channels, Channels}, #state{workers = Workers} = State) ->
     maps:foreach(fun(Channel, Worker) -> unload(Channel, Worker, State) end, maps:without(Channels, Workers)),
@@ -129,7 +129,7 @@ adopt_usable(Files, Flaws, #state{tls = Tls, held_until = Held} = State) ->
         true -> {ok, Flaws, State};
         {ok, Next} -> {ok, Flaws, Next};
         {flawed, Hosts} -> adopt_without(Hosts, fun(Options) -> Options end, Files, Flaws, State);
-        {step_back, Hosts, Until} ->
+        {regression, Hosts, Until} ->
             %% Their roots and CRLs go on being renewed, since this can last for months.
             Credentials = fun(Options) -> maps:with([cert, certfile, key, keyfile, certs_keys], Options) end,
             adopt_without(Hosts, Credentials, Files, Flaws, State#state{held_until = min(Held, Until)});
@@ -165,17 +165,18 @@ adopt(Tls, Stage, State) ->
     end.
 
 advance(Config, Channel, Certificates, #state{certificates = Before} = State) ->
-    case ssl2_server_config:steps_back(Before, Certificates) of
+    case ssl2_server_config:regressions(Before, Certificates) of
         [] ->
             ssl2_certificate_log:hold(listener, lists:append(maps:values(Certificates))),
             {ok, switch(Config, Channel, State#state{certificates = Certificates})};
-        Steps ->
+        Regressions ->
             ssl2_server_config:drop(ssl2_server_config:id(Config), Channel),
-            {step_back, [{Host, Reason} || {Host, Reason, _} <- Steps], lists:min([Until || {_, _, Until} <- Steps])}
+            {regression, [{Host, Reason} || {Host, Reason, _} <- Regressions],
+             lists:min([Until || {_, _, Until} <- Regressions])}
     end.
 
 switch(Config, Channel, #state{accepts = Accepts, listener = Listener, workers = Workers} = State) ->
-    _ = [Listener ! {?MODULE, renewed, ssl2_server_config:shelf(Config)} || Accepts =:= in_vm],
+    _ = [Listener ! {?MODULE, renewed, ssl2_server_config:shared_config(Config)} || Accepts =:= in_vm],
     Outdate = fun(Each, {Stage, Its}) ->
         stop_loading(Each, Stage, State),
         {failed, Its}
@@ -194,8 +195,8 @@ load_missing(#state{config = Config, workers = Workers} = State) ->
 
 %% A worker that stalls holds up only its own loader, until it is replaced.
 start_loader(Config, Channel) ->
-    Patience = fun() -> ssl2_deadline:new(infinity) end,
-    Load = fun() -> ssl2_server_config:load(Config, in_service, Channel, Patience) end,
+    NextDeadline = fun() -> ssl2_deadline:new(infinity) end,
+    Load = fun() -> ssl2_server_config:load(Config, in_service, Channel, NextDeadline) end,
     element(1, spawn_opt(fun() -> exit(self(), {result, Load()}) end, [{monitor, [{tag, {loaded, Channel}}]}])).
 
 loaded(Channel, {result, Result}, InUse, State) ->
@@ -203,7 +204,7 @@ loaded(Channel, {result, Result}, InUse, State) ->
 loaded(Channel, ok, InUse, #state{listener = Listener, config = Config, workers = Workers} = State) ->
     Id = ssl2_server_config:id(Config),
     _ = case State#state.accepts of
-        in_workers -> Listener ! {?MODULE, loaded, Channel, Id, ssl2_server_config:shelf(Config)};
+        in_workers -> Listener ! {?MODULE, loaded, Channel, Id, ssl2_server_config:shared_config(Config)};
         _ -> [ssl2_server_config:drop(InUse, Channel) || InUse =/= none]
     end,
     State#state{workers = Workers#{Channel => {loaded, Id}}};

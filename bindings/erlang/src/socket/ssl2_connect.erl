@@ -4,16 +4,16 @@
 
 -export([connect/5]).
 
--spec connect(ssl2_face:t(), term(), term(), term(), timeout()) ->
+-spec connect(ssl2_api:t(), term(), term(), term(), timeout()) ->
     {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
-connect(Face, Host, Port, Opts, Timeout) ->
+connect(Api, Host, Port, Opts, Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
-    case {normalise(Host), Port, ssl2_options:parse(Face, Opts)} of
+    case {normalise(Host), Port, ssl2_options:parse(Api, Opts)} of
         {error, _, _} -> {error, {options, {host, Host}}};
         _ when not is_integer(Port); Port < 0; Port > 65535 ->
             {error, {options, {port, ssl2_tls_options:shown(port, Port)}}};
         {Name, _, {ok, Options}} ->
-            prepare(#{host => Name, port => Port, can_retry => Face =:= ssl}, Options, Deadline);
+            prepare(#{host => Name, port => Port, can_retry => Api =:= ssl}, Options, Deadline);
         {_, _, {error, _} = Error} -> Error
     end.
 
@@ -36,8 +36,8 @@ normalise(Host) ->
         false -> error
     end.
 
-prepare(#{host := Host} = Target, #{face := Face, tls := TlsOptions, bind := Bind} = Options, Deadline) ->
-    case ssl2_tls:prepare(client, Face, TlsOptions) of
+prepare(#{host := Host} = Target, #{api := Api, tls := TlsOptions, bind := Bind} = Options, Deadline) ->
+    case ssl2_tls:prepare(client, Api, TlsOptions) of
         {ok, Tls} -> handshake(try_families(families(Host, Bind), Target, Options, Deadline), Tls, Target, Deadline);
         {error, _} = Error -> Error
     end.
@@ -81,6 +81,6 @@ request(Address, Port, #{socket := SocketOptions, bind := Bind}, Deadline) ->
     maps:from_list([{address, ssl2_inet:encode_address(Address, Port)}, {options, SocketOptions} | Source ++ Timeout]).
 
 handshake({ok, Socket}, Tls, Target, Deadline) ->
-    ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
+    ssl2_api:handshake_result(Socket, ssl2_handshake:client(Socket, Tls, Target, Deadline));
 handshake({error, _} = Error, _, _, _) ->
     Error.

@@ -31,11 +31,11 @@
 client(Socket, Tls, #{host := Host} = Target, Deadline) ->
     Peer = case ssl2_socket:address(Socket, peer) of {ok, Address} -> Address; {error, _} -> undefined end,
     case ssl2_tls:for_server(Tls, Host, Peer) of
-        {ok, Settled} -> settled_client(Socket, Settled, Target, Deadline);
+        {ok, ForServer} -> client_with_defaults(Socket, ForServer, Target, Deadline);
         {error, _} = Error -> fail(Socket, Error)
     end.
 
-settled_client(Socket, Tls, Target, Deadline) ->
+client_with_defaults(Socket, Tls, Target, Deadline) ->
     with_row(Socket, fun(#row{state = #opened{}} = Row) ->
         Host = host(Target, Row),
         case ssl2_tls_parameters:client(Tls, Host) of
@@ -56,7 +56,7 @@ server(Socket, Deadline) ->
 -spec server(tuple(), [term()], ssl2_deadline:t()) -> result().
 server(Socket, Options, Deadline) ->
     with_row(Socket, fun
-        (#row{state = #opened{shelf = Shelf}} = Row) when Shelf =/= undefined, Options =:= [] ->
+        (#row{state = #opened{shared_config = Shared}} = Row) when Shared =/= undefined, Options =:= [] ->
             start_accepted(Socket, Row, Deadline);
         (#row{state = #opened{}} = Row) -> start_server(Socket, server_tls(Row, Options), Row, Deadline);
         (#row{state = #established{}}) when Options =:= [] -> ok;
@@ -68,7 +68,7 @@ continue(Socket, Options, Deadline) ->
     with_paused(Socket, fun(#handshake{tls = Tls} = Paused) ->
         Handshake = Paused#handshake{deadline = Deadline, can_retry = false},
         case ssl2_tls:extend(Tls, Options) of
-            {ok, Extended} -> go_on(Extended, Handshake);
+            {ok, Extended} -> resume_after_hello(Extended, Handshake);
             {error, _} = Error -> give_up(Error, Handshake)
         end
     end).
@@ -101,20 +101,20 @@ host(#{host := Host}, _) -> Host.
 start_client(#handshake{socket = Socket, tls = Tls, parameters = Parameters, client = {_, Key}} = Handshake, Row) ->
     Options = ssl2_tls:options(Tls),
     Sinks = ssl2_tls_resume:ticket_sink(Key, map_get(server_name, Parameters), caller(Row), Tls),
-    lists:foreach(fun(Sink) -> ssl2_socket_table:set_ticket_sink(ssl2_face:identity(Socket), Sink) end, Sinks),
+    lists:foreach(fun(Sink) -> ssl2_socket_table:set_ticket_sink(ssl2_api:unwrap(Socket), Sink) end, Sinks),
     start(Parameters#{session => ssl2_tls_resume:offer(Key, Options)}, Row, Handshake).
 
 caller(#row{state = #opened{caller = Caller}}) when is_pid(Caller) -> Caller;
 caller(_) -> self().
 
-server_tls(#row{state = #opened{shelf = Shelf}}, Options) when Shelf =/= undefined ->
-    ssl2_tls:extend(element(1, ssl2_server_config:server(Shelf)), Options);
+server_tls(#row{state = #opened{shared_config = Shared}}, Options) when Shared =/= undefined ->
+    ssl2_tls:extend(element(1, ssl2_server_config:server(Shared)), Options);
 server_tls(#row{state = #opened{tls = Tls}}, Options) when Tls =/= undefined -> ssl2_tls:extend(Tls, Options);
-server_tls(#row{face = Face}, Options) -> ssl2_tls:prepare(server, Face, Options).
+server_tls(#row{api = Api}, Options) -> ssl2_tls:prepare(server, Api, Options).
 
 %% The worker has the listener's configuration and parameters already.
-start_accepted(Socket, #row{state = #opened{shelf = Shelf}} = Row, Deadline) ->
-    {Tls, Parameters} = ssl2_server_config:server(Shelf),
+start_accepted(Socket, #row{state = #opened{shared_config = Shared}} = Row, Deadline) ->
+    {Tls, Parameters} = ssl2_server_config:server(Shared),
     first_step(#{}, #{}, Row, #handshake{socket = Socket, tls = Tls, parameters = Parameters, deadline = Deadline}).
 
 start_server(Socket, {ok, Tls}, Row, Deadline) ->
@@ -159,17 +159,17 @@ on_hello(#{server_name := Name} = Hello, #handshake{socket = Socket, tls = Tls} 
             case ssl2_tls:options(ForHost) of
                 #{handshake := hello} ->
                     Paused = #paused{handshake = Handshake#handshake{tls = ForHost}},
-                    _ = ssl2_socket_table:set_state(ssl2_face:identity(Socket), Paused),
+                    _ = ssl2_socket_table:set_state(ssl2_api:unwrap(Socket), Paused),
                     {paused, ssl2_tls_hello:extensions(Hello)};
                 _ ->
-                    go_on(ForHost, Handshake)
+                    resume_after_hello(ForHost, Handshake)
             end;
         unrecognized -> refuse(?UNRECOGNIZED_NAME, <<"sni_fun does not know the name">>, Handshake);
         {refuse, Alert, Reason} -> refuse(Alert, Reason, Handshake);
         {error, _} = Error -> give_up(Error, Handshake)
     end.
 
-go_on(Tls, #handshake{client = Client} = Handshake) ->
+resume_after_hello(Tls, #handshake{client = Client} = Handshake) ->
     case parameters(Tls, Client) of
         {ok, Parameters} ->
             Next = Handshake#handshake{tls = Tls, parameters = Parameters},
@@ -190,7 +190,7 @@ on_verification(#{host := Host} = Verification, #handshake{tls = Tls} = Handshak
             give_up({error, eproto}, Handshake)
     end;
 on_verification(Verification, #handshake{tls = Tls, parameters = Parameters} = Handshake) ->
-    case run_user_code(fun() -> ssl2_tls_verify:judge(Verification, Parameters, Tls) end) of
+    case run_user_code(fun() -> ssl2_tls_verify:verify(Verification, Parameters, Tls) end) of
         accept -> answer(#{}, #{}, Handshake);
         {unsupported, Alert, Reason} ->
             unsupported(refuse(Alert, list_to_binary([Reason, ssl2_error:advice()]), Handshake), Handshake);

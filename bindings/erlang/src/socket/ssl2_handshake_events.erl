@@ -18,7 +18,7 @@
 -opaque t() :: #events{}.
 -export_type([t/0]).
 
--spec start(client | server, ssl2_face:handle(), #row{}, ssl2_tls:t()) -> t().
+-spec start(client | server, ssl2_api:socket(), #row{}, ssl2_tls:t()) -> t().
 start(Role, Socket, Row, Tls) ->
     IsTraced = ssl2_log_level:traces(ssl2_log_level:new(Tls)),
     _ = IsTraced andalso ssl2_trace:start(Role, Row),

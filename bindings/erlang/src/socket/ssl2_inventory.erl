@@ -36,9 +36,9 @@ print() ->
 %% A ciphertext half belongs to a connection that has a row of its own.
 describe(#row{state = State}) when State =:= closing; is_record(State, ciphertext) ->
     [];
-describe(#row{stream = Stream, face = Face, state = State, local = Local, peer = Peer, options = Options}) ->
+describe(#row{stream = Stream, api = Api, state = State, local = Local, peer = Peer, options = Options}) ->
     {{Received, _, _}, {Sent, _, _}, _} = ssl2_nif:traffic(Stream),
-    [(negotiated(State))#{socket => ssl2_face:wrap(Face, Stream), owner => Owner, local => Local, peer => Peer,
+    [(negotiated(State))#{socket => ssl2_api:wrap(Api, Stream), owner => Owner, local => Local, peer => Peer,
                           bytes_sent => Sent, bytes_received => Received,
                           distribution => is_map_key(distribution, Options)}
      || {ok, Owner} <- [ssl2_nif:owner(Stream)]].

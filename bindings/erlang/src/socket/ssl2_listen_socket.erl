@@ -11,7 +11,7 @@
     request :: map(),
     fd :: ssl2_nif:fd(),
     address :: {inet:ip_address(), inet:port_number()},
-    place :: {listening, pos_integer()} | {asking, reference()} | lost,
+    status :: {listening, pos_integer()} | {asking, reference()} | lost,
     %% So that it is logged only once.
     refusal :: term()
 }).
@@ -28,7 +28,7 @@ open(Request, Deadline) ->
     case ssl2_error:result(ssl2_engine:listen(Request, Deadline)) of
         {ok, {#{listener := Id, address := Address}, [Fd | _]}} ->
             {ok, #socket{request = Request, fd = Fd, address = ssl2_inet:decode_address(Address),
-                         place = {listening, Id}}};
+                         status = {listening, Id}}};
         %% A descriptor is left out of its message if the VM has no room for it.
         {ok, {_, []}} ->
             {error, emfile};
@@ -38,7 +38,7 @@ open(Request, Deadline) ->
 
 %% By which the engine knows it, if one does.
 -spec id(t()) -> pos_integer() | none.
-id(#socket{place = {listening, Id}}) -> Id;
+id(#socket{status = {listening, Id}}) -> Id;
 id(_) -> none.
 
 -spec address(t()) -> {inet:ip_address(), inet:port_number()}.
@@ -46,33 +46,33 @@ address(#socket{address = Address}) -> Address.
 
 -spec handle(term(), t()) -> t().
 handle({ssl2_engine, lost}, Socket) ->
-    Socket#socket{place = lost};
-handle({ssl2_engine, channels, [_ | _]}, #socket{place = lost} = Socket) ->
+    Socket#socket{status = lost};
+handle({ssl2_engine, channels, [_ | _]}, #socket{status = lost} = Socket) ->
     listen_again(Socket);
-handle({?MODULE, retry}, #socket{place = lost} = Socket) ->
+handle({?MODULE, retry}, #socket{status = lost} = Socket) ->
     listen_again(Socket);
-handle({Ref, Result}, #socket{place = {asking, Ref}} = Socket) ->
+handle({Ref, Result}, #socket{status = {asking, Ref}} = Socket) ->
     answered(ssl2_error:result(Result), Socket);
 handle(_, Socket) ->
     Socket.
 
-listen_again(#socket{request = Request, fd = Kept} = Socket) ->
-    case ssl2_nif:dup(ssl2_nif:fd_number(Kept)) of
-        {ok, Fd} -> Socket#socket{place = {asking, ssl2_engine:listen_again(Request, Fd)}};
+listen_again(#socket{request = Request, fd = Original} = Socket) ->
+    case ssl2_nif:dup(ssl2_nif:fd_number(Original)) of
+        {ok, Fd} -> Socket#socket{status = {asking, ssl2_engine:listen_again(Request, Fd)}};
         {error, _} = Error -> answered(Error, Socket)
     end.
 
 answered({ok, {#{listener := Id}, Fds}}, Socket) ->
     lists:foreach(fun ssl2_nif:fd_close/1, Fds),
-    Socket#socket{place = {listening, Id}, refusal = undefined};
+    Socket#socket{status = {listening, Id}, refusal = undefined};
 %% That engine has gone too, and the next one's channels will say when it is there.
 answered({error, closed}, Socket) ->
-    Socket#socket{place = lost};
+    Socket#socket{status = lost};
 answered({error, Reason}, #socket{address = {_, Port}, refusal = Before} = Socket) ->
     _ = [logger:error("ssl2's engine refuses the listener on port ~b, whose clients wait: ~ts",
                       [Port, ssl2_error_text:format(Reason)]) || Reason =/= Before],
     _ = erlang:send_after(?RETRY_MS, self(), {?MODULE, retry}),
-    Socket#socket{place = lost, refusal = Reason}.
+    Socket#socket{status = lost, refusal = Reason}.
 
 %% Sets or reads kernel options, and answers as the engine does for a connection.
 -spec ask(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.

@@ -5,17 +5,17 @@
 -export([listen/3, start_link/1, accept/2, close/1, sockname/1, setopts/2, getopts/2, controlling_process/2]).
 -export([all/0]).
 
--type t() :: ssl2_face:handle().
+-type t() :: ssl2_api:socket().
 
 -define(DEFAULT_BACKLOG, 1024).
 %% For the workers to drop their copies of a closed socket. A stalled one keeps only a copy that no longer listens.
 -define(CLOSE_WAIT_MS, 2000).
 -define(DESCRIBE_WAIT_MS, 1000).
 
--spec listen(ssl2_face:t(), term(), term()) -> {ok, t()} | {error, term()}.
-listen(Face, Port, Opts) when Port band 16#ffff =:= Port ->
-    case ssl2_options:parse(Face, Opts) of
-        {ok, #{tls := TlsOptions} = Options} -> open(ssl2_tls:prepare(server, Face, TlsOptions), Port, Options);
+-spec listen(ssl2_api:t(), term(), term()) -> {ok, t()} | {error, term()}.
+listen(Api, Port, Opts) when Port band 16#ffff =:= Port ->
+    case ssl2_options:parse(Api, Opts) of
+        {ok, #{tls := TlsOptions} = Options} -> open(ssl2_tls:prepare(server, Api, TlsOptions), Port, Options);
         {error, _} = Error -> Error
     end;
 listen(_, Port, _) ->
@@ -45,10 +45,10 @@ start_when_free(Request, Options, Tls) ->
             Result
     end.
 
-start(Request, #{face := Face} = Options, Tls) ->
+start(Request, #{api := Api} = Options, Tls) ->
     try ssl2_group:start(ssl2_listener_sup, [self()]) of
         {ok, Pid} ->
-            Listener = ssl2_face:wrap(Face, Pid),
+            Listener = ssl2_api:wrap(Api, Pid),
             case call(Listener, {listen, Request, Options, Tls}) of
                 ok -> {ok, Listener};
                 {error, _} = Error -> Error
@@ -105,7 +105,7 @@ with_description(Listener, Fun) ->
     end.
 
 call(Listener, Request) ->
-    call(ssl2_face:identity(Listener), Request, infinity).
+    call(ssl2_api:unwrap(Listener), Request, infinity).
 
 call(Pid, Request, Timeout) ->
     try

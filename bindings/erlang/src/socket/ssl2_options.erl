@@ -6,11 +6,11 @@
 -export([open_listener/2, change_listener/5, merge/2]).
 
 -type t() :: #{
-    face => ssl2_face:t(),
+    api => ssl2_api:t(),
     %% For the NIF.
     stream := [{atom(), term()}],
     %% Kept in the socket's row.
-    kept := #{atom() => term()},
+    stored := #{atom() => term()},
     %% For the kernel.
     socket := [ssl2_inet:option()],
     %% Only for listen and connect.
@@ -26,7 +26,7 @@
 -define(MAX_ACTIVE, 32767).
 -define(STREAM_DEFAULTS, #{packet => 0, packet_size => 0, header => 0, exit_on_close => true}).
 %% Those that the NIF does not hold. The watermarks and the rest after `linger' tune inet's driver, and change nothing.
--define(KEPT_DEFAULTS, #{
+-define(STORED_DEFAULTS, #{
     send_timeout => infinity,
     send_timeout_close => false,
     linger => {false, 0},
@@ -41,10 +41,10 @@
     show_econnreset => false
 }).
 
--spec parse(ssl2_face:t(), term()) -> {ok, t()} | error().
-parse(Face, Options) when length(Options) >= 0 ->
-    case sort(ssl2_face:defaults(Face) ++ Options) of
-        {ok, Sorted} -> {ok, Sorted#{face => Face}};
+-spec parse(ssl2_api:t(), term()) -> {ok, t()} | error().
+parse(Api, Options) when length(Options) >= 0 ->
+    case sort(ssl2_api:defaults(Api) ++ Options) of
+        {ok, Sorted} -> {ok, Sorted#{api => Api}};
         {error, _} = Error -> Error
     end;
 parse(_, Options) ->
@@ -80,27 +80,27 @@ change({error, _} = Error, _, _) ->
     Error.
 
 %% A listener whose count for `active' starts used up is passive, and says so, as a socket does.
--spec open_listener(t(), fun((t()) -> {ok, ssl2_face:handle()} | {error, term()})) ->
-    {ok, ssl2_face:handle()} | {error, term()}.
-open_listener(#{face := Face, stream := [{active, N} | Others]} = Options, Open) when is_integer(N), N =< 0 ->
+-spec open_listener(t(), fun((t()) -> {ok, ssl2_api:socket()} | {error, term()})) ->
+    {ok, ssl2_api:socket()} | {error, term()}.
+open_listener(#{api := Api, stream := [{active, N} | Others]} = Options, Open) when is_integer(N), N =< 0 ->
     Result = Open(Options#{stream := [{active, false} | Others]}),
-    _ = [self() ! {ssl2_face:passive_tag(Face), Listener} || {ok, Listener} <- [Result]],
+    _ = [self() ! {ssl2_api:passive_tag(Api), Listener} || {ok, Listener} <- [Result]],
     Result;
 open_listener(Options, Open) ->
     Open(Options).
 
 %% As change/3. A count for `active' is added to the listener's, which Read gives.
--spec change_listener(ssl2_face:handle(), term(), fun(() -> {ok, t()} | {error, term()}),
+-spec change_listener(ssl2_api:socket(), term(), fun(() -> {ok, t()} | {error, term()}),
                       fun(([ssl2_inet:option()]) -> {ok, map()} | {error, term()}),
                       fun((t()) -> ok | {error, term()})) -> ok | {error, term()}.
 change_listener(Listener, Given, Read, Ask, Apply) ->
     case {parse_changes(Given), Read()} of
-        {{ok, #{stream := [{active, N} | Others]} = Changes}, {ok, #{face := Face} = Old}} when is_integer(N) ->
+        {{ok, #{stream := [{active, N} | Others]} = Changes}, {ok, #{api := Api} = Old}} when is_integer(N) ->
             Set = fun(Active) -> change({ok, Changes#{stream := [{active, Active} | Others]}}, Ask, Apply) end,
             case N + lists:sum([Count || #{active := Count} <- [known(Old)], is_integer(Count)]) of
                 Sum when Sum > ?MAX_ACTIVE -> {error, {options, {active, N}}};
                 Sum when Sum > 0 -> Set(Sum);
-                _ -> self() ! {ssl2_face:passive_tag(Face), Listener}, Set(false)
+                _ -> self() ! {ssl2_api:passive_tag(Api), Listener}, Set(false)
             end;
         {Parsed, _} ->
             change(Parsed, Ask, Apply)
@@ -108,19 +108,19 @@ change_listener(Listener, Given, Read, Ask, Apply) ->
 
 %% Applies changes to the options that a listener keeps for its sockets.
 -spec merge(t(), t()) -> t().
-merge(#{stream := Stream, kept := Kept} = Options, #{stream := NewStream, kept := NewKept}) ->
-    Options#{stream := lists:ukeymerge(1, NewStream, Stream), kept := maps:merge(Kept, NewKept)}.
+merge(#{stream := Stream, stored := Stored} = Options, #{stream := NewStream, stored := NewStored}) ->
+    Options#{stream := lists:ukeymerge(1, NewStream, Stream), stored := maps:merge(Stored, NewStored)}.
 
 %% What a listener's options hold for read/3.
 -spec known(t()) -> map().
-known(#{stream := Stream, kept := Kept}) ->
-    maps:merge(maps:merge(?STREAM_DEFAULTS, Kept), maps:from_list(Stream)).
+known(#{stream := Stream, stored := Stored}) ->
+    maps:merge(maps:merge(?STREAM_DEFAULTS, Stored), maps:from_list(Stream)).
 
 %% For getopts: takes each option from Known, or has Ask read it from the kernel.
 -spec read(term(), map(), fun(([ssl2_inet:option()]) -> {ok, map()} | {error, term()})) ->
     {ok, [tuple()]} | {error, term()}.
 read(Names, Known, Ask) when length(Names) >= 0 ->
-    Values = maps:merge(?KEPT_DEFAULTS, maps:filter(fun(Name, _) -> is_readable(Name) end, Known)),
+    Values = maps:merge(?STORED_DEFAULTS, maps:filter(fun(Name, _) -> is_readable(Name) end, Known)),
     Queries = [{Name, ssl2_inet:query(Name)} || Name <- Names, not is_map_key(Name, Values)],
     case [Name || {Name, Query} <- Queries, is_atom(Query)] of
         [] -> answer(Names, Values, ask([Query || {_, {ok, Query}} <- Queries], Ask));
@@ -130,7 +130,7 @@ read(Names, _, _) ->
     {error, {options, {not_a_list, Names}}}.
 
 is_readable(Name) ->
-    is_map_key(Name, ?KEPT_DEFAULTS) orelse
+    is_map_key(Name, ?STORED_DEFAULTS) orelse
         lists:member(Name, [active, packet, packet_size, mode, header, exit_on_close]).
 
 ask([], _) -> {ok, #{options => #{options => []}}};
@@ -154,7 +154,7 @@ answer(_, _, {error, _} = Error) ->
 %% Without any defaults.
 -spec sort([term()]) -> {ok, t()} | error().
 sort(Options) ->
-    sort(ssl2_inet:flatten(Options), #{stream => #{}, kept => #{}, socket => #{}, bind => #{}}, []).
+    sort(ssl2_inet:flatten(Options), #{stream => #{}, stored => #{}, socket => #{}, bind => #{}}, []).
 
 sort([], #{stream := Stream, socket := Socket} = Sorted, Tls) ->
     {ok, Sorted#{stream := lists:sort(maps:to_list(Stream)), socket := maps:values(Socket), tls => lists:reverse(Tls)}};
@@ -193,19 +193,19 @@ check(packet_size, N) -> {stream, is_count(N)};
 check(header, N) -> {stream, is_count(N) andalso N =< 8192};
 check(mode, Mode) -> {stream, Mode =:= binary orelse Mode =:= list};
 check(exit_on_close, Flag) -> {stream, is_boolean(Flag)};
-check(send_timeout, Timeout) -> {kept, Timeout =:= infinity orelse is_count(Timeout)};
-check(linger, {On, Seconds}) -> {kept, is_boolean(On) andalso is_count(Seconds)};
-check(deliver, How) -> {kept, How =:= term};
+check(send_timeout, Timeout) -> {stored, Timeout =:= infinity orelse is_count(Timeout)};
+check(linger, {On, Seconds}) -> {stored, is_boolean(On) andalso is_count(Seconds)};
+check(deliver, How) -> {stored, How =:= term};
 check(ip, Ip) -> {bind, Ip =:= any orelse Ip =:= loopback orelse inet:is_ip_address(Ip)};
 check(port, Port) -> {bind, is_count(Port) andalso Port =< 65535};
 check(family, Family) -> {bind, Family =:= inet orelse Family =:= inet6};
 check(backlog, N) -> {bind, is_count(N)};
 check(shared, Flag) -> {bind, is_boolean(Flag)};
 check(inet_backend, Backend) -> {bind, Backend =:= inet orelse Backend =:= socket};
-check(Name, Value) -> check_like_default(maps:find(Name, ?KEPT_DEFAULTS), Value).
+check(Name, Value) -> check_like_default(maps:find(Name, ?STORED_DEFAULTS), Value).
 
-check_like_default({ok, Default}, Value) when is_boolean(Default) -> {kept, is_boolean(Value)};
-check_like_default({ok, Default}, Value) -> {kept, is_integer(Default) andalso is_count(Value)};
+check_like_default({ok, Default}, Value) when is_boolean(Default) -> {stored, is_boolean(Value)};
+check_like_default({ok, Default}, Value) -> {stored, is_integer(Default) andalso is_count(Value)};
 check_like_default(error, _) -> unknown.
 
 packet_types() -> [0, 1, 2, 4, asn1, cdr, sunrm, fcgi, tpkt, line, http, httph, http_bin, httph_bin].

@@ -2,12 +2,13 @@
 %% One version of a server's TLS configuration, with that of each of its `sni_hosts', and how it is loaded on a worker.
 -module(ssl2_server_config).
 
--export([new/1, id/1, shelf/1, server/1, check/1, check_renewal/2, steps_back/2, load_first/2, load/4, drop/2]).
+-export([new/1, id/1, shared_config/1, server/1, check/1, check_renewal/2, regressions/2]).
+-export([load_first/2, load/4, drop/2]).
 
 -record(config, {
     id :: pos_integer(),
     %% What accepted sockets hold, whatever the number of hosts.
-    shelf :: ssl2_nif:shelf(),
+    shared_config :: ssl2_nif:shared_map(),
     %% The server's own comes first, under the empty name.
     parts :: [{Host :: binary(), ssl2_secret:t(ssl2_tls_config:t()), Parameters :: map()}]
 }).
@@ -35,8 +36,8 @@ new(Server, Hosts) ->
     Parameters = ssl2_tls_parameters:listener(Server, [Tls || {_, Tls} <- Hosts]),
     Parts = [part(<<>>, Server, Parameters)
              | [part(Name, Tls, ssl2_tls_parameters:server(Tls)) || {Name, Tls} <- Hosts]],
-    #config{id = erlang:unique_integer([positive]), shelf = ssl2_nif:shelf_new(#{server => {Server, Parameters}}),
-            parts = Parts}.
+    Shared = ssl2_nif:shared_map_new(#{server => {Server, Parameters}}),
+    #config{id = erlang:unique_integer([positive]), shared_config = Shared, parts = Parts}.
 
 part(Name, Tls, Parameters) ->
     {Name, ssl2_secret:hide(ssl2_tls:config(Tls)), Parameters}.
@@ -44,13 +45,13 @@ part(Name, Tls, Parameters) ->
 -spec id(t()) -> pos_integer().
 id(#config{id = Id}) -> Id.
 
--spec shelf(t()) -> ssl2_nif:shelf().
-shelf(#config{shelf = Shelf}) -> Shelf.
+-spec shared_config(t()) -> ssl2_nif:shared_map().
+shared_config(#config{shared_config = Shared}) -> Shared.
 
 %% The server's options, and the parameters that the workers have for them.
--spec server(ssl2_nif:shelf()) -> {ssl2_tls:t(), map()}.
-server(Shelf) ->
-    {ok, Server} = ssl2_nif:shelf_find(Shelf, server),
+-spec server(ssl2_nif:shared_map()) -> {ssl2_tls:t(), map()}.
+server(Shared) ->
+    {ok, Server} = ssl2_nif:shared_map_find(Shared, server),
     Server.
 
 %% Has a worker compile it and forget it, before any connection depends on it. A client's options can be checked too.
@@ -67,17 +68,17 @@ check_renewal(Old, New) ->
     case {certificates(Old), certificates(New)} of
         {_, {error, _} = Error} -> Error;
         {{error, _}, _} -> ok;
-        {{ok, Before}, {ok, After}} -> hd([{error, Reason} || {_, Reason, _} <- steps_back(Before, After)] ++ [ok])
+        {{ok, Before}, {ok, After}} -> hd([{error, Reason} || {_, Reason, _} <- regressions(Before, After)] ++ [ok])
     end.
 
 %% The hosts whose new certificate is not valid while their old one is, and until when that is sure to hold.
--spec steps_back(certificates(), certificates()) -> [{Host :: binary(), Reason :: term(), Until :: integer() | never}].
-steps_back(Before, After) ->
+-spec regressions(certificates(), certificates()) -> [{Host :: binary(), Reason :: term(), Until :: integer() | never}].
+regressions(Before, After) ->
     Now = os:system_time(second),
     [{Host, {options, {certfile, {invalid, "it holds " ++ binary_to_list(ssl2_certificate:describe(New, Now))}}},
       min(ssl2_certificate:next_change(Old, Now), ssl2_certificate:next_change(New, Now))}
-     || {Host, Olds} <- maps:to_list(Before), #{Host := News} <- [After], length(Olds) =:= length(News),
-        {Old, New} <- lists:zip(Olds, News), ssl2_certificate:is_step_back(Old, New, Now)].
+     || {Host, OldOnes} <- maps:to_list(Before), #{Host := NewOnes} <- [After], length(OldOnes) =:= length(NewOnes),
+        {Old, New} <- lists:zip(OldOnes, NewOnes), ssl2_certificate:is_regression(Old, New, Now)].
 
 certificates(Tls) ->
     case new(Tls) of
@@ -107,18 +108,18 @@ load_first(Config, Stage, Deadline) ->
             Error
     end.
 
-%% Patience gives the deadline of each step. After a failure nothing is left on the worker.
+%% NextDeadline gives the deadline of each step. After a failure nothing is left on the worker.
 -spec load(t(), stage(), pid(), fun(() -> ssl2_deadline:t())) -> ok | failure().
-load(Config, Stage, Channel, Patience) ->
-    case load_parts(Config, Stage, Channel, Patience) of
+load(Config, Stage, Channel, NextDeadline) ->
+    case load_parts(Config, Stage, Channel, NextDeadline) of
         {ok, _} -> ok;
         Failure -> Failure
     end.
 
-load_parts(#config{id = Id, parts = Parts}, Stage, Channel, Patience) ->
+load_parts(#config{id = Id, parts = Parts}, Stage, Channel, NextDeadline) ->
     Monitor = monitor(process, Channel),
     Send = fun(Part) -> request(Part, #{config_id => Id, in_service => Stage =:= in_service}, Channel) end,
-    Result = load(Parts, Stage, Send, Patience, [], #{}),
+    Result = load(Parts, Stage, Send, NextDeadline, [], #{}),
     _ = [drop(Id, Channel) || element(1, Result) =/= ok],
     case Result of
         {error, closed} ->
@@ -134,10 +135,10 @@ load([], _, _, _, [], Certificates) ->
     {ok, Certificates};
 load([], _, _, _, Flawed, _) ->
     {flawed, Flawed};
-load(Parts, Stage, Send, Patience, Flawed, Certificates) ->
+load(Parts, Stage, Send, NextDeadline, Flawed, Certificates) ->
     {Now, Later} = take(?WINDOW, Parts, []),
     Requests = [{Host, Send(Part)} || {Host, _, _} = Part <- Now],
-    Deadline = Patience(),
+    Deadline = NextDeadline(),
     Results = [{Host, result(ssl2_channel:await(Request, Deadline))} || {Host, Request} <- Requests],
     Failed = [{Host, Reason} || {Host, {error, Reason}} <- Results],
     Found = maps:from_list([{Host, Its} || {Host, {ok, #{certificates := #{certificates := Its}}}} <- Results]),
@@ -146,7 +147,7 @@ load(Parts, Stage, Send, Patience, Flawed, Certificates) ->
         {_, [{_, Reason} | _]} -> {error, Reason};
         %% No host can be added to a server that failed.
         {[{<<>>, _} = Server | _], []} -> {flawed, [Server]};
-        {Flaws, []} -> load(Later, Stage, Send, Patience, Flaws ++ Flawed, maps:merge(Certificates, Found))
+        {Flaws, []} -> load(Later, Stage, Send, NextDeadline, Flaws ++ Flawed, maps:merge(Certificates, Found))
     end.
 
 result({engine_error, #{kind := Kind, text := Text}}) when Kind =:= closed; Kind =:= draining ->

@@ -8,27 +8,27 @@
 
 -include("stream/ssl2_row.hrl").
 
--type t() :: ssl2_face:handle().
+-type t() :: ssl2_api:socket().
 -export_type([t/0]).
 
 %% How long close/1 waits while a transport in the VM delivers nothing.
--define(CARRIER_PATIENCE_MS, 5000).
+-define(CARRIER_STALL_MS, 5000).
 -define(CARRIER_POLL_MS, 1).
 
 %% Request is a connect, an adopt or an open_codec. Options may also hold `fds' to send.
 %% The caller owns the socket.
 -spec open(map(), map(), ssl2_deadline:t()) -> {ok, t()} | {error, term()}.
-open(Request, #{face := Face} = Options, Deadline) ->
+open(Request, #{api := Api} = Options, Deadline) ->
     case ssl2_engine:channel(Deadline) of
         {ok, Channel} ->
-            Extra = (maps:with([fds], Options))#{open => Face, options => map_get(kept, Options)},
+            Extra = (maps:with([fds], Options))#{open => Api, options => map_get(stored, Options)},
             opened(ssl2_channel:open(Channel, Request, Extra, Deadline), Request, Options, Deadline);
         {error, _} = Error ->
             Error
     end.
 
 opened({ok, Socket}, _, Options, _) ->
-    case apply_options(Socket, Options#{kept := #{}}) of
+    case apply_options(Socket, Options#{stored := #{}}) of
         ok -> {ok, Socket};
         {error, _} = Error -> Error
     end;
@@ -47,8 +47,8 @@ worker_left(Failure) -> Failure =:= {error, closed}.
 
 %% The options that live in the VM, and `server_tls' if there is one: the prepared options for a server's handshake.
 -spec apply_options(t(), map()) -> ok | {error, term()}.
-apply_options(Socket, #{stream := Stream, kept := Kept} = Options) ->
-    case ssl2_socket_table:set_options(stream(Socket), Kept, maps:get(server_tls, Options, undefined)) of
+apply_options(Socket, #{stream := Stream, stored := Stored} = Options) ->
+    case ssl2_socket_table:set_options(stream(Socket), Stored, maps:get(server_tls, Options, undefined)) of
         ok -> ssl2_stream:configure(stream(Socket), Stream);
         {error, _} = Error -> Error
     end.
@@ -84,7 +84,7 @@ close(Socket) ->
 %% A halt cannot wait for a transport in the VM, so this does, as `ssl:close/1' waits for its peer.
 await_carrier({ok, #row{transport = #carrier{reader = Reader, delivery = Gauge}}}) ->
     Monitor = monitor(process, Reader),
-    await_carrier(Monitor, Gauge, unknown, ssl2_deadline:new(?CARRIER_PATIENCE_MS)),
+    await_carrier(Monitor, Gauge, unknown, ssl2_deadline:new(?CARRIER_STALL_MS)),
     demonitor(Monitor, [flush]),
     ok;
 await_carrier(_) ->
@@ -98,7 +98,7 @@ await_carrier(Monitor, Gauge, Before, Deadline) ->
             {{delivered, _}, _} -> ok;
             {Before, 0} -> ok;
             {Before, _} -> await_carrier(Monitor, Gauge, Before, Deadline);
-            {Now, _} -> await_carrier(Monitor, Gauge, Now, ssl2_deadline:new(?CARRIER_PATIENCE_MS))
+            {Now, _} -> await_carrier(Monitor, Gauge, Now, ssl2_deadline:new(?CARRIER_STALL_MS))
         end
     end.
 
@@ -209,4 +209,4 @@ address(Socket, End) ->
     end.
 
 stream(Socket) ->
-    ssl2_face:identity(Socket).
+    ssl2_api:unwrap(Socket).

@@ -7,7 +7,7 @@
 -module(ssl2_nif).
 
 -export([posix/1, dup/1, fd_number/1, fd_option/5, fd_close/1]).
--export([shelf_new/1, shelf_find/2, halt_driver/0, spare_address_space/0]).
+-export([shared_map_new/1, shared_map_find/2, halt_driver/0, spare_address_space/0]).
 -export([link_connect/1, link_open/1, link_send/3, link_send_large/3, link_service/1, link_close/1]).
 -export([channel_map/5, channel_open/3, channel_release/2, channel_poll/2, channel_sweep/1]).
 -export([channel_exit/1, channel_end/1]).
@@ -19,13 +19,13 @@
 -on_load(load/0).
 
 -type fd() :: reference().
--type shelf() :: reference().
+-type shared_map() :: reference().
 -type link() :: reference().
 -type channel() :: reference().
 -type stream() :: reference().
 -type error() :: {error, atom()}.
 %% Bytes for erlang:decode_packet/3. Nothing is consumed until the verdict is committed.
--type offer() :: {decode, Mark :: non_neg_integer(), InHeaders :: boolean(), Settings :: map(), binary()}.
+-type undecoded() :: {decode, Mark :: non_neg_integer(), InHeaders :: boolean(), Settings :: map(), binary()}.
 -type verdict() ::
     {ok, Consumed :: non_neg_integer(), InHeaders :: boolean(), Packet :: term()}
     | {more, AtLeast :: pos_integer()}
@@ -36,7 +36,7 @@
 %% `more': the dispatcher is gone, so the caller must deliver the rest with serve/1.
 -type kicked() :: ok | more | sync() | error().
 -type traffic() :: {Bytes :: non_neg_integer(), Messages :: non_neg_integer(), Largest :: non_neg_integer()}.
--export_type([fd/0, shelf/0, link/0, channel/0, stream/0, offer/0, verdict/0, kicked/0]).
+-export_type([fd/0, shared_map/0, link/0, channel/0, stream/0, undecoded/0, verdict/0, kicked/0]).
 
 -define(NIF, erlang:nif_error(not_loaded)).
 
@@ -66,11 +66,11 @@ fd_option(_Fd, _Verb, _Level, _Name, _Value) -> ?NIF.
 fd_close(_Fd) -> ?NIF.
 
 %% A copy of a map, from which any process can read one value. It lives for as long as anything refers to it.
--spec shelf_new(map()) -> shelf().
-shelf_new(_Map) -> ?NIF.
+-spec shared_map_new(map()) -> shared_map().
+shared_map_new(_Map) -> ?NIF.
 
--spec shelf_find(shelf(), term()) -> {ok, term()} | error.
-shelf_find(_Shelf, _Key) -> ?NIF.
+-spec shared_map_find(shared_map(), term()) -> {ok, term()} | error.
+shared_map_find(_SharedMap, _Key) -> ?NIF.
 
 %% The name of the driver whose port holds a halt: see nif/halt.h.
 -spec halt_driver() -> string().
@@ -105,7 +105,7 @@ link_close(_Link) -> ?NIF.
 channel_map(_Slots, _BudgetBytes, _Segment, _Doorbell, _SpinMicroseconds) -> ?NIF.
 
 -spec channel_open(channel(), non_neg_integer(), tuple()) -> stream().
-channel_open(_Channel, _Handle, _FaceDescription) -> ?NIF.
+channel_open(_Channel, _Handle, _ApiDescription) -> ?NIF.
 
 %% Only the engine's answer to Close allows it: the socket's storage goes to other sockets.
 -spec channel_release(channel(), non_neg_integer()) -> ok.
@@ -166,7 +166,7 @@ await_written(_Stream, _Ref) -> ?NIF.
 fail_output(_Stream, _Reason) -> ?NIF.
 
 %% After `wait', `{Ref, more}' comes, or `{Ref, {ok, Packet}}' with a small packet.
--spec recv(stream(), non_neg_integer(), reference()) -> {ok, term()} | {error, term()} | more | wait | offer().
+-spec recv(stream(), non_neg_integer(), reference()) -> {ok, term()} | {error, term()} | more | wait | undecoded().
 recv(_Stream, _Length, _Ref) -> ?NIF.
 
 -spec stop_waiting(stream(), reference()) -> ok.
@@ -197,7 +197,7 @@ close_input(_Stream) -> ?NIF.
 establish(_Stream) -> ?NIF.
 
 %% One bounded turn of queued sends and active deliveries.
--spec serve(stream()) -> ok | more | offer() | sync() | error().
+-spec serve(stream()) -> ok | more | undecoded() | sync() | error().
 serve(_Stream) -> ?NIF.
 
 -spec serve_later(stream()) -> ok.

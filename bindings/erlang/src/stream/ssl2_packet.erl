@@ -8,7 +8,7 @@
 %% again and again, a line that never ends.
 -define(LONGEST_LINE, 1048576).
 
--spec decode(ssl2_nif:offer()) -> ssl2_nif:verdict().
+-spec decode(ssl2_nif:undecoded()) -> ssl2_nif:verdict().
 decode({decode, _Mark, InHeaders, #{packet := Packet} = Settings, Bytes}) ->
     Limit = limit(Settings),
     case erlang:decode_packet(type(Packet, InHeaders), Bytes, [{packet_size, Limit}]) of

@@ -10,7 +10,7 @@
     %% Ciphertext that was read from the peer before the handshake.
     received = <<>> :: binary(),
     %% A server's TLS options: its listener's, which the worker has too, or its own.
-    shelf :: ssl2_nif:shelf() | undefined,
+    shared_config :: ssl2_nif:shared_map() | undefined,
     tls :: term(),
     listener :: pid() | undefined,
     %% The process on whose behalf another shakes hands.
@@ -46,13 +46,13 @@
     %% Counts the changes, so that none is lost.
     version = 0 :: integer(),
     state :: #opened{} | #paused{} | handshaking | #established{} | #ciphertext{} | closing,
-    face :: ssl2_face:t(),
+    api :: ssl2_api:t(),
     channel :: pid(),
     handle :: non_neg_integer(),
     local :: term(),
     peer :: term(),
     %% What carries the ciphertext: the engine, the caller through this socket, or a carrier.
-    transport = engine :: engine | {ciphertext, ssl2_face:handle()} | #carrier{},
+    transport = engine :: engine | {ciphertext, ssl2_api:socket()} | #carrier{},
     %% Those that neither the NIF nor the kernel holds.
     options = #{} :: #{atom() => term()},
     ticket_sink :: term(),

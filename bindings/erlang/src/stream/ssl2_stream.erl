@@ -10,7 +10,7 @@
 %% The NIF would have to copy a binary that does not start on a byte, all at once.
 -define(LARGEST_UNCHECKED_BINARY, 65536).
 %% How long close/1 waits without progress. Flushing then goes on in the background.
--define(CLOSE_PATIENCE_MS, 5000).
+-define(CLOSE_STALL_MS, 5000).
 %% Where the VM carries the ciphertext, every send waits for the engine, which is no reason to time out.
 -define(SHORTEST_CARRIED_TIMEOUT_MS, 250).
 -define(PACKETS_PER_TURN, 64).
@@ -100,8 +100,8 @@ recv_step(wait, Stream, Length, Ref, Deadline) ->
     end;
 recv_step(more, Stream, Length, Ref, Deadline) ->
     recv_again(Stream, Length, Ref, Deadline);
-recv_step({decode, Mark, _, _, _} = Offer, Stream, Length, Ref, Deadline) ->
-    Verdict = ssl2_packet:decode(Offer),
+recv_step({decode, Mark, _, _, _} = Undecoded, Stream, Length, Ref, Deadline) ->
+    Verdict = ssl2_packet:decode(Undecoded),
     case {ssl2_nif:commit(Stream, Mark, false, Verdict), Verdict} of
         {ok, {ok, _, _, Packet}} -> {ok, Packet};
         _ -> recv_again(Stream, Length, Ref, Deadline)
@@ -180,7 +180,7 @@ await_written(Stream) ->
 await_written(Stream, Ref, Before) ->
     receive
         {Ref, _} -> ok
-    after ?CLOSE_PATIENCE_MS ->
+    after ?CLOSE_STALL_MS ->
         Now = queued(Stream),
         case Now =:= Before andalso ssl2_nif:withdraw(Stream, Ref) of
             true -> ok;
@@ -211,8 +211,8 @@ turn(_, 0) ->
     more;
 turn(Stream, Packets) ->
     case ssl2_nif:serve(Stream) of
-        {decode, Mark, _, _, _} = Offer ->
-            _ = ssl2_nif:commit(Stream, Mark, true, ssl2_packet:decode(Offer)),
+        {decode, Mark, _, _, _} = Undecoded ->
+            _ = ssl2_nif:commit(Stream, Mark, true, ssl2_packet:decode(Undecoded)),
             turn(Stream, Packets - 1);
         {_, Owner, Mark} ->
             sync_mailbox(Stream, Owner, Mark),

@@ -3,7 +3,7 @@
 %% the same rules for the engine's identities. Times are POSIX seconds.
 -module(ssl2_certificate).
 
--export([validity/2, next_change/2, is_step_back/3, describe/2]).
+-export([validity/2, next_change/2, is_regression/3, describe/2]).
 
 %% As the engine describes it: OwnCertificate in schemas/admin.proto.
 -type t() :: #{fingerprint := binary(), names := [binary()], more_names := non_neg_integer(),
@@ -32,8 +32,8 @@ next_change(#{not_before := Start, not_after := End} = Certificate, Now) ->
     end.
 
 %% Whether peers would refuse the new one now, and not the old.
--spec is_step_back(Old :: t(), New :: t(), integer()) -> boolean().
-is_step_back(Old, New, Now) ->
+-spec is_regression(Old :: t(), New :: t(), integer()) -> boolean().
+is_regression(Old, New, Now) ->
     is_usable(Old, Now) andalso not is_usable(New, Now).
 
 %% Such as "the certificate for example.com in cert.pem, which is valid until 2031-05-04T12:00:00Z".

@@ -4,12 +4,12 @@
 
 -export([prepare/3, extend/2, for_server/3, for_host/2, split_hosts/1, lacks_certificate/1]).
 -export([with_files/2, own_options/2]).
--export([face/1, options/1, files/1, config/1]).
+-export([api/1, options/1, files/1, config/1]).
 
 -record(tls, {
     role :: client | server,
-    face :: ssl2 | ssl,
-    place = unknown :: ssl2_tls_policy:place(),
+    api :: ssl2 | ssl,
+    locality = unknown :: ssl2_tls_policy:locality(),
     given :: ssl2_tls_options:t(),
     options = #{} :: ssl2_tls_options:t(),
     files = none :: ssl2_tls_files:t() | none,
@@ -19,10 +19,10 @@
 -opaque t() :: #tls{}.
 -export_type([t/0]).
 
--spec prepare(client | server, ssl2_face:t(), [term()]) -> {ok, t()} | {error, term()}.
-prepare(Role, Face, Options) ->
+-spec prepare(client | server, ssl2_api:t(), [term()]) -> {ok, t()} | {error, term()}.
+prepare(Role, Api, Options) ->
     case ssl2_build:is_native() of
-        true -> add(Options, missing, #tls{role = Role, face = ssl2_face:rules(Face), given = #{}});
+        true -> add(Options, missing, #tls{role = Role, api = ssl2_api:rules(Api), given = #{}});
         false -> {error, ssl2_not_built}
     end.
 
@@ -34,11 +34,11 @@ extend(Tls, Options) -> add(ssl2_tls_options:without_socket_options(Options), mi
 %% Settles a client's defaults for its server. Host is what it connected to, if it was told, and Peer is the address
 %% of its carrier's other end, if that has one.
 -spec for_server(t(), term(), term()) -> {ok, t()} | {error, term()}.
-for_server(#tls{face = Face, given = Given} = Tls, Host, Peer) ->
-    case ssl2_tls_policy:depends_on_place(Face, Given) of
+for_server(#tls{api = Api, given = Given} = Tls, Host, Peer) ->
+    case ssl2_tls_policy:depends_on_locality(Api, Given) of
         true ->
-            Placed = Tls#tls{place = ssl2_tls_parameters:place(Host, Peer, Given)},
-            attempt(fun() -> merge(#{}, missing, Placed) end, Tls);
+            Located = Tls#tls{locality = ssl2_tls_parameters:locality(Host, Peer, Given)},
+            attempt(fun() -> merge(#{}, missing, Located) end, Tls);
         false ->
             {ok, Tls}
     end.
@@ -71,8 +71,8 @@ split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
         Bare = without_hosts(Tls),
         Each = [{Name, merge(Options, missing, Bare)} || {Name, Options} <- maps:to_list(Hosts)],
         Entries = [{Name, {map_get(Name, Hosts), files(Host)}} || {Name, Host} <- Each],
-        Shelf = ssl2_nif:shelf_new(maps:from_list(Entries)),
-        {merge(#{sni_hosts => {shelf, Shelf}}, missing, Bare), Each}
+        SharedMap = ssl2_nif:shared_map_new(maps:from_list(Entries)),
+        {merge(#{sni_hosts => {shared_map, SharedMap}}, missing, Bare), Each}
     end,
     case attempt(Split, Tls) of
         {ok, {Server, Each}} -> {ok, Server, Each};
@@ -93,15 +93,15 @@ own_options(#tls{options = #{sni_hosts := Hosts}}, Name) -> map_get(Name, Hosts)
 
 %% As with `ssl', its face may leave the certificate until the handshake.
 -spec lacks_certificate(t()) -> boolean().
-lacks_certificate(#tls{role = server, face = ssl2, options = Options}) ->
+lacks_certificate(#tls{role = server, api = ssl2, options = Options}) ->
     Later = is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options) orelse
         maps:get(handshake, Options, full) =:= hello,
     not (Later orelse ssl2_tls_policy:has_credential(Options));
 lacks_certificate(_) ->
     false.
 
--spec face(t()) -> ssl2 | ssl.
-face(#tls{face = Face}) -> Face.
+-spec api(t()) -> ssl2 | ssl.
+api(#tls{api = Api}) -> Api.
 
 -spec options(t()) -> ssl2_tls_options:t().
 options(#tls{options = Options}) -> Options.
@@ -115,18 +115,18 @@ config(#tls{config = Config}) when Config =/= undefined -> ssl2_secret:reveal(Co
 add(Options, Reading, #tls{role = Role} = Tls) ->
     attempt(fun() -> merge(ssl2_tls_options:parse(Role, Options), Reading, Tls) end, Tls).
 
-merge(New, Reading, #tls{role = Role, face = Face, place = Place, given = Old, files = Known} = Tls) ->
+merge(New, Reading, #tls{role = Role, api = Api, locality = Locality, given = Old, files = Known} = Tls) ->
     Given = ssl2_tls_options:merge(Old, New),
-    Options = ssl2_tls_policy:settle(Role, Face, Place, Given),
+    Options = ssl2_tls_policy:apply_defaults(Role, Api, Locality, Given),
     Files = ssl2_tls_files:read(Reading, Options, Known),
     Config = ssl2_secret:hide(ssl2_tls_config:encode(Role, Options, Files)),
     Tls#tls{given = Given, options = Options, files = Files, config = Config}.
 
-attempt(Build, #tls{face = Face}) ->
+attempt(Build, #tls{api = Api}) ->
     try
         {ok, Build()}
     catch
-        throw:Refusal -> {error, reason(Face, Refusal)}
+        throw:Refusal -> {error, reason(Api, Refusal)}
     end.
 
 reason(ssl, {wrong_role, server, {Name, _}}) -> {option, server_only, Name};
@@ -141,8 +141,8 @@ find_host(Name, Hosts, Known) when is_map(Hosts) ->
         #{Name := Options} -> {ok, {Options, Known}};
         _ -> error
     end;
-find_host(Name, {shelf, Shelf}, Known) ->
-    case ssl2_nif:shelf_find(Shelf, Name) of
+find_host(Name, {shared_map, SharedMap}, Known) ->
+    case ssl2_nif:shared_map_find(SharedMap, Name) of
         {ok, {Options, Files}} -> {ok, {Options, ssl2_tls_files:join(Known, Files)}};
         error -> error
     end.

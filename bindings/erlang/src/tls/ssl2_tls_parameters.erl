@@ -2,7 +2,7 @@
 %% The HandshakeParameters for one connection: the name to send, the name to expect, and where to pause.
 -module(ssl2_tls_parameters).
 
--export([server/1, listener/2, client/2, place/3]).
+-export([server/1, listener/2, client/2, locality/3]).
 
 -spec server(ssl2_tls:t()) -> map().
 server(Tls) ->
@@ -28,7 +28,7 @@ listener(Tls, Hosts) ->
 client(Tls, Host) ->
     Options = ssl2_tls:options(Tls),
     Name = name(Host),
-    case {expected(Options, ssl2_tls:face(Tls), Name), Options} of
+    case {expected(Options, ssl2_tls:api(Tls), Name), Options} of
         {undefined, #{verify := verify_peer}} ->
             {error, {options, {server_name_indication, {invalid, "there is no host to verify: name it, or disable"}}}};
         {Expected, _} ->
@@ -38,10 +38,10 @@ client(Tls, Host) ->
 
 %% A server is local only if both its name and its address say so. A resolver can give `localhost' any address, and a
 %% tunnel from a loopback port leads to the host that an upgrade names in `server_name_indication'.
--spec place(term(), term(), ssl2_tls_options:t()) -> local | remote.
-place(undefined, Peer, #{server_name_indication := Name}) when is_binary(Name) ->
-    place(Name, Peer, #{});
-place(Host, Peer, _) ->
+-spec locality(term(), term(), ssl2_tls_options:t()) -> local | remote.
+locality(undefined, Peer, #{server_name_indication := Name}) when is_binary(Name) ->
+    locality(Name, Peer, #{});
+locality(Host, Peer, _) ->
     case [is_local_name(Name) || Name <- [name(Host)], Name =/= undefined] ++ [is_local(Peer) || Peer =/= undefined] of
         [true] -> local;
         [true, true] -> local;
@@ -66,7 +66,7 @@ is_loopback(_) -> false.
 pauses_at_hello(Options) -> maps:get(handshake, Options, full) =:= hello.
 
 expected(#{rfc2818_verification_hostname := Name}, _, _) -> Name;
-expected(#{server_name_indication := disable}, Face, Host) when Face =:= ssl; Host =:= undefined -> none;
+expected(#{server_name_indication := disable}, Api, Host) when Api =:= ssl; Host =:= undefined -> none;
 expected(#{server_name_indication := Name}, _, _) when is_binary(Name) -> Name;
 expected(_, _, Host) -> Host.
 
@@ -101,9 +101,9 @@ subject(_) ->
 
 checks(Expected, Tls) ->
     Options = ssl2_tls:options(Tls),
-    Face = ssl2_tls:face(Tls),
-    Checks = (maps:merge(subject(Expected), matching(Face, Options)))#{refuse_self_signed => Face =:= ssl,
-                                                                      alerts_like_otp => Face =:= ssl},
+    Api = ssl2_tls:api(Tls),
+    Checks = (maps:merge(subject(Expected), matching(Api, Options)))#{refuse_self_signed => Api =:= ssl,
+                                                                      alerts_like_otp => Api =:= ssl},
     case ssl2_tls_verify:funs(Options) of
         [] -> Checks;
         _ -> Checks#{pause_to_verify => true, find_every_path => is_map_key(verify_fun, Options),

@@ -3,12 +3,12 @@
 %% the option at fault, and the list that `ssl' would report.
 -module(ssl2_tls_policy).
 
--export([settle/4, depends_on_place/2, has_credential/1]).
+-export([apply_defaults/4, depends_on_locality/2, has_credential/1]).
 
 -type options() :: ssl2_tls_options:t().
 %% Whether a client's server is on this host.
--type place() :: unknown | local | remote.
--export_type([place/0]).
+-type locality() :: unknown | local | remote.
+-export_type([locality/0]).
 
 -define(VERIFICATION, [
     verify, cacerts, cacertfile, crls, crlfile, crl_check, crl_cache, depth, signature_algs_cert,
@@ -17,27 +17,27 @@
 -define(NO_RESUMPTION, #{reuse_sessions => false, session_tickets => disabled}).
 
 %% Adds `verify' and the other defaults.
--spec settle(client | server, ssl2 | ssl, place(), options()) -> options().
-settle(Role, Face, Place, Given) ->
-    Defaults = maps:merge(defaults(Role, Face, Place, Given), ssl2_tls_environment:defaults(Role, Given)),
+-spec apply_defaults(client | server, ssl2 | ssl, locality(), options()) -> options().
+apply_defaults(Role, Api, Locality, Given) ->
+    Defaults = maps:merge(defaults(Role, Api, Locality, Given), ssl2_tls_environment:defaults(Role, Given)),
     Options = maps:merge(Defaults, Given),
     lists:foreach(fun({Name, Value}) -> check(Name, Value, Role, Options) end, maps:to_list(Options)),
-    with_roots(Role, Face, with_resumption(Role, Given, with_crl_cache(Options))).
+    with_roots(Role, Api, with_resumption(Role, Given, with_crl_cache(Options))).
 
 %% A client that was told nothing about verification verifies any server but a local one.
--spec depends_on_place(ssl2 | ssl, options()) -> boolean().
-depends_on_place(Face, Given) ->
-    Face =:= ssl2 andalso not has_any(?VERIFICATION, Given).
+-spec depends_on_locality(ssl2 | ssl, options()) -> boolean().
+depends_on_locality(Api, Given) ->
+    Api =:= ssl2 andalso not has_any(?VERIFICATION, Given).
 
 -spec has_credential(options()) -> boolean().
 has_credential(Options) ->
     has_any([cert, certfile, identity], Options) orelse maps:get(certs_keys, Options, []) =/= [].
 
-defaults(server, Face, _, _) ->
-    #{verify => verify_none, session_tickets => map_get(Face, #{ssl2 => stateless, ssl => disabled})};
-defaults(client, Face, Place, Given) ->
+defaults(server, Api, _, _) ->
+    #{verify => verify_none, session_tickets => map_get(Api, #{ssl2 => stateless, ssl => disabled})};
+defaults(client, Api, Locality, Given) ->
     Defaults = #{verify => verify_peer, session_tickets => disabled},
-    case depends_on_place(Face, Given) andalso Place of
+    case depends_on_locality(Api, Given) andalso Locality of
         local -> Defaults#{verify := verify_none};
         %% It trusts nobody for now, since a host that talks only to itself need not have the system's roots.
         unknown -> Defaults#{cacerts => <<>>};
@@ -78,19 +78,19 @@ with_crl_cache(Options) ->
 
 %% Resuming calls no fun, so an end whose funs judge its peers resumes only if it asks to.
 with_resumption(Role, Given, Options) ->
-    case has_judge(Role, Options) of
+    case has_verification_funs(Role, Options) of
         true -> maps:merge(Options, maps:without(maps:keys(Given), ?NO_RESUMPTION));
         false -> Options
     end.
 
-has_judge(server, #{verify := verify_none}) -> false;
-has_judge(client, #{reuse_session := _}) -> false;
-has_judge(_, Options) -> ssl2_tls_verify:funs(Options) =/= [].
+has_verification_funs(server, #{verify := verify_none}) -> false;
+has_verification_funs(client, #{reuse_session := _}) -> false;
+has_verification_funs(_, Options) -> ssl2_tls_verify:funs(Options) =/= [].
 
-with_roots(Role, Face, #{verify := verify_peer} = Options) ->
+with_roots(Role, Api, #{verify := verify_peer} = Options) ->
     case has_any([cacerts, cacertfile], Options) of
         true -> Options;
-        false when Role =:= client, Face =:= ssl2 -> Options#{cacertfile => system};
+        false when Role =:= client, Api =:= ssl2 -> Options#{cacertfile => system};
         false -> throw({incompatible, {cacerts, undefined}, [{verify, verify_peer}, {cacerts, undefined}]})
     end;
 with_roots(_, _, Options) ->

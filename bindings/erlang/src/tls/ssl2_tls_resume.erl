@@ -29,8 +29,8 @@ offer(Key, Options) ->
 ticket_sink(Key, ServerName, Caller, Tls) ->
     case ssl2_tls:options(Tls) of
         #{session_tickets := auto} -> [{cache, Key}];
-        #{session_tickets := manual} when ServerName =:= <<>> -> [{send, Caller, ssl2_tls:face(Tls), undefined}];
-        #{session_tickets := manual} -> [{send, Caller, ssl2_tls:face(Tls), binary_to_list(ServerName)}];
+        #{session_tickets := manual} when ServerName =:= <<>> -> [{send, Caller, ssl2_tls:api(Tls), undefined}];
+        #{session_tickets := manual} -> [{send, Caller, ssl2_tls:api(Tls), binary_to_list(ServerName)}];
         _ -> []
     end.
 

@@ -2,7 +2,7 @@
 %% Runs `customize_hostname_check', `partial_chain' and `verify_fun' over the paths that the engine found for a peer.
 -module(ssl2_tls_verify).
 
--export([hostname_rules/1, funs/1, verifier/1, judge/3, legacy_fun/3]).
+-export([hostname_rules/1, funs/1, verifier/1, verify/3, legacy_fun/3]).
 
 -export_type([verdict/0, path/0]).
 
@@ -46,13 +46,13 @@ verifier(Options) ->
     erlang:md5(term_to_binary(without_creators(funs(Options)))).
 
 %% Takes a Verification, and the HandshakeParameters that led to it.
--spec judge(map(), map(), ssl2_tls:t()) -> verdict().
-judge(#{certificates := [Peer | _] = Ders, paths := Paths} = Verification, Parameters, Tls) ->
+-spec verify(map(), map(), ssl2_tls:t()) -> verdict().
+verify(#{certificates := [Peer | _] = Ders, paths := Paths} = Verification, Parameters, Tls) ->
     WrongName = wrong_name(Peer, [Flaw || #{wrong_name := Flaw} <- [Verification]], Parameters, Tls),
-    Judge = fun(#{certificates := Indices} = Path) ->
-        judge_path(Path#{certificates := [lists:nth(Index + 1, Ders) || Index <- Indices]}, WrongName, Tls)
+    Verify = fun(#{certificates := Indices} = Path) ->
+        verify_path(Path#{certificates := [lists:nth(Index + 1, Ders) || Index <- Indices]}, WrongName, Tls)
     end,
-    first_accepted(Judge, Paths).
+    first_accepted(Verify, Paths).
 
 %% The old form of `verify_fun', which takes a list of errors.
 -spec legacy_fun(term(), term(), Fun) -> {valid | unknown, Fun} | {fail, term()} when
@@ -75,21 +75,21 @@ is_hostname_rule({match_fun, Fun}) -> is_function(Fun, 2);
 is_hostname_rule({Name, Fun}) -> (Name =:= fail_callback orelse Name =:= fqdn_fun) andalso is_function(Fun, 1).
 
 %% A refusal is that of the best path.
-first_accepted(Judge, [Best | Others]) ->
-    Verdict = Judge(Best),
-    case Verdict =:= accept orelse lists:any(fun(Path) -> Judge(Path) =:= accept end, Others) of
+first_accepted(Verify, [Best | Others]) ->
+    Verdict = Verify(Best),
+    case Verdict =:= accept orelse lists:any(fun(Path) -> Verify(Path) =:= accept end, Others) of
         true -> accept;
         false -> Verdict
     end.
 
-judge_path(Found, WrongName, Tls) ->
+verify_path(Found, WrongName, Tls) ->
     Options = ssl2_tls:options(Tls),
     #{flaws := Flaws} = Path = apply_partial_chain(Found, Options),
-    All = Flaws ++ [Flaw || Flaw <- WrongName, checks_name(Path, ssl2_tls:face(Tls))],
+    All = Flaws ++ [Flaw || Flaw <- WrongName, checks_name(Path, ssl2_tls:api(Tls))],
     case {Options, All} of
         {#{verify_fun := _}, _} ->
-            {Verdict, Standing} = ssl2_verify_fun:run(Path#{flaws := All}, Options),
-            classify(Verdict, Standing);
+            {Verdict, Remaining} = ssl2_verify_fun:run(Path#{flaws := All}, Options),
+            classify(Verdict, Remaining);
         {_, []} -> accept;
         {_, [#{alert := Alert, text := Text} | _]} -> classify({refuse, Alert, Text}, All)
     end.
@@ -122,12 +122,12 @@ apply_partial_chain(Path, _) ->
 anchor_at({_, []}, Path) ->
     Path;
 anchor_at({Below, [Anchor | _]}, #{flaws := Flaws}) ->
-    Standing = [Flaw || #{reach := Reach} = Flaw <- Flaws, Reach =< length(Below)],
-    #{anchored => true, certificates => Below ++ [Anchor], flaws => Standing}.
+    Remaining = [Flaw || #{reach := Reach} = Flaw <- Flaws, Reach =< length(Below)],
+    #{anchored => true, certificates => Below ++ [Anchor], flaws => Remaining}.
 
 %% Found is the engine's flaw, if it has one.
 wrong_name(Peer, Found, Parameters, Tls) ->
-    Matches = fun(Rules) -> matches_name(Peer, Parameters, Rules, ssl2_tls:face(Tls)) end,
+    Matches = fun(Rules) -> matches_name(Peer, Parameters, Rules, ssl2_tls:api(Tls)) end,
     case ssl2_tls:options(Tls) of
         #{customize_hostname_check := [_ | _] = Rules} ->
             Text = <<"the peer's certificate is refused (hostname_check_failed) by customize_hostname_check">>,
@@ -140,9 +140,9 @@ wrong_name(Peer, Found, Parameters, Tls) ->
     end.
 
 %% Some releases of public_key fall back on the common name. Only `ssl''s face follows them in that.
-matches_name(Der, #{expected_name := Name} = Parameters, Rules, Face) ->
+matches_name(Der, #{expected_name := Name} = Parameters, Rules, Api) ->
     Peer = public_key:pkix_decode_cert(Der, otp),
-    (Face =:= ssl orelse maps:get(allow_common_name, Parameters, false) orelse has_alt_names(Peer)) andalso
+    (Api =:= ssl orelse maps:get(allow_common_name, Parameters, false) orelse has_alt_names(Peer)) andalso
         public_key:pkix_verify_hostname(Peer, [{dns_id, binary_to_list(Name)}], Rules);
 matches_name(Der, #{expected_ip := Ip}, Rules, _) ->
     public_key:pkix_verify_hostname(Der, [{ip, ssl2_inet:decode_ip(Ip)}], Rules);

@@ -24,7 +24,7 @@
 -define(DEFAULT_DEPTH, 10).
 
 %% A refusal comes with the flaws that the fun had not excused by then.
--spec run(ssl2_tls_verify:path(), ssl2_tls_options:t()) -> {ssl2_tls_verify:verdict(), Standing :: [map()]}.
+-spec run(ssl2_tls_verify:path(), ssl2_tls_options:t()) -> {ssl2_tls_verify:verdict(), Unexcused :: [map()]}.
 run(#{certificates := Ders, flaws := Flaws} = Path, #{verify_fun := {Fun, State}} = Options) ->
     Certificates = [#cert{der = Der, otp = public_key:pkix_decode_cert(Der, otp)} || Der <- Ders],
     Indexed = lists:zip(lists:seq(0, length(Ders) - 1), Certificates),
@@ -35,7 +35,7 @@ run(#{certificates := Ders, flaws := Flaws} = Path, #{verify_fun := {Fun, State}
         {ok, _} -> {accept, []};
         {error, {bad_cert, #refused{reason = Reason, excused = Excused}}} ->
             {refusal(Reason, Flaws), [Flaw || #{index := Index, kind := Kind} = Flaw <- Flaws,
-                                              not lists:member({place(Index, Kind), Kind}, Excused)]};
+                                              not lists:member({blamed_index(Index, Kind), Kind}, Excused)]};
         {error, Reason} -> {refusal(Reason, Flaws), Flaws}
     end.
 
@@ -72,12 +72,12 @@ questions(Event, Index, _) ->
 
 engine_questions(From, #run{flaws = Flaws} = Run) ->
     [{Index, {bad_cert, reason(Flaw, Run)}}
-     || #{index := Index, kind := Kind} = Flaw <- Flaws, place(Index, Kind) >= From].
+     || #{index := Index, kind := Kind} = Flaw <- Flaws, blamed_index(Index, Kind) >= From].
 
 ask_all([], Run) ->
     {valid, Run};
 ask_all([{Index, {bad_cert, Reason} = Event} | Others], #run{excused = Excused} = Run) ->
-    Flaw = {place(Index, kind(Reason)), kind(Reason)},
+    Flaw = {blamed_index(Index, kind(Reason)), kind(Reason)},
     case lists:member(Flaw, Excused) of
         true -> ask_all(Others, Run);
         false -> ask(Index, Event, [Flaw], Others, Run)
@@ -100,8 +100,8 @@ call(Fun, #cert{otp = Decoded}, Event, State) when is_function(Fun, 3) -> Fun(De
 call(Fun, #cert{otp = Decoded, der = Der}, Event, State) -> Fun(Decoded, Der, Event, State).
 
 %% The engine and public_key blame different certificates for a path that is too long.
-place(_, max_path_length_reached) -> 0;
-place(Index, _) -> Index.
+blamed_index(_, max_path_length_reached) -> 0;
+blamed_index(Index, _) -> Index.
 
 %% The engine's name for one of `ssl''s reasons.
 kind(Reason) when tuple_size(Reason) =:= 2 -> kind(element(1, Reason));

@@ -14,7 +14,7 @@
 
 -record(state, {
     transport :: ssl2_transport:t(),
-    carrier :: ssl2_socket:t(),
+    ciphertext :: ssl2_socket:t(),
     writer :: pid() | done,
     gauge :: ssl2_delivery:gauge(),
     input = open :: open | ended,
@@ -22,7 +22,7 @@
 }).
 
 %% No event tells of an acknowledgement.
--define(LOOK_MS, 100).
+-define(POLL_MS, 100).
 %% Closing with unread input resets a connection, which can destroy the last bytes sent. So the peer closes first.
 -define(LINGER_MS, 5000).
 
@@ -58,14 +58,14 @@ reset(#carrier{reader = Reader}) ->
     {ok, ssl2_socket:t(), ssl2_socket:t()} | {error, term()}.
 open_halves(Options, Deadline) ->
     case ssl2_socket:open(#{open_codec => #{}}, Options, Deadline) of
-        {ok, Plain} -> with_carrier(Plain, ssl2_socket:row(Plain));
+        {ok, Plain} -> with_ciphertext(Plain, ssl2_socket:row(Plain));
         {error, _} = Error -> Error
     end.
 
-with_carrier(Plain, {ok, #row{transport = {ciphertext, Carrier}}}) ->
-    _ = ssl2_socket:setopts(Carrier, [binary, {active, false}, {exit_on_close, false}]),
-    {ok, Plain, Carrier};
-with_carrier(_, {error, _} = Error) ->
+with_ciphertext(Plain, {ok, #row{transport = {ciphertext, Ciphertext}}}) ->
+    _ = ssl2_socket:setopts(Ciphertext, [binary, {active, false}, {exit_on_close, false}]),
+    {ok, Plain, Ciphertext};
+with_ciphertext(_, {error, _} = Error) ->
     Error.
 
 %% The TLS socket has taken over the time limit on sends, and decides when the connection ends.
@@ -74,31 +74,31 @@ make_raw(Transport) ->
     _ = ssl2_transport:call(Transport, setopts, [[{send_timeout, infinity}, {exit_on_close, false}]]),
     Result.
 
-start({ok, Socket, Carrier}, Transport, Received) ->
-    Reader = adopt(proc_lib:spawn(?MODULE, init, [self(), Transport, Carrier])),
+start({ok, Socket, Ciphertext}, Transport, Received) ->
+    Reader = set_group_leader(proc_lib:spawn(?MODULE, init, [self(), Transport, Ciphertext])),
     case ssl2_transport:call(Transport, controlling_process, [Reader]) of
         ok ->
-            _ = ssl2_socket:controlling_process(Carrier, Reader),
+            _ = ssl2_socket:controlling_process(Ciphertext, Reader),
             Early = iolist_to_binary([Received, ssl2_transport:take_messages(Transport)]),
-            [Plain, Ciphertext] = [ssl2_face:identity(Half) || Half <- [Socket, Carrier]],
-            Writer = adopt(ssl2_carrier_writer:start(Plain, Ciphertext, Transport)),
-            Processes = #carrier{reader = Reader, writer = Writer, plain = Plain, delivery = ssl2_delivery:new(),
-                                 is_inner = ssl2_face:is_ours(ssl2_transport:socket(Transport)),
+            [Plain, Stream] = [ssl2_api:unwrap(Half) || Half <- [Socket, Ciphertext]],
+            Writer = set_group_leader(ssl2_carrier_writer:start(Plain, Stream, Transport)),
+            Carrier = #carrier{reader = Reader, writer = Writer, plain = Plain, delivery = ssl2_delivery:new(),
+                                 is_inner = ssl2_api:is_ours(ssl2_transport:socket(Transport)),
                                  ask = fun(Name, Options) -> ssl2_transport:ask(Transport, Name, Options) end},
             _ = ssl2_socket_table:take_over(Plain, ssl2_transport:addresses(Transport), Early),
-            _ = [ssl2_socket_table:set_carrier(Half, Processes) || Half <- [Plain, Ciphertext]],
-            Reader ! {?MODULE, start, Socket, Processes},
+            _ = [ssl2_socket_table:set_carrier(Half, Carrier) || Half <- [Plain, Stream]],
+            Reader ! {?MODULE, start, Socket, Carrier},
             {ok, Socket};
         {error, _} = Error ->
             exit(Reader, kill),
-            lists:foreach(fun ssl2_socket:abort/1, [Socket, Carrier]),
+            lists:foreach(fun ssl2_socket:abort/1, [Socket, Ciphertext]),
             Error
     end;
 start({error, _} = Error, _, _) ->
     Error.
 
 %% An application kills the processes of its group when it stops, and the connection may outlive the caller's.
-adopt(Pid) ->
+set_group_leader(Pid) ->
     _ = try
         {group_leader, Leader} = process_info(whereis(ssl2_sup), group_leader),
         group_leader(Leader, Pid)
@@ -108,14 +108,14 @@ adopt(Pid) ->
     Pid.
 
 -spec init(pid(), ssl2_transport:t(), ssl2_socket:t()) -> ok.
-init(Opener, Transport, Carrier) ->
+init(Opener, Transport, Ciphertext) ->
     Monitor = monitor(process, Opener),
     receive
         {?MODULE, start, Socket, #carrier{writer = Writer, delivery = Gauge}} ->
             demonitor(Monitor, [flush]),
             watch(ssl2_socket:row(Socket)),
             monitor(process, Writer, [{tag, written}]),
-            loop(read_more(#state{transport = Transport, carrier = Carrier, writer = Writer, gauge = Gauge}));
+            loop(read_more(#state{transport = Transport, ciphertext = Ciphertext, writer = Writer, gauge = Gauge}));
         {'DOWN', Monitor, process, _, _} ->
             ok
     end.
@@ -124,21 +124,21 @@ init(Opener, Transport, Carrier) ->
 watch({ok, #row{channel = Channel}}) -> monitor(process, Channel, [{tag, channel_down}]), ok;
 watch({error, closed}) -> self() ! ssl2_socket_closed, ok.
 
-loop(#state{transport = Transport, carrier = Carrier} = State) ->
+loop(#state{transport = Transport, ciphertext = Ciphertext} = State) ->
     receive
-        {written, _, process, _, normal} -> look(end_output(State#state{writer = done}));
+        {written, _, process, _, normal} -> poll(end_output(State#state{writer = done}));
         {written, _, process, _, _} -> close(State);
         ssl2_socket_closed -> start_closing(State);
         {channel_down, _, process, _, _} -> start_closing(State);
         {?MODULE, reset} -> drop(State);
-        {?MODULE, look} -> look(look_later(State));
+        {?MODULE, poll} -> poll(poll_later(State));
         Message ->
             case ssl2_transport:event(Message, Transport) of
                 {Kind, Bytes} ->
-                    _ = ssl2_stream:send(ssl2_face:identity(Carrier), Bytes),
+                    _ = ssl2_stream:send(ssl2_api:unwrap(Ciphertext), Bytes),
                     loop(if Kind =:= last_data -> read_more(State); true -> State end);
-                passive -> look(read_more(State));
-                ended -> look(end_input(State));
+                passive -> poll(read_more(State));
+                ended -> poll(end_input(State));
                 other -> loop(State)
             end
     end.
@@ -149,8 +149,8 @@ read_more(#state{transport = Transport} = State) ->
         _ -> State
     end.
 
-end_input(#state{carrier = Carrier} = State) ->
-    _ = ssl2_socket:shutdown(Carrier, write),
+end_input(#state{ciphertext = Ciphertext} = State) ->
+    _ = ssl2_socket:shutdown(Ciphertext, write),
     State#state{input = ended}.
 
 %% An outer TLS connection is not half-closed along with the inner one, since its peer might close it altogether.
@@ -162,18 +162,18 @@ end_output(State) ->
     State.
 
 start_closing(#state{socket = open, transport = Transport} = State) ->
-    Closing = look_later(State#state{socket = #closing{delivery = unknown, since = now_ms()}}),
-    look(case ssl2_transport:is_tls(Transport) of true -> end_output(Closing); false -> Closing end);
+    Closing = poll_later(State#state{socket = #closing{delivery = unknown, since = now_ms()}}),
+    poll(case ssl2_transport:is_tls(Transport) of true -> end_output(Closing); false -> Closing end);
 start_closing(State) ->
     loop(State).
 
-look_later(State) ->
-    _ = erlang:send_after(?LOOK_MS, self(), {?MODULE, look}),
+poll_later(State) ->
+    _ = erlang:send_after(?POLL_MS, self(), {?MODULE, poll}),
     State.
 
-look(#state{socket = open} = State) ->
+poll(#state{socket = open} = State) ->
     loop(State);
-look(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, input = Input} = State) ->
+poll(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, input = Input} = State) ->
     {Stage, _} = Delivery = delivery(State),
     ssl2_delivery:set(Gauge, Delivery),
     Quiet = if Delivery =:= Before -> now_ms() - Since; true -> 0 end,
@@ -184,8 +184,8 @@ look(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, 
         _ -> loop(State#state{socket = #closing{delivery = Delivery, since = now_ms()}})
     end.
 
-delivery(#state{transport = Transport, carrier = Carrier, writer = Writer}) ->
-    {{Taken, _, _}, _, _} = ssl2_nif:traffic(ssl2_face:identity(Carrier)),
+delivery(#state{transport = Transport, ciphertext = Ciphertext, writer = Writer}) ->
+    {{Taken, _, _}, _, _} = ssl2_nif:traffic(ssl2_api:unwrap(Ciphertext)),
     case ssl2_transport:backlog(Transport) of
         {0, 0} when Writer =:= done -> {delivered, 0};
         {0, InKernel} when Writer =:= done -> {unacknowledged, InKernel};

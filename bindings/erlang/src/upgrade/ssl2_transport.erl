@@ -46,7 +46,7 @@ new({ssl, _}, Socket) when element(1, Socket) =:= sslsocket -> new(native, Socke
 new({Module, Tags}, Socket) -> {ok, #transport{module = Module, socket = Socket, tags = Tags}};
 new(native, {ssl2_socket, _} = Socket) -> new({ssl2, {ssl2, ssl2_closed, ssl2_error, none}}, Socket);
 new(native, Socket) when element(1, Socket) =:= sslsocket ->
-    Module = case ssl2_face:is_ours(Socket) of true -> ssl2_compat; false -> ssl end,
+    Module = case ssl2_api:is_ours(Socket) of true -> ssl2_compat; false -> ssl end,
     {ok, #transport{module = Module, socket = Socket, tags = {ssl, ssl_closed, ssl_error, none}}};
 new(native, Socket) when is_port(Socket); element(1, Socket) =:= '$inet' -> new(gen_tcp(), Socket);
 new(native, {'$socket', _} = Socket) -> new({socket, {'$socket', '$socket', '$socket', none}}, Socket);

@@ -9,23 +9,23 @@
 
 -type result() :: {ok, ssl2_socket:t()} | {ok, ssl2_socket:t(), map()} | {error, term()}.
 
--spec connect(ssl2_face:t(), term(), term(), timeout()) -> result().
-connect(Face, Socket, Options, Timeout) ->
-    upgrade(client, Face, Socket, Options, ssl2_deadline:new(Timeout)).
+-spec connect(ssl2_api:t(), term(), term(), timeout()) -> result().
+connect(Api, Socket, Options, Timeout) ->
+    upgrade(client, Api, Socket, Options, ssl2_deadline:new(Timeout)).
 
 %% Also takes a socket that a listener has accepted, whose options are then added to the listener's.
--spec handshake(ssl2_face:t(), term(), term(), timeout()) -> result().
-handshake(Face, Socket, Options, Timeout) ->
+-spec handshake(ssl2_api:t(), term(), term(), timeout()) -> result().
+handshake(Api, Socket, Options, Timeout) ->
     Deadline = ssl2_deadline:new(Timeout),
     case is_upgrade(Socket, Options) of
-        true -> upgrade(server, Face, Socket, Options, Deadline);
+        true -> upgrade(server, Api, Socket, Options, Deadline);
         false -> accepted(Socket, Options, Deadline)
     end.
 
 %% Whether handshake/3 would start a new layer of TLS. Only `cb_info' asks for one on an `sslsocket' of OTP's.
 -spec is_upgrade(term(), term()) -> boolean().
 is_upgrade(Socket, Options) ->
-    case ssl2_face:is_ours(Socket) of
+    case ssl2_api:is_ours(Socket) of
         true -> Options =/= [] andalso is_established(Socket);
         false when element(1, Socket) =:= sslsocket -> is_list(Options) andalso names_ssl(Options);
         false -> true
@@ -41,12 +41,12 @@ names_ssl(Options) ->
     [Info || {cb_info, Info} <- Options, element(1, Info) =:= ssl] =/= [].
 
 %% Checks the options of a socket that the engine does not open itself, and so gives no defaults for the kernel.
--spec prepare(client | server, ssl2_face:t(), term()) -> {ok, ssl2_options:t(), ssl2_tls:t()} | {error, term()}.
-prepare(Role, Face, Given) ->
-    case ssl2_options:parse(Face, Given) of
+-spec prepare(client | server, ssl2_api:t(), term()) -> {ok, ssl2_options:t(), ssl2_tls:t()} | {error, term()}.
+prepare(Role, Api, Given) ->
+    case ssl2_options:parse(Api, Given) of
         {ok, #{tls := TlsOptions} = Options} ->
             {ok, #{socket := ForKernel}} = ssl2_options:sort(Given),
-            case ssl2_tls:prepare(Role, Face, TlsOptions) of
+            case ssl2_tls:prepare(Role, Api, TlsOptions) of
                 {ok, Tls} -> {ok, Options#{socket := ForKernel, tls := []}, Tls};
                 {error, _} = Error -> Error
             end;
@@ -55,30 +55,30 @@ prepare(Role, Face, Given) ->
     end.
 
 accepted(Socket, Given, Deadline) ->
-    case ssl2_face:is_ours(Socket) andalso ssl2_options:sort(without_reuseport(Given)) of
+    case ssl2_api:is_ours(Socket) andalso ssl2_options:sort(without_reuseport(Given)) of
         {ok, #{tls := TlsOptions} = Changes} ->
             case ssl2_socket:change(Socket, Changes) of
-                ok -> ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, TlsOptions, Deadline));
+                ok -> ssl2_api:handshake_result(Socket, ssl2_handshake:server(Socket, TlsOptions, Deadline));
                 {error, _} = Error -> Error
             end;
         {error, _} = Error -> Error;
         false -> {error, enotsock}
     end.
 
-upgrade(Role, Face, Socket, Given, Deadline) ->
-    case attempt(Role, Face, Socket, Given, Deadline) of
+upgrade(Role, Api, Socket, Given, Deadline) ->
+    case attempt(Role, Api, Socket, Given, Deadline) of
         {untouched, Error} -> Error;
         Result -> Result
     end.
 
 %% Nothing is done to the socket until the options have passed. After any later error it is gone.
--spec attempt(client | server, ssl2_face:t(), term(), term(), ssl2_deadline:t()) ->
+-spec attempt(client | server, ssl2_api:t(), term(), term(), ssl2_deadline:t()) ->
     result() | {untouched, {error, term()}}.
-attempt(Role, Face, Socket, Given, Deadline) ->
+attempt(Role, Api, Socket, Given, Deadline) ->
     case transport(Socket, Given) of
         {ok, Transport, Own} ->
-            case prepare(Role, Face, ssl2_transport:inherited(Transport) ++ without_reuseport(Own)) of
-                {ok, Options, Tls} -> shake(Role, open(Transport, Options, Deadline), Tls, Deadline);
+            case prepare(Role, Api, ssl2_transport:inherited(Transport) ++ without_reuseport(Own)) of
+                {ok, Options, Tls} -> run_handshake(Role, open(Transport, Options, Deadline), Tls, Deadline);
                 {error, _} = Error -> {untouched, Error}
             end;
         {error, _} = Error ->
@@ -104,15 +104,15 @@ transport(Socket, Given) ->
 -spec open(ssl2_transport:t(), ssl2_options:t(), ssl2_deadline:t()) -> {ok, ssl2_socket:t()} | {error, term()}.
 open(Transport, Options, Deadline) ->
     case ssl2_transport:is_native(Transport) of
-        true -> ssl2_handover:open(Transport, Options, Deadline);
+        true -> ssl2_fd_transfer:open(Transport, Options, Deadline);
         false -> ssl2_carrier:open(Transport, <<>>, Options, Deadline)
     end.
 
-shake(client, {ok, Socket}, Tls, Deadline) ->
+run_handshake(client, {ok, Socket}, Tls, Deadline) ->
     Port = case ssl2_socket:address(Socket, peer) of {ok, {_, Number}} -> Number; _ -> 0 end,
-    ssl2_face:shaken(Socket, ssl2_handshake:client(Socket, Tls, #{host => undefined, port => Port}, Deadline));
-shake(server, {ok, Socket}, Tls, Deadline) ->
-    _ = ssl2_socket_table:set_options(ssl2_face:identity(Socket), #{}, Tls),
-    ssl2_face:shaken(Socket, ssl2_handshake:server(Socket, Deadline));
-shake(_, {error, _} = Error, _, _) ->
+    ssl2_api:handshake_result(Socket, ssl2_handshake:client(Socket, Tls, #{host => undefined, port => Port}, Deadline));
+run_handshake(server, {ok, Socket}, Tls, Deadline) ->
+    _ = ssl2_socket_table:set_options(ssl2_api:unwrap(Socket), #{}, Tls),
+    ssl2_api:handshake_result(Socket, ssl2_handshake:server(Socket, Deadline));
+run_handshake(_, {error, _} = Error, _, _) ->
     Error.

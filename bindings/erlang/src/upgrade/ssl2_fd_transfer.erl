@@ -1,6 +1,6 @@
 %% @private
 %% Gives the descriptor of a gen_tcp socket, or of a `socket', to the engine, without losing what the VM holds of it.
--module(ssl2_handover).
+-module(ssl2_fd_transfer).
 
 -export([open/3]).
 
@@ -79,7 +79,7 @@ await_written(Port, Pause, Deadline) ->
 hand_over({ok, Fd, Received}, Transport, Options, Deadline) ->
     case {adopt(ssl2_nif:dup(Fd), Options, Deadline), ssl2_transport:socket(Transport)} of
         {{ok, Socket}, _} ->
-            _ = ssl2_socket_table:take_over(ssl2_face:identity(Socket), ssl2_transport:addresses(Transport), Received),
+            _ = ssl2_socket_table:take_over(ssl2_api:unwrap(Socket), ssl2_transport:addresses(Transport), Received),
             close(Transport, {ok, Socket});
         %% One side is out of descriptors, or that worker is leaving.
         {{error, Reason}, Old} when

@@ -2,43 +2,43 @@
 %% The two faces of one implementation: ssl2's own, and the one that code written for `ssl' expects.
 %% A socket or listener of either is a tuple whose last element is its identity.
 %% The face `cowboy' is ssl2's own with the tag `ssl_passive', the only one that Cowboy knows under Ranch 1.x.
--module(ssl2_face).
+-module(ssl2_api).
 
--export([wrap/2, identity/1, is_ours/1, rules/1, describe/1, passive_tag/1, defaults/1, shaken/2]).
+-export([wrap/2, unwrap/1, is_ours/1, rules/1, describe/1, passive_tag/1, defaults/1, handshake_result/2]).
 
--include("terms/ssl2_face.hrl").
+-include("terms/ssl2_api.hrl").
 
 -type t() :: ssl2 | ssl | cowboy.
--type identity() :: ssl2_nif:stream() | pid() | tuple().
--type handle() :: tuple().
--export_type([t/0, handle/0, identity/0]).
+-type wrapped() :: ssl2_nif:stream() | pid() | tuple().
+-type socket() :: tuple().
+-export_type([t/0, socket/0, wrapped/0]).
 
 %% Where the running OTP's `sslsocket' has its port, ours has a term for which `inet' and `gen_tcp' call ssl2_port.
 %% The NIF makes the same tuples.
--spec wrap(t(), identity()) -> handle().
-wrap(ssl, Identity) ->
-    Port = {'$inet', ssl2_port, Identity},
+-spec wrap(t(), wrapped()) -> socket().
+wrap(ssl, Wrapped) ->
+    Port = {'$inet', ssl2_port, Wrapped},
     case sslsocket_arity() of
-        3 -> {sslsocket, {gen_tcp, Port, undefined, undefined}, Identity};
-        8 -> {sslsocket, Port, undefined, undefined, gen_tcp, undefined, undefined, Identity}
+        3 -> {sslsocket, {gen_tcp, Port, undefined, undefined}, Wrapped};
+        8 -> {sslsocket, Port, undefined, undefined, gen_tcp, undefined, undefined, Wrapped}
     end;
-wrap(_, Identity) ->
-    {ssl2_socket, Identity}.
+wrap(_, Wrapped) ->
+    {ssl2_socket, Wrapped}.
 
--spec identity(handle()) -> identity().
-identity(Handle) -> ?identity(Handle).
+-spec unwrap(socket()) -> wrapped().
+unwrap(Socket) -> ?unwrap(Socket).
 
 %% Whether it is a socket or a listener of this application, with any face.
 -spec is_ours(term()) -> boolean().
 is_ours({ssl2_socket, _}) -> true;
-is_ours({sslsocket, {_, {'$inet', ssl2_port, Identity}, _, _}, Identity}) -> true;
-is_ours({sslsocket, {'$inet', ssl2_port, Identity}, _, _, _, _, _, Identity}) -> true;
+is_ours({sslsocket, {_, {'$inet', ssl2_port, Wrapped}, _, _}, Wrapped}) -> true;
+is_ours({sslsocket, {'$inet', ssl2_port, Wrapped}, _, _, _, _, _, Wrapped}) -> true;
 is_ours(_) -> false.
 
 %% Whose defaults and errors it has.
 -spec rules(t()) -> ssl2 | ssl.
 rules(cowboy) -> ssl2;
-rules(Face) -> Face.
+rules(Api) -> Api.
 
 %% For the NIF: the record's name and size, the four message tags, and whether errors are reported as by `ssl'.
 -spec describe(t()) -> {atom(), pos_integer(), atom(), atom(), atom(), atom(), boolean()}.
@@ -47,18 +47,18 @@ describe(cowboy) -> {ssl2_socket, 2, ssl2, ssl2_closed, ssl2_error, ssl_passive,
 describe(ssl) -> {sslsocket, sslsocket_arity(), ssl, ssl_closed, ssl_error, ssl_passive, true}.
 
 -spec passive_tag(t()) -> atom().
-passive_tag(Face) -> element(6, describe(Face)).
+passive_tag(Api) -> element(6, describe(Api)).
 
 -spec defaults(t()) -> [{atom(), term()}].
 defaults(ssl) -> [{mode, list}, {active, true}];
 defaults(_) -> [{mode, binary}, {active, false}, {nodelay, true}].
 
 %% A handshake's result, from a call that returns the socket.
--spec shaken(handle(), ok | {paused, map()} | {error, term()}) ->
-    {ok, handle()} | {ok, handle(), map()} | {error, term()}.
-shaken(Socket, ok) -> {ok, Socket};
-shaken(Socket, {paused, Extensions}) -> {ok, Socket, Extensions};
-shaken(_, {error, _} = Error) -> Error.
+-spec handshake_result(socket(), ok | {paused, map()} | {error, term()}) ->
+    {ok, socket()} | {ok, socket(), map()} | {error, term()}.
+handshake_result(Socket, ok) -> {ok, Socket};
+handshake_result(Socket, {paused, Extensions}) -> {ok, Socket, Extensions};
+handshake_result(_, {error, _} = Error) -> Error.
 
 sslsocket_arity() ->
     case erlang:system_info(otp_release) >= "28" of

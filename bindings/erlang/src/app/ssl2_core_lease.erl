@@ -1,7 +1,7 @@
 %% @private
 %% The application's place on a core that it shares with Erlang distribution. The application's sockets are open only
 %% while this process runs. It ends with the engine's process, so that the listeners do too.
--module(ssl2_tenant).
+-module(ssl2_core_lease).
 -behaviour(gen_server).
 
 -export([start_link/1]).

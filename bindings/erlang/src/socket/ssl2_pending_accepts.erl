@@ -1,23 +1,23 @@
 %% @private
 %% The accepts that a listener has with the workers. Every worker that has the listener's configuration gets some, so
 %% that none can hold the listener up. A few more connections than there are callers may therefore arrive.
--module(ssl2_credits).
+-module(ssl2_pending_accepts).
 
--export([new/0, set_config/5, forget/2, grant/4, withdraw/2, answer/3, resume/2]).
+-export([new/0, set_config/5, forget/2, request/4, withdraw/2, answer/3, resume/2]).
 
 -record(worker, {
-    config :: {Id :: pos_integer(), ssl2_nif:shelf()},
+    config :: {Id :: pos_integer(), ssl2_nif:shared_map()},
     %% Withdrawn accepts count until they are answered, so none pile up at a stalled worker.
     asked = 0 :: non_neg_integer(),
     state = open :: open | withdrawn | refusing
 }).
 
--record(credits, {
+-record(accepts, {
     workers = #{} :: #{Channel :: pid() => #worker{}},
     requests = #{} :: #{reference() => {Channel :: pid(), Options :: map()}}
 }).
 
--opaque t() :: #credits{}.
+-opaque t() :: #accepts{}.
 -export_type([t/0]).
 
 %% Enough to keep a worker busy while more are on their way.
@@ -27,48 +27,49 @@
 
 -spec new() -> t().
 new() ->
-    #credits{}.
+    #accepts{}.
 
 %% Accepts that name the worker's last configuration are withdrawn, and that configuration is dropped.
--spec set_config(pid(), pos_integer(), ssl2_nif:shelf(), pos_integer() | none, t()) -> t().
-set_config(Channel, Id, Shelf, Listener, #credits{workers = Workers} = Credits) ->
+-spec set_config(pid(), pos_integer(), ssl2_nif:shared_map(), pos_integer() | none, t()) -> t().
+set_config(Channel, Id, Shared, Listener, #accepts{workers = Workers} = Accepts) ->
     Worker =
         case Workers of
             #{Channel := #worker{config = {Last, _}} = Known} ->
                 _ = [ssl2_server_config:drop(Last, Channel) || Last =/= Id],
-                (withdraw(Listener, Channel, Known))#worker{config = {Id, Shelf}};
+                (withdraw(Listener, Channel, Known))#worker{config = {Id, Shared}};
             _ ->
-                #worker{config = {Id, Shelf}}
+                #worker{config = {Id, Shared}}
         end,
-    Credits#credits{workers = Workers#{Channel => Worker}}.
+    Accepts#accepts{workers = Workers#{Channel => Worker}}.
 
 %% For a worker that takes no more work.
 -spec forget(pid(), t()) -> t().
-forget(Channel, #credits{workers = Workers} = Credits) ->
-    Credits#credits{workers = maps:remove(Channel, Workers)}.
+forget(Channel, #accepts{workers = Workers} = Accepts) ->
+    Accepts#accepts{workers = maps:remove(Channel, Workers)}.
 
 %% Shares the callers out. Extra is for ssl2_channel:request/3.
--spec grant(pos_integer(), pos_integer(), #{options := map(), _ => _}, t()) -> t().
-grant(Listener, Callers, Extra, #credits{workers = Workers} = Credits) ->
+-spec request(pos_integer(), pos_integer(), #{options := map(), _ => _}, t()) -> t().
+request(Listener, Callers, Extra, #accepts{workers = Workers} = Accepts) ->
     Share = min(?MOST_PER_WORKER, (Callers + map_size(Workers) - 1) div max(1, map_size(Workers))),
-    maps:fold(fun(Channel, Worker, Acc) -> grant(Listener, Share, Extra, Channel, Worker, Acc) end, Credits, Workers).
+    maps:fold(fun(Channel, Worker, Acc) -> request(Listener, Share, Extra, Channel, Worker, Acc) end, Accepts, Workers).
 
-grant(Listener, Share, Extra, Channel, #worker{asked = Asked, state = State} = Worker, Credits) when
+request(Listener, Share, Extra, Channel, #worker{asked = Asked, state = State} = Worker, Accepts) when
     Asked < Share, State =/= refusing
 ->
-    #worker{config = {Id, Shelf}} = Worker,
-    #credits{workers = Workers, requests = Requests} = Credits,
-    Ref = ssl2_channel:request(Channel, #{accept => #{listener => Listener}, config_id => Id}, Extra#{shelf => Shelf}),
+    #worker{config = {Id, Shared}} = Worker,
+    #accepts{workers = Workers, requests = Requests} = Accepts,
+    Accept = #{accept => #{listener => Listener}, config_id => Id},
+    Ref = ssl2_channel:request(Channel, Accept, Extra#{shared_config => Shared}),
     Asking = Worker#worker{asked = Asked + 1, state = open},
-    Next = #credits{workers = Workers#{Channel := Asking},
+    Next = #accepts{workers = Workers#{Channel := Asking},
                     requests = Requests#{Ref => {Channel, map_get(options, Extra)}}},
-    grant(Listener, Share, Extra, Channel, Asking, Next);
-grant(_, _, _, _, _, Credits) ->
-    Credits.
+    request(Listener, Share, Extra, Channel, Asking, Next);
+request(_, _, _, _, _, Accepts) ->
+    Accepts.
 
 -spec withdraw(pos_integer() | none, t()) -> t().
-withdraw(Listener, #credits{workers = Workers} = Credits) ->
-    Credits#credits{workers = maps:map(fun(Channel, Worker) -> withdraw(Listener, Channel, Worker) end, Workers)}.
+withdraw(Listener, #accepts{workers = Workers} = Accepts) ->
+    Accepts#accepts{workers = maps:map(fun(Channel, Worker) -> withdraw(Listener, Channel, Worker) end, Workers)}.
 
 withdraw(Listener, Channel, #worker{asked = Asked, state = open} = Worker) when Asked > 0, Listener =/= none ->
     ssl2_channel:notify(Channel, #{withdraw_accepts => #{listener => Listener}}),
@@ -77,15 +78,15 @@ withdraw(_, _, Worker) ->
     Worker.
 
 %% Takes the answer to a request, and gives the options that were asked for. After a refusal, the caller later gets
-%% `{ssl2_credits, Channel}' for resume/2.
+%% `{ssl2_pending_accepts, Channel}' for resume/2.
 -spec answer(reference(), ssl2_channel:result(), t()) -> {Options :: map(), t()} | unknown.
-answer(Ref, Result, #credits{workers = Workers, requests = Requests}) ->
+answer(Ref, Result, #accepts{workers = Workers, requests = Requests}) ->
     case maps:take(Ref, Requests) of
         {{Channel, Options}, Rest} when is_map_key(Channel, Workers) ->
             Worker = answered(Result, Channel, map_get(Channel, Workers)),
-            {Options, #credits{workers = Workers#{Channel := Worker}, requests = Rest}};
+            {Options, #accepts{workers = Workers#{Channel := Worker}, requests = Rest}};
         {{_, Options}, Rest} ->
-            {Options, #credits{workers = Workers, requests = Rest}};
+            {Options, #accepts{workers = Workers, requests = Rest}};
         error ->
             unknown
     end.
@@ -100,8 +101,8 @@ answered(Result, Channel, #worker{asked = Asked, state = State} = Worker) ->
     end.
 
 -spec resume(pid(), t()) -> t().
-resume(Channel, #credits{workers = Workers} = Credits) ->
+resume(Channel, #accepts{workers = Workers} = Accepts) ->
     case Workers of
-        #{Channel := Worker} -> Credits#credits{workers = Workers#{Channel := Worker#worker{state = open}}};
-        _ -> Credits
+        #{Channel := Worker} -> Accepts#accepts{workers = Workers#{Channel := Worker#worker{state = open}}};
+        _ -> Accepts
     end.

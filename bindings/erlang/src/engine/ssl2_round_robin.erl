@@ -1,6 +1,6 @@
 %% @private
 %% The channels that take new work, handed out in turn from a table that any process reads.
--module(ssl2_rotation).
+-module(ssl2_round_robin).
 
 -export([create/0, set/1, all/0, next/0]).
 
