@@ -12,7 +12,8 @@ all() ->
 
 %% The case that runs a block, the block's page, and words that only it has there.
 examples() ->
-    [{first_example, "README.md", "ssl2:listen"},
+    [{readme_switch, "README.md", "sys.config"},
+     {first_example, "README.md", "ssl2:listen"},
      {api_example, "docs/api.md", "ssl2:listen"},
      {ranch, "docs/api.md", "ranch:start_listener"},
      {mutual_verification, "docs/tls-options.md", "clients-ca.pem"},
@@ -27,7 +28,7 @@ examples() ->
      {connections_table, "docs/operations.md", "$ ssl2ctl connections"},
      {stats_map, "docs/operations.md", "#{workers =>"},
      {cpp_client, "docs/cpp-client.md", "#include"},
-     {package_list, "docs/install.md", "apt-get install"}].
+     {package_list, "docs/install.md", "sudo apt-get install"}].
 
 %% Blocks that have no case, with the reason. Those in shell are still parsed, and their scripts and flags looked up.
 not_run() ->
@@ -38,7 +39,10 @@ not_run() ->
      {"scripts/test-install calls a release so", "docs/clusters.md", "USE_NODETOOL"},
      {"it measures for minutes; bench_SUITE makes short runs", "docs/clusters.md", "--workloads cluster"},
      {"a drawing", "docs/design.md", "BEAM VM"},
-     {"a drawing", "docs/design.md", "opened -->"},
+     {"a drawing", "docs/design.md", "ssl2_sup"},
+     {"a drawing", "docs/design.md", "Untouched"},
+     {"a drawing", "docs/design.md", "opened ---"},
+     {"it needs a container builder", "docs/install.md", "FROM debian"},
      {"scripts/test-install builds such a project", "docs/install.md", "{deps,"},
      {"scripts/test-install builds such a project", "docs/install.md", "deps: ["},
      {"the suites run without Elixir; the Erlang form is run", "docs/migrating.md", "config :ssl2"},
@@ -67,7 +71,8 @@ every_block_is_accounted_for(_) ->
 
 %% Every relative link names a file, and its fragment a heading.
 links_resolve(_) ->
-    [_ | _] = Links = [{Page, Link} || Page <- test_markdown:pages(), Link <- test_markdown:links(Page)],
+    Pages = ["CHANGELOG.md" | test_markdown:pages()],
+    [_ | _] = Links = [{Page, Link} || Page <- Pages, Link <- test_markdown:links(Page)],
     ?assertEqual([], [{Page, Link} || {Page, Link} <- Links, not resolves(Page, uri_string:parse(Link))]).
 
 readme_lists_every_page(_) ->
@@ -101,6 +106,8 @@ layers_run_one_way(_) ->
 callees(Module) ->
     {ok, {_, [{imports, Calls}]}} = beam_lib:chunks(code:which(Module), [imports]),
     lists:usort([Callee || {Callee, _, _} <- Calls]).
+
+readme_switch(Config) -> replace_ssl(Config).
 
 %% With the certificate that the README's own command makes.
 first_example(Config) ->
@@ -226,11 +233,13 @@ cpp_client(Config) ->
     ?assertEqual({0, <<>>}, test_os:run("c++", Args, shell(Config))),
     ?assertEqual({0, <<"hello\n">>}, test_os:run(filename:join(?config(dir, Config), "a.out"), [], shell(Config))).
 
-%% The line names the packages that the script would install for a build.
+%% The line names the packages that the script would install on a bare system. Boost's name differs between releases.
 package_list(Config) ->
-    {ok, Script} = file:read_file(test_os:root("scripts/install-packages")),
-    {match, [Group]} = re:run(Script, "\\[build\\]=\"([^\"]*)", [{capture, all_but_first, list}]),
-    ?assertEqual(words(["sudo apt-get install ", Group], "\\w\\S*"), words([?config(block, Config)], "\\w\\S*")).
+    ok = file:change_mode(write("dpkg-query", "#!/bin/sh\n", Config), 8#755),
+    Bare = #{env => [{"PATH", ?config(dir, Config) ++ ":" ++ os:getenv("PATH")}]},
+    {1, Line} = test_os:run(test_os:root("scripts/install-packages"), ["--check", "build"], Bare),
+    Packages = fun(Text) -> words([re:replace(Text, "libboost[\\d.]*", "libboost")], "\\w\\S*") end,
+    ?assertEqual(Packages(Line), Packages(?config(block, Config))).
 
 blocks() -> [{Page, Block} || Page <- test_markdown:pages(), Block <- test_markdown:blocks(Page)].
 
