@@ -147,6 +147,7 @@ void Handshake::start_client() {
 std::string Handshake::bind_sessions(std::string_view server_name) {
   proto::HandshakeParameters checks = parameters_;
   checks.clear_session();
+  checks.clear_trace();
   Digest digest;
   digest.add(context_->policy()).add(server_name).add(checks.SerializeAsString());
   for (const auto& credential : credentials_) digest.add(credential->fingerprint());
@@ -209,6 +210,7 @@ void Handshake::answer(const proto::HandshakeAnswer& answer, std::shared_ptr<con
   } else if (at_hello) {
     if (context) adopt(std::move(context));
     if (answer.has_parameters()) parameters_ = answer.parameters();
+    if (parameters_.trace()) hosted_.trace();
     hello_answered_ = true;
     if (SSL_is_server(ssl_)) {
       must(SSL_set_SSL_CTX(ssl_, context_->native()) != nullptr);

@@ -161,12 +161,19 @@ void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_lik
   must(SSL_set_max_send_fragment(ssl(), fragment_bytes_));
 }
 
-void HostedSsl::trace() const {
+void HostedSsl::trace() {
+  if (std::exchange(traced_, true)) return;
+  if (client_hello_) notify_trace(trace_line(*client_hello_));
   SSL_set_msg_callback(ssl(), [](int is_sent, int, int type, const void* bytes, std::size_t size, SSL* ssl, void*) {
-    proto::TlsNotice notice;
-    notice.set_trace(trace_line(ssl, is_sent != 0, type, {static_cast<const char*>(bytes), size}));
-    if (!notice.trace().empty()) of(ssl).host_->notify(std::move(notice));
+    of(ssl).notify_trace(trace_line(ssl, is_sent != 0, type, {static_cast<const char*>(bytes), size}));
   });
+}
+
+void HostedSsl::notify_trace(std::string line) const {
+  if (line.empty()) return;
+  proto::TlsNotice notice;
+  notice.set_trace(std::move(line));
+  host_->notify(std::move(notice));
 }
 
 bssl::UniquePtr<SSL> HostedSsl::disconnect() {

@@ -27,8 +27,8 @@ class HostedSsl {
   // Gives the SSL away, unable to read or write.
   bssl::UniquePtr<SSL> disconnect();
 
-  // From now on, the host gets a notice for each message.
-  void trace() const;
+  // From now on, the host gets a notice for each message, and for a hello at which a server has paused.
+  void trace();
 
   void note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_like_otp);
   // A server's view of it, inside BoringSSL's buffer. That may move at the next read, and from then on this is null.
@@ -63,6 +63,7 @@ class HostedSsl {
   void push(std::span<const std::byte> records);
   void watch_for_plain_alert(std::span<const std::byte> pulled);
   void note_key_line(std::string_view line);
+  void notify_trace(std::string line) const;
 
   SessionHost* host_;
   bssl::UniquePtr<SSL> ssl_;
@@ -74,6 +75,7 @@ class HostedSsl {
   std::uint16_t fragment_bytes_ = record::kMaxPlaintextBytes;
   bool alert_received_ = false;
   bool after_plain_alert_header_ = false;
+  bool traced_ = false;
   bool failed_ = false;
   bool unsupported_ = false;
   bool has_peer_certificates_ = false;

@@ -46,4 +46,9 @@ std::string trace_line(const SSL* ssl, bool is_sent, int content_type, std::stri
   return line;
 }
 
+std::string trace_line(const SSL_CLIENT_HELLO& hello) {
+  return "received ClientHello of " + std::to_string(SSL3_HM_HEADER_LENGTH + hello.client_hello_len) +
+         " bytes: " + describe_offer(offer_of(hello), OfferPart::all);
+}
+
 }  // namespace ssl2::tls

@@ -11,8 +11,9 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [refused_client, refused_server, refused_by_a_fun, refused_by_the_peer, refused_by_openssl, nothing_in_common,
-     levels_are_those_of_ssl, peers_that_leave, alerts_after_the_handshake, alert_before_the_caller_is_back,
-     peer_text_stays_text, bad_options_show_no_secret, flood, trace, trace_of_a_stalled_handshake, stalled_handler].
+     levels_are_those_of_ssl, levels_of_hosts, trace_of_a_host, peers_that_leave,
+     alerts_after_the_handshake, alert_before_the_caller_is_back, peer_text_stays_text, bad_options_show_no_secret,
+     flood, trace, trace_of_a_stalled_handshake, stalled_handler].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -116,6 +117,48 @@ levels_are_those_of_ssl(Config) ->
     ok = logger:set_application_level(ssl, error),
     Check([], []),
     ?assertEqual([notice], Levels(ssl2, ?FAILED, [])).
+
+%% The level of the host that the client names replaces the listener's, as with ssl, also after the handshake.
+levels_of_hosts(Config) ->
+    Levels = fun(Server, Prefix, Name, Own, Hosts) ->
+        certificate_required = test_tls:alert(Config, #{
+            server => Server, version => 'tlsv1.3',
+            server_options => [{sni_hosts, [{"a.test", Hosts}]}, {fail_if_no_peer_cert, true}
+                               | Own ++ trust(?config(root, Config))],
+            client_options => [{server_name_indication, Name}, {log_level, none}]}),
+        [Level || {Level, _, _} <- take(Prefix)]
+    end,
+    [?assertEqual({Name, Hosts, Expected, Expected},
+                  {Name, Hosts, Levels(ssl, "TLS server", Name, Own, Hosts),
+                   Levels(ssl2_compat, ?FAILED, Name, Own, Hosts)})
+     || {Name, Own, Hosts, Expected} <- [{"a.test", [], [{log_level, none}], []},
+                                         {"b.test", [], [{log_level, none}], [notice]},
+                                         {"a.test", [{log_level, none}], [{log_level, notice}], [notice]},
+                                         {"a.test", [{log_level, none}], [{depth, 3}], []}]],
+    Options = [{log_level, none}, {sni_hosts, [{"a.test", [{log_alert, true}]}]}],
+    {Listener, Port} = test_pair:listen(Config, #{server_options => Options}),
+    Server = test_wait:async(fun() -> ssl2:recv(element(2, test_pair:accept(ssl2, Listener)), 0) end),
+    Tcp = test_tcp:dial(Port),
+    {ok, _} = test_tcp:handshake(Tcp, [{server_name_indication, "A.test"}]),
+    ok = gen_tcp:send(Tcp, <<23, 3, 3, 32:16, 0:256>>),
+    {error, {tls_alert, _}} = test_wait:await(Server),
+    ?assertMatch({notice, _, #{alert := bad_record_mac}}, test_reports:next("ssl2 connection failed")).
+
+%% It begins at the hello, whether a worker or the VM chooses the host, and no line comes twice.
+trace_of_a_host(Config) ->
+    Debug = [{log_level, debug}],
+    Hosts = {sni_hosts, [{"a.test", Debug}]},
+    Trace = fun(Options, Name) ->
+        test_tls:connect(Config, #{client => ssl, server_options => Options,
+                                   client_options => [{server_name_indication, Name}]}),
+        [Line || {debug, Line, _} <- take("ssl2 trace")]
+    end,
+    [begin
+         Lines = Trace(Options, "a.test"),
+         expect(Lines, "received ClientHello of .*cipher suites.*sent ServerHello.*established"),
+         ?assertMatch([_], [Line || Line <- Lines, string:find(Line, "ClientHello") /= nomatch])
+     end || Options <- [[Hosts], [{sni_fun, fun(_) -> Debug end}], [Hosts | Debug]]],
+    ?assertEqual([], Trace([Hosts], "b.test")).
 
 %% A health check is not logged by default, whatever the primary level. Plain HTTP is.
 peers_that_leave(Config) ->

@@ -7,15 +7,15 @@
 
 -include("stream/ssl2_row.hrl").
 
-%% As `ssl' does, it lifts `logger''s level for the one module that writes traces.
 -spec start(client | server, #row{}) -> ok.
 start(Role, Row) ->
-    _ = logger:allow(debug, ?MODULE) orelse logger:set_module_level(?MODULE, debug),
     line(Row, "handshake starts as a " ++ atom_to_list(Role)).
 
+%% As `ssl' does, it lifts `logger''s level for the one module that writes traces.
 -spec line(#row{}, string()) -> ok.
 line(#row{local = Local, peer = Peer}, Text) ->
     ssl2_reporter:run(fun() ->
+        _ = logger:allow(debug, ?MODULE) orelse logger:set_module_level(?MODULE, debug),
         Arguments = [ssl2_log_text:address(Local), ssl2_log_text:address(Peer), ssl2_log_text:printable(Text)],
         logger:debug("ssl2 trace: local ~s, peer ~s: ~s", Arguments, #{mfa => {?MODULE, line, 2}})
     end).

@@ -221,18 +221,22 @@ establish(Established, #handshake{socket = Socket, tls = Tls, client = Client} =
     Options = ssl2_tls:options(Tls),
     [ssl2_tls_resume:keep_session(Key, Established, Options) || {_, Key} <- [Client]],
     log_keys([keylog], Handshake),
-    ok = ssl2_socket:established(Socket, #established{role = role(Handshake), log_level = ssl2_log_level:new(Tls),
+    LogLevel = log_level(Established, Handshake),
+    ok = ssl2_socket:established(Socket, #established{role = role(Handshake), log_level = LogLevel,
                                                       session = ssl2_session:new(Established)}),
-    ssl2_handshake_events:established(Handshake#handshake.events, Established).
+    ssl2_handshake_events:established(Handshake#handshake.events, LogLevel, Established).
 
 failed(Reason, Details, #handshake{socket = Socket, tls = Tls} = Handshake) ->
     log_keys([keylog, keylog_hs], Handshake),
     {error, Advised} = fail(Socket, ssl2_error_text:with_advice({error, Reason}, ssl2_tls:options(Tls))),
     report(Advised, Details, Handshake).
 
-report(Reason, Details, #handshake{events = Events, tls = Tls}) ->
-    ok = ssl2_handshake_events:failed(Events, Tls, Reason, Details),
+report(Reason, Details, #handshake{events = Events} = Handshake) ->
+    ok = ssl2_handshake_events:failed(Events, log_level(Details, Handshake), Reason, Details),
     {error, Reason}.
+
+log_level(Outcome, #handshake{tls = Tls}) ->
+    ssl2_log_level:new(ssl2_tls:logging_for_host(Tls, maps:get(server_name, Outcome, <<>>))).
 
 unsupported({error, {tls_alert, _} = Reason}, #handshake{can_retry = true}) -> {error, {unsupported, Reason}};
 unsupported(Result, _) -> Result.

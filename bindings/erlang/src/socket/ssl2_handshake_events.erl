@@ -2,7 +2,7 @@
 %% Tells `logger' and `telemetry' of a handshake's start and end, in the process that drives it.
 -module(ssl2_handshake_events).
 
--export([start/4, is_traced/1, established/2, failed/4]).
+-export([start/4, is_traced/1, established/3, failed/4]).
 
 -include("stream/ssl2_row.hrl").
 
@@ -28,19 +28,18 @@ start(Role, Socket, Row, Tls) ->
 -spec is_traced(t()) -> boolean().
 is_traced(#events{is_traced = IsTraced}) -> IsTraced.
 
-%% Takes an Established message.
--spec established(t(), map()) -> ok.
-established(#events{row = Row, is_traced = IsTraced, span = Span}, Established) ->
-    _ = IsTraced andalso ssl2_trace:established(Row, Established),
+%% These two take the level that is in force by now, which may be a host's. This one takes an Established message.
+-spec established(t(), ssl2_log_level:t(), map()) -> ok.
+established(#events{row = Row, is_traced = IsTraced, span = Span}, LogLevel, Established) ->
+    _ = (IsTraced orelse ssl2_log_level:traces(LogLevel)) andalso ssl2_trace:established(Row, Established),
     _ = Span =/= none andalso stop_span(Span, negotiated(Established)),
     ok.
 
-%% Tls has the options that are in force by now.
--spec failed(t(), ssl2_tls:t(), term(), ssl2_failure_report:details()) -> ok.
-failed(#events{role = Role, row = Row, is_traced = IsTraced, span = Span}, Tls, Reason, Details) ->
-    _ = IsTraced andalso ssl2_trace:failed(Row, Reason),
+-spec failed(t(), ssl2_log_level:t(), term(), ssl2_failure_report:details()) -> ok.
+failed(#events{role = Role, row = Row, is_traced = IsTraced, span = Span}, LogLevel, Reason, Details) ->
+    _ = (IsTraced orelse ssl2_log_level:traces(LogLevel)) andalso ssl2_trace:failed(Row, Reason),
     _ = Span =/= none andalso stop_span(Span, (server_name(Details))#{result => error, error => Reason}),
-    ssl2_failure_report:handshake(Role, ssl2_log_level:new(Tls), Row, Reason, Details).
+    ssl2_failure_report:handshake(Role, LogLevel, Row, Reason, Details).
 
 start_span(false, _, _, _) ->
     none;

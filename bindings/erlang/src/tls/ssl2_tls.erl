@@ -2,7 +2,7 @@
 %% TLS options, checked and made ready for the engine: parsed, given their defaults, their files read, and encoded.
 -module(ssl2_tls).
 
--export([prepare/3, extend/2, for_server/3, for_host/2, split_hosts/1, lacks_certificate/1]).
+-export([prepare/3, extend/2, for_server/3, for_host/2, logging_for_host/2, split_hosts/1, lacks_certificate/1]).
 -export([with_files/2, own_options/2]).
 -export([api/1, options/1, files/1, config/1]).
 
@@ -48,7 +48,7 @@ for_server(#tls{api = Api, given = Given} = Tls, Host, Peer) ->
 for_host(Tls, <<>>) ->
     {ok, Tls};
 for_host(#tls{options = #{sni_hosts := Hosts}, files = Known} = Tls, Name) ->
-    case find_host(<< <<(lower(Char))>> || <<Char>> <= Name >>, Hosts, Known) of
+    case find_host(lowercase(Name), Hosts, Known) of
         {ok, {Options, Files}} ->
             attempt(fun() -> merge(Options, missing, without_hosts(Tls#tls{files = Files})) end, Tls);
         error ->
@@ -64,6 +64,16 @@ for_host(#tls{options = #{sni_fun := Fun}} = Tls, Name) ->
 for_host(Tls, _) ->
     {ok, Tls}.
 
+%% Where a worker has chosen among the `sni_hosts', this applies only what that host says about logging.
+-spec logging_for_host(t(), binary()) -> t().
+logging_for_host(#tls{options = #{sni_hosts := {shared_map, SharedMap}} = Options} = Tls, Name) ->
+    case ssl2_nif:shared_map_find(SharedMap, {logging, lowercase(Name)}) of
+        {ok, Logging} -> Tls#tls{options = ssl2_tls_options:merge(Options, Logging)};
+        error -> Tls
+    end;
+logging_for_host(Tls, _) ->
+    Tls.
+
 %% The options of each of the `sni_hosts', and the server's own in a form whose size does not depend on theirs.
 -spec split_hosts(t()) -> {ok, t(), [{binary(), t()}]} | {error, term()}.
 split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
@@ -71,7 +81,9 @@ split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
         Bare = without_hosts(Tls),
         Each = [{Name, merge(Options, missing, Bare)} || {Name, Options} <- maps:to_list(Hosts)],
         Entries = [{Name, {map_get(Name, Hosts), files(Host)}} || {Name, Host} <- Each],
-        SharedMap = ssl2_nif:shared_map_new(maps:from_list(Entries)),
+        Logging = [{{logging, Name}, Its} || {Name, Options} <- maps:to_list(Hosts),
+                                             Its <- [maps:with([log_level, log_alert], Options)], Its =/= #{}],
+        SharedMap = ssl2_nif:shared_map_new(maps:from_list(Logging ++ Entries)),
         {merge(#{sni_hosts => {shared_map, SharedMap}}, missing, Bare), Each}
     end,
     case attempt(Split, Tls) of
@@ -149,6 +161,8 @@ find_host(Name, {shared_map, SharedMap}, Known) ->
 
 without_hosts(#tls{given = Given} = Tls) ->
     Tls#tls{given = maps:remove(sni_hosts, Given)}.
+
+lowercase(Name) -> << <<(lower(Char))>> || <<Char>> <= Name >>.
 
 lower(Char) when Char >= $A, Char =< $Z -> Char + 32;
 lower(Char) -> Char.

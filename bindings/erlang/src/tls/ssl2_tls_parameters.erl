@@ -9,7 +9,8 @@ server(Tls) ->
     Options = ssl2_tls:options(Tls),
     Pause = pauses_at_hello(Options) orelse is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options),
     Expected = maps:get(rfc2818_verification_hostname, Options, none),
-    (checks(Expected, Tls))#{pause_at_hello => Pause}.
+    Traces = lists:member(maps:get(log_level, Options, none), [debug, all]),
+    (checks(Expected, Tls))#{pause_at_hello => Pause, trace => Traces}.
 
 %% For a server whose workers have the configurations of its hosts. They choose among them without a pause, unless the
 %% VM needs to know the choice at once.
