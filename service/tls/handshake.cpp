@@ -173,6 +173,12 @@ Step Handshake::fail() {
     const bool answers_hello = !SSL_is_server(ssl_) && !hosted_.has_peer_certificates();
     hosted_.diagnose(diagnose_alert(ssl_, *alert, answers_hello, *context_));
   } else {
+    // BoringSSL looks at the key's curve first, and a client that has only DHE or RSA key exchange names no curves.
+    const bool shares_no_suite = SSL_is_server(ssl_) && !suite_keys_.rsa && !suite_keys_.ecdsa;
+    if (shares_no_suite && ERR_equals(ERR_peek_error(), ERR_LIB_SSL, SSL_R_WRONG_CURVE) &&
+        SSL_version(ssl_) < TLS1_3_VERSION) {
+      hosted_.explain("no shared cipher", true);
+    }
     hosted_.diagnose(diagnose_mismatch(ERR_peek_error(), hosted_.client_hello(), *context_, credentials_));
   }
   hosted_.record_failure();

@@ -11,7 +11,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [refused_client, refused_server, refused_by_a_fun, refused_by_the_peer, refused_by_openssl, nothing_in_common,
-     levels_are_those_of_ssl, levels_of_hosts, trace_of_a_host, peers_that_leave,
+     old_clients, levels_are_those_of_ssl, levels_of_hosts, trace_of_a_host, peers_that_leave,
      alerts_after_the_handshake, alert_before_the_caller_is_back, peer_text_stays_text, bad_options_show_no_secret,
      flood, trace, trace_of_a_stalled_handshake, stalled_handler].
 
@@ -98,6 +98,20 @@ nothing_in_common(Config) ->
     expect(failure(Config, #{server => ssl, client_options => [{versions, ['tlsv1.2']}],
                              server_options => [{versions, ['tlsv1.3']}]}),
            "alert protocol_version.*received.*This client offers versions TLS 1.2$").
+
+%% What the engine lacks has its name too, and a client without curves has no wrong one.
+old_clients(Config) ->
+    {Listener, Port} = test_pair:listen(Config, #{}),
+    [begin
+         Client = test_os:start("openssl", ["s_client", "-connect", "127.0.0.1:" ++ integer_to_list(Port) | Args], #{}),
+         {error, {tls_alert, _}} = test_pair:accept(ssl2, Listener),
+         [{notice, Line, _}] = take(?FAILED),
+         expect(Line, Words),
+         test_os:wait(Client)
+     end || {Args, Words} <- [
+         {["-tls1_2", "-cipher", "AES256-SHA256"], "no shared cipher.*suites TLS_RSA_WITH_AES_256_CBC_SHA256;"},
+         {["-tls1_2", "-cipher", "ECDHE-ECDSA-AES128-GCM-SHA256", "-groups", "P-384"], "wrong curve"},
+         {["-tls1_3", "-groups", "ffdhe2048:X448"], "no shared group.*client offers groups ffdhe2048, X448\\."}]].
 
 %% Under the same options and settings, ssl and ssl2_compat log a refusal at the same level or not at all.
 levels_are_those_of_ssl(Config) ->
