@@ -1,10 +1,8 @@
 #include "service/worker/channel.h"
 
-#include <malloc.h>
 #include <sys/socket.h>
 
 #include "schemas/release.h"
-#include "service/failure.h"
 #include "service/log.h"
 #include "service/worker/connection.h"
 #include "shm/address_space.h"
@@ -14,27 +12,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// What one channel may do before the worker looks at the others and at its sockets again.
-constexpr std::size_t kLightTurns = 64;
-constexpr std::size_t kReadyEntries = 1024;
-
-// Waking a client costs both sides more than a light turn does, and a VM's schedulers then spin for a while. So a busy
-// worker lets its news gather for up to this long. One that runs out of work tells it at once.
-constexpr auto kLightDelay = 100us;
-constexpr auto kEventDelay = 500us;
-constexpr auto kHeavyDelay = 2000us;
-
 // An embedded engine ends with its VM, which has had its own wait for stalled peers if it ended in order.
 constexpr StallLimit kAfterEmbeddedVm{.time = 5s, .resets = false};
 
 shm::Geometry affordable(shm::Geometry wanted, const proto::AddClient& client) {
   if (client.has_max_segment_bytes()) wanted = wanted.within(client.max_segment_bytes());
   return wanted.within(shm::spare_address_space());
-}
-
-std::chrono::microseconds delay_for(Weight weight) {
-  if (weight == Weight::handshake) return kEventDelay;
-  return weight == Weight::light ? kLightDelay : kHeavyDelay;
 }
 
 proto::Event ready_event(const proto::Attach& attach, shm::Geometry geometry) {
@@ -71,11 +54,14 @@ Channel::Channel(Shared& shared, ClientId client, Account account, ipc::Fd doorb
       endpoint_(shm::Side::engine, account_.segment(), account_.geometry(), std::move(doorbell)),
       streams_(endpoint_.other),
       configs_(account_, shared.keyring, shared.certificates),
+      opener_(*this, shared, account_, streams_),
+      acceptor_(*this, shared, account_, streams_, opener_),
+      router_(*this, shared, streams_, configs_, opener_, acceptor_),
       doorbell_watch_(shared.loop, endpoint_.doorbell.fd(), [this] { on_doorbell(); }),
-      sweep_timer_(shared.loop) {}
+      sweeper_(shared.loop, endpoint_.pool, streams_, guard()) {}
 
 Channel::~Channel() {
-  leave_listeners();
+  acceptor_.leave_listeners();
   tell_news();
 }
 
@@ -89,9 +75,13 @@ void Channel::guarded(const Work& work) {
   }
 }
 
+Guard Channel::guard() {
+  return [this](const io::Callback& work) { guarded(work); };
+}
+
 void Channel::talk_to(io::Peer::Resumed client) {
   peer_.emplace(
-      loop(), std::move(client), [this](ipc::Frame frame) { guarded([&] { on_frame(std::move(frame)); }); },
+      loop(), std::move(client), [this](ipc::Frame frame) { guarded([&] { router_.on_frame(std::move(frame)); }); },
       [this] { guarded([this] { detach(false); }); });
 }
 
@@ -112,7 +102,7 @@ void Channel::tell_news() {
 }
 
 void Channel::remove(Handle handle) {
-  ways_back_.erase(handle);
+  acceptor_.forget(handle);
   streams_.remove(handle);
 }
 
@@ -125,58 +115,24 @@ StallLimit Channel::stall_limit() const {
 void Channel::on_doorbell() {
   if (endpoint_.doorbell.silence() && peer_) doorbell_watch_.await_readable();
   if (exit_watch_ || endpoint_.other.exit().exiting == 0) return;
-  const auto guard = [this](const io::Callback& work) { guarded(work); };
-  guard([&] { exit_watch_.emplace(loop(), streams_, endpoint_.other.exit(), guard); });
+  guarded([this] { exit_watch_.emplace(loop(), streams_, endpoint_.other.exit(), guard()); });
 }
 
 bool Channel::serve(Weight weight) {
   if (weight == Weight::handshake && congested()) return false;
-  std::size_t turns = 0;
-  auto delay = kHeavyDelay;
+  Scheduler::Round round;
   guarded([&] {
-    if (weight == Weight::light) collect_ready();
-    turns = std::min(streams_.waiting(weight), weight == Weight::light ? kLightTurns : 1);
-    for (std::size_t turn = 0; turn < turns; ++turn) {
-      const Weight proved = streams_.serve_next(weight);
-      delay = std::min(delay, delay_for(weight == Weight::handshake ? weight : proved));
-    }
+    if (weight == Weight::light && peer_) scheduler_.collect(streams_, endpoint_.ready_in);
+    scheduler_.run(streams_, weight, round);
   });
-  if (turns > 0) news_due_ = std::min(news_due_, Clock::now() + delay);
+  if (round.turns > 0) news_due_ = std::min(news_due_, Clock::now() + round.notify_within);
   if (news_due_ != Clock::time_point::max() && Clock::now() >= news_due_) tell_news();
   streams_.destroy_removed();
-  if (endpoint_.pool.claim_sweeps()) sweep_timer_.start(1s, [this] { sweep(); });
-  return turns > 0;
-}
-
-void Channel::collect_ready() {
-  for (std::size_t count = 0; peer_ && count < kReadyEntries; ++count) {
-    const std::optional<shm::Slot> slot = endpoint_.ready_in.pop();
-    if (!slot) break;
-    streams_.schedule(*slot);
-  }
+  if (endpoint_.pool.claim_sweeps()) sweeper_.start();
+  return round.turns > 0;
 }
 
 bool Channel::prepare_to_sleep() { return !peer_ || endpoint_.ready_in.prepare_to_sleep(); }
-
-void Channel::sweep() {
-  peak_resident_bytes_ = std::max(peak_resident_bytes_, endpoint_.pool.resident_bytes());
-  guarded([this] {
-    for (const shm::Slot slot : endpoint_.pool.holders()) {
-      if (Stream* stream = streams_.occupant(slot)) stream->sweep();
-    }
-  });
-  punch();
-}
-
-void Channel::punch() {
-  if (endpoint_.pool.punch_some()) return sweep_timer_.start(0s, [this] { punch(); });
-  // The heap grows with the rings in a burst, and keeps its pages unless it is asked for them.
-  if (const std::size_t resident = endpoint_.pool.resident_bytes(); resident < peak_resident_bytes_ / 4) {
-    peak_resident_bytes_ = resident;
-    ::malloc_trim(0);
-  }
-  if (endpoint_.pool.end_sweep()) sweep_timer_.start(1s, [this] { sweep(); });
-}
 
 void Channel::announce_drain() {
   proto::Event event;
@@ -208,19 +164,13 @@ void Channel::detach(bool reset) {
   tell_news();
   if (peer_ && shared_.report_end) shared_.report_end(client_);
   peer_.reset();
-  connectors_.clear();
+  opener_.cancel_connects();
   configs_.clear();
   for (const Handle handle : streams_.handles()) {
-    const bool given_back = give_back(handle);
+    const bool given_back = acceptor_.give_back(handle);
     if (Stream* stream = streams_.find(handle)) stream->abandon(reset && !given_back);
   }
-  leave_listeners();
-}
-
-void Channel::leave_listeners() {
-  for (auto& [id, listener] : shared_.listeners) {
-    listener.fail_accepts(client_, make_error(proto::Error::CLOSED, "the channel is closed"));
-  }
+  acceptor_.leave_listeners();
 }
 
 }  // namespace ssl2::worker

@@ -1,50 +1,18 @@
 #pragma once
 
-#include <functional>
-#include <list>
-#include <map>
-#include <unordered_map>
-
-#include "schemas/worker.pb.h"
-#include "service/handover/parcel.h"
 #include "service/io/peer.h"
-#include "service/worker/config_table.h"
-#include "service/worker/connector.h"
 #include "service/worker/exit_watch.h"
-#include "service/worker/listener.h"
-#include "service/worker/stream_table.h"
-#include "service/worker/wire.h"
+#include "service/worker/request_router.h"
+#include "service/worker/scheduler.h"
+#include "service/worker/sweeper.h"
 
 namespace ssl2::worker {
 
-class ConfigRestorer;
-class ConfigSaver;
-class Connection;
 class LentHandshakes;
 
-// What a worker's channels have in common.
-struct Shared {
-  // The last of each kind that stays in force, encoded.
-  using StandingOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
-
-  io::Loop loop;
-  BatchBuffers buffers;
-  tls::Keyring keyring;
-  CertificateInventory certificates;
-  ReturnQueue::Backlogged backlogged;
-  std::map<ListenerId, Listener> listeners;
-  std::function<void()> catch_up_with_supervisor;
-  std::function<void(ClientId)> report_end;
-  StandingOrders standing_orders;
-  std::uint64_t channels_made = 0;
-  std::chrono::seconds close_stall{};
-  bool embedded = false;
-  bool draining = false;
-};
-
-// Everything that one client has on this worker. Whatever the client does, the harm ends here.
-// Its life cycle and turns are in channel.cpp, and its answers to requests in requests.cpp.
-class Channel final : private StreamHost, private Acceptor {
+// Owns everything that one client has on this worker, from the client's attaching to its last connection's end, and
+// sends that client its events. If the client breaks the protocol, only its own channel is detached.
+class Channel final : private StreamHost {
  public:
   static constexpr shm::Geometry kGeometry{.slots = 1U << 17U, .budget_bytes = std::uint64_t{64} << 20U};
 
@@ -64,7 +32,7 @@ class Channel final : private StreamHost, private Acceptor {
   void cancel_sleep() { endpoint_.ready_in.cancel_sleep(); }
 
   void announce_drain();
-  [[nodiscard]] bool has_connections() const { return streams_.size() > 0 || !connectors_.empty(); }
+  [[nodiscard]] bool has_connections() const { return streams_.size() > 0 || opener_.is_connecting(); }
   [[nodiscard]] bool finished() const { return !peer_ && !has_connections(); }
 
   // For the supervisor.
@@ -75,7 +43,7 @@ class Channel final : private StreamHost, private Acceptor {
   // Adds the connections in the slots from `first` up to `end`. Returns true if there may be more after those.
   bool list_connections(std::uint32_t first, std::uint32_t end, proto::ConnectionPage& page) const;
 
-  // For an upgrade: channel_saving.cpp. The old worker's calls, in their order.
+  // For an upgrade (channel_saving.cpp). The old worker calls these, in this order.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
   saved::ChannelBasis save_basis(handover::Outgoing& descriptors) const;
   void save_configs(ConfigSaver& configs) const;
@@ -84,7 +52,7 @@ class Channel final : private StreamHost, private Acceptor {
   // After this it may only lend its handshakes and be destroyed, which the client does not notice.
   void give_up();
   std::unique_ptr<LentHandshakes> lend_handshakes(ipc::Fd link);
-  // The successor's. The listeners must be there before restore().
+  // The successor calls these. The listeners must be there before restore().
   Channel(Shared& shared, const saved::ChannelBasis& basis, handover::Incoming& descriptors, const ledger::Row& row);
   ConfigTable& configs() { return configs_; }
   void restore(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors);
@@ -100,55 +68,21 @@ class Channel final : private StreamHost, private Acceptor {
   io::Loop& loop() override { return shared_.loop; }
   shm::Endpoint& endpoint() override { return endpoint_; }
   void send(const proto::Event& event) override;
-  void schedule(Handle handle) override { streams_.schedule(slot_of(handle)); }
+  void schedule(Handle handle) override { scheduler_.schedule(streams_, slot_of(handle)); }
   void remove(Handle handle) override;
   [[nodiscard]] StallLimit stall_limit() const override;
 
-  [[nodiscard]] bool is_busier_than_others() const override { return account_.is_busier_than_others(); }
-  ledger::Charge admit() override;
-  void accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
-                std::shared_ptr<ReturnQueue> way_back) override;
-  void accept_failed(RequestId id, const proto::Error& error) override;
-  void accept_delayed(const proto::Error& error) override;
-
-  // channel.cpp
   template <typename Work>
   void guarded(const Work& work);
+  Guard guard();
   [[nodiscard]] bool congested() const { return peer_ && peer_->congested(); }
   void talk_to(io::Peer::Resumed client);
   void on_doorbell();
-  void collect_ready();
-  void sweep();
-  void punch();
   void detach(bool reset);
-  void leave_listeners();
-
-  // requests.cpp
-  void on_frame(ipc::Frame frame);
-  void answer(const proto::Request& request, std::vector<ipc::Fd> fds);
-  void answer_for_stream(const proto::Request& request);
-  void define_config(const proto::Request& request);
-  void load_config(const proto::Request& request);
-  void drop_config(std::uint64_t id);
-  void connect(RequestId id, const proto::Connect& request);
-  void await_connection(Connector::Attempt attempt, ledger::Charge charge);
-  void accept(AcceptRequest request);
-  void withdraw_accepts(ListenerId listener);
-  void adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::Fd> fds);
-  void open_codec(RequestId id);
-  Handle open(RequestId id, ledger::Charge charge, std::shared_ptr<Carrier> carrier, Handle carrier_handle = {});
-  Handle reserve_slot();
-  void close(RequestId id, const proto::Close& request);
-  bool give_back(Handle handle);
-  [[nodiscard]] std::shared_ptr<const Config> config_of(const proto::Request& request) const;
-  Stream& stream(std::uint64_t handle) const;
-  Connection& connection(std::uint64_t handle) const;
 
   // channel_saving.cpp
   [[nodiscard]] std::vector<Connection*> connections() const;
-  void save_openings(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;
   void restore_streams(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors);
-  void restore_openings(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors);
 
   Shared& shared_;
   std::uint64_t serial_ = ++shared_.channels_made;
@@ -156,16 +90,15 @@ class Channel final : private StreamHost, private Acceptor {
   Account account_;
   shm::Endpoint endpoint_;
   StreamTable streams_;
+  Scheduler scheduler_;
   ConfigTable configs_;
-  std::list<std::optional<Connector>> connectors_;
-  std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> ways_back_;
-  std::size_t waiting_accepts_ = 0;
-  Clock::time_point next_delay_report_;
+  Opener opener_;
+  Acceptor acceptor_;
+  RequestRouter router_;
   Clock::time_point news_due_ = Clock::time_point::max();
-  std::size_t peak_resident_bytes_ = 0;  // Since the heap was last trimmed.
-  std::optional<io::Peer> peer_;         // Gone once the client has.
+  std::optional<io::Peer> peer_;  // Empty once the client has gone.
   io::Watch doorbell_watch_;
-  io::Timer sweep_timer_;
+  Sweeper sweeper_;
   std::optional<ExitWatch> exit_watch_;
 };
 

@@ -115,32 +115,8 @@ void Channel::save(saved::Channel& into, ConfigSaver& configs, handover::Outgoin
       dynamic_cast<const RingCarrier&>(*streams_.find(handle)).save(*into.add_carriers());
     }
   }
-  save_openings(into, configs, descriptors);
-}
-
-void Channel::save_openings(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const {
-  for (const auto& [id, listener] : shared_.listeners) {
-    for (const AcceptRequest& request : listener.requests_of(*this)) {
-      saved::Channel::Accept& added = *into.add_accepts();
-      added.set_listener(id);
-      added.set_request(request.id);
-      added.set_config(configs.add(request.config));
-    }
-  }
-  for (const std::optional<Connector>& connector : connectors_) {
-    const Connector::Attempt& attempt = connector->attempt();
-    saved::Channel::Connector& added = *into.add_connectors();
-    added.set_request(attempt.request);
-    added.set_socket(descriptors.add(attempt.socket.get()));
-    if (attempt.deadline) added.set_deadline(handover::save_time(*attempt.deadline));
-  }
-  std::map<const ReturnQueue*, saved::ReturnQueue*> queues;
-  for (const auto& [handle, way_back] : ways_back_) {
-    if (!connection(number_of(handle)).untouched()) continue;
-    saved::ReturnQueue*& queue = queues[way_back.get()];
-    if (queue == nullptr) (queue = into.add_ways_back())->set_writing_end(descriptors.add(way_back->fd()));
-    queue->add_handles(number_of(handle));
-  }
+  acceptor_.save(into, configs, descriptors);
+  opener_.save(into, descriptors);
 }
 
 void Channel::restore(const saved::Channel& from, const ConfigRestorer& configs, handover::Incoming& descriptors) {
@@ -152,7 +128,8 @@ void Channel::restore(const saved::Channel& from, const ConfigRestorer& configs,
   streams_.restore_slots({from.generations().begin(), from.generations().end()});
   restore_streams(from, configs, descriptors);
   streams_.restore_vacancies();
-  restore_openings(from, configs, descriptors);
+  acceptor_.restore(from, configs, descriptors);
+  opener_.restore(from, descriptors);
 }
 
 // All but the idle get a turn, in which they find out what they were waiting for.
@@ -177,24 +154,6 @@ void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& 
     made->restore(each, configs, handshakes);
     streams_.place(handle, made);
     if (!each.idle()) schedule(handle);
-  }
-}
-
-void Channel::restore_openings(const saved::Channel& from, const ConfigRestorer& configs,
-                               handover::Incoming& descriptors) {
-  for (const saved::Channel::Accept& each : from.accepts()) {
-    ++waiting_accepts_;
-    shared_.listeners.at(each.listener())
-        .accept(client_, *this, {each.request(), configs.config(each.config()), each.listener()});
-  }
-  for (const saved::Channel::Connector& each : from.connectors()) {
-    Connector::Attempt attempt{each.request(), descriptors.take(each.socket()), std::nullopt};
-    if (each.has_deadline()) attempt.deadline = handover::restore_time(each.deadline());
-    await_connection(std::move(attempt), account_.row().charge_connection());
-  }
-  for (const saved::ReturnQueue& each : from.ways_back()) {
-    const auto queue = std::make_shared<ReturnQueue>(loop(), shared_.backlogged, descriptors.take(each.writing_end()));
-    for (const std::uint64_t handle : each.handles()) ways_back_[Handle{handle}] = queue;
   }
 }
 

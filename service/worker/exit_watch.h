@@ -11,7 +11,6 @@ namespace ssl2::worker {
 class ExitWatch {
  public:
   // Starts at once, with the streams that exist now. `guard` runs each later look, which may throw shm::Violation.
-  using Guard = std::function<void(const io::Callback&)>;
   ExitWatch(io::Loop& loop, const StreamTable& streams, shm::ExitState& state, Guard guard);
 
  private:

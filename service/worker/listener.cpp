@@ -41,24 +41,24 @@ void Listener::revoke(ClientId client, const proto::Error& error) {
 void Listener::fail_accepts(ClientId client, const proto::Error& error) {
   for (const Waiter& waiter : std::exchange(waiters_, {})) {
     if (waiter.client == client) {
-      waiter.acceptor->accept_failed(waiter.request.id, error);
+      waiter.handler->accept_failed(waiter.request.id, error);
     } else {
       waiters_.push_back(waiter);
     }
   }
 }
 
-void Listener::accept(ClientId client, Acceptor& acceptor, AcceptRequest request) {
-  waiters_.push_back({client, &acceptor, std::move(request)});
+void Listener::accept(ClientId client, AcceptHandler& handler, AcceptRequest request) {
+  waiters_.push_back({client, &handler, std::move(request)});
   await_connection();
 }
 
 std::vector<int> Listener::descriptors() const { return {socket_.get(), returns_out_.get(), returns_in_->fd()}; }
 
-std::vector<AcceptRequest> Listener::requests_of(const Acceptor& acceptor) const {
+std::vector<AcceptRequest> Listener::requests_of(const AcceptHandler& handler) const {
   std::vector<AcceptRequest> requests;
   for (const Waiter& waiter : waiters_) {
-    if (waiter.acceptor == &acceptor) requests.push_back(waiter.request);
+    if (waiter.handler == &handler) requests.push_back(waiter.request);
   }
   return requests;
 }
@@ -76,7 +76,7 @@ void Listener::on_returned() {
 
 void Listener::on_connection() {
   if (waiters_.empty() || pause_.running()) return;
-  if (!waiters_.front().acceptor->is_busier_than_others()) return serve(1);
+  if (!waiters_.front().handler->is_busier_than_others()) return serve(1);
   pause_.start(kHeadStart, [this] { serve(kAcceptsAfterHeadStart); });
 }
 
@@ -92,20 +92,20 @@ void Listener::serve(int most) {
 Listener::Outcome Listener::serve_first() {
   const Waiter waiter = waiters_.front();
   try {
-    ledger::Charge charge = waiter.acceptor->admit();
+    ledger::Charge charge = waiter.handler->admit();
     ipc::Fd socket = next_connection();
     if (!socket) return Outcome::no_connection;
-    waiter.acceptor->accepted(waiter.request, std::move(charge), std::move(socket), returns_in_);
+    waiter.handler->accepted(waiter.request, std::move(charge), std::move(socket), returns_in_);
   } catch (const std::exception& exception) {
     const proto::Error error = error_from(exception);
     waiters_.pop_front();
     if (is_broken(static_cast<int>(error.posix()))) {
-      waiter.acceptor->accept_failed(waiter.request.id, posix_error(EINVAL, "the listening socket has been broken"));
+      waiter.handler->accept_failed(waiter.request.id, posix_error(EINVAL, "the listening socket has been broken"));
       return Outcome::no_room;
     }
     // Another client may have room.
     waiters_.push_back(waiter);
-    if (has_connection()) waiter.acceptor->accept_delayed(error);
+    if (has_connection()) waiter.handler->accept_delayed(error);
     return Outcome::no_room;
   }
   waiters_.pop_front();

@@ -24,8 +24,8 @@ struct AcceptRequest {
   ListenerId listener;
 };
 
-// Whoever waits in an accept.
-class Acceptor {
+// What a Listener needs of the channel whose accept it serves.
+class AcceptHandler {
  public:
   [[nodiscard]] virtual bool is_busier_than_others() const = 0;
   // Throws Failure if it cannot take a connection now; the connection then stays in the kernel's backlog.
@@ -38,7 +38,7 @@ class Acceptor {
   virtual void accept_delayed(const proto::Error& error) = 0;
 
  protected:
-  ~Acceptor() = default;
+  ~AcceptHandler() = default;
 };
 
 // A worker's copy of a listening socket. It accepts only while a request waits, so the backlog is the back-pressure.
@@ -52,17 +52,17 @@ class Listener {
   void fail_accepts(ClientId client, const proto::Error& error);
   [[nodiscard]] const std::set<ClientId>& grants() const { return grants_; }
 
-  // The acceptor's accepts must be failed before it is destroyed.
-  void accept(ClientId client, Acceptor& acceptor, AcceptRequest request);
+  // The handler's accepts must be failed before it is destroyed.
+  void accept(ClientId client, AcceptHandler& handler, AcceptRequest request);
 
   // For the worker's successor.
   [[nodiscard]] std::vector<int> descriptors() const;
-  [[nodiscard]] std::vector<AcceptRequest> requests_of(const Acceptor& acceptor) const;
+  [[nodiscard]] std::vector<AcceptRequest> requests_of(const AcceptHandler& handler) const;
 
  private:
   struct Waiter {
     ClientId client;
-    Acceptor* acceptor;
+    AcceptHandler* handler;
     AcceptRequest request;
   };
   enum class Outcome : std::uint8_t { answered, no_connection, no_room };

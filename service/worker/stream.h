@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -18,7 +19,7 @@ enum class Handle : std::uint64_t {};
 constexpr shm::Slot slot_of(Handle handle) { return shm::Slot{static_cast<std::uint32_t>(handle)}; }
 constexpr std::uint64_t number_of(Handle handle) { return static_cast<std::uint64_t>(handle); }
 
-// How much work a stream's next turn is likely to be. Each kind waits in its own line.
+// How much work a stream's next turn is likely to be. Each kind waits in its own run queue.
 enum class Weight : std::uint8_t { light, heavy, handshake };
 
 // How long a closed connection may deliver nothing before the rest is dropped.
@@ -33,7 +34,10 @@ struct Backlog {
   std::uint64_t unacknowledged = 0;  // In the kernel.
 };
 
-// What a stream needs of the channel that it lives in.
+// Runs work for a channel from a timer. If the work throws, the channel is detached and the worker goes on.
+using Guard = std::function<void(const io::Callback&)>;
+
+// What a stream, or another part of a channel, needs of that channel.
 class StreamHost {
  public:
   virtual io::Loop& loop() = 0;

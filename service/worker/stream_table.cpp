@@ -1,5 +1,8 @@
 #include "service/worker/stream_table.h"
 
+#include "service/failure.h"
+#include "service/worker/connection.h"
+
 namespace ssl2::worker {
 
 std::size_t StreamTable::free_slots() {
@@ -54,6 +57,18 @@ std::vector<Handle> StreamTable::handles() const {
   return handles;
 }
 
+Stream& StreamTable::stream(std::uint64_t handle) const {
+  Stream* found = find(Handle{handle});
+  if (found == nullptr) throw Failure(proto::Error::CLOSED, "no connection has this handle");
+  return *found;
+}
+
+Connection& StreamTable::connection(std::uint64_t handle) const {
+  auto* found = dynamic_cast<Connection*>(&stream(handle));
+  if (found == nullptr) throw Failure(posix_error(ENOTSOCK, "this stream only carries ciphertext"));
+  return *found;
+}
+
 std::vector<std::uint32_t> StreamTable::generations() const {
   std::vector<std::uint32_t> generations;
   for (const Entry& entry : entries_) generations.push_back(entry.generation);
@@ -68,22 +83,6 @@ void StreamTable::restore_vacancies() {
   for (std::uint32_t index = 0; index < entries_.size(); ++index) {
     if (!entries_[index].stream) vacated_.push_back(index);
   }
-}
-
-void StreamTable::schedule(shm::Slot slot) {
-  const Stream* stream = occupant(slot);
-  if (stream == nullptr || std::exchange(entries_[index_of(slot)].scheduled, true)) return;
-  line(stream->weight()).push_back(slot);
-}
-
-Weight StreamTable::serve_next(Weight weight) {
-  const shm::Slot slot = line(weight).front();
-  line(weight).pop_front();
-  entries_[index_of(slot)].scheduled = false;
-  Stream* stream = occupant(slot);
-  if (stream == nullptr) return weight;
-  stream->take_turn();
-  return stream->weight();
 }
 
 }  // namespace ssl2::worker

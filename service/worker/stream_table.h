@@ -1,15 +1,16 @@
 #pragma once
 
-#include <array>
-#include <deque>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "service/worker/stream.h"
 
 namespace ssl2::worker {
 
-// A channel's slots, their occupants, and the lines in which those wait for a turn.
+class Connection;
+
+// A channel's slots, and the stream in each.
 class StreamTable {
  public:
   explicit StreamTable(const shm::Lane& client) : client_(client) {}
@@ -27,22 +28,22 @@ class StreamTable {
   void remove(Handle handle);
   void destroy_removed() { removed_.clear(); }
 
-  // Null if there is none, whatever the argument.
+  // Both return null if there is no such stream, and are safe with any argument.
   [[nodiscard]] Stream* find(Handle handle) const;
   [[nodiscard]] Stream* occupant(shm::Slot slot) const;
   [[nodiscard]] std::vector<Handle> handles() const;
+  // For a handle that a client has sent. Both throw Failure if it names no stream of that type.
+  [[nodiscard]] Stream& stream(std::uint64_t handle) const;
+  [[nodiscard]] Connection& connection(std::uint64_t handle) const;
 
-  // For the worker's successor, which calls the second, place() for each stream, and then the third.
+  // For an upgrade. The successor calls restore_slots(), place() for each stream, and then restore_vacancies().
   [[nodiscard]] std::vector<std::uint32_t> generations() const;
   void restore_slots(const std::vector<std::uint32_t>& generations);
   void restore_vacancies();
 
-  void schedule(shm::Slot slot);
+  // Whether the slot is in one of the Scheduler's run queues. The setter returns the previous value.
   [[nodiscard]] bool is_scheduled(shm::Slot slot) const { return entries_.at(index_of(slot)).scheduled; }
-  [[nodiscard]] std::size_t waiting(Weight weight) const { return line(weight).size(); }
-  // Gives the first in a line its turn. The line must not be empty.
-  // Returns the weight that the stream has after its turn.
-  Weight serve_next(Weight weight);
+  bool set_scheduled(shm::Slot slot, bool value) { return std::exchange(entries_[index_of(slot)].scheduled, value); }
 
  private:
   struct Entry {
@@ -52,17 +53,12 @@ class StreamTable {
   };
 
   [[nodiscard]] Handle handle_at(std::uint32_t index) const;
-  [[nodiscard]] const std::deque<shm::Slot>& line(Weight weight) const {
-    return lines_.at(static_cast<std::size_t>(weight));
-  }
-  std::deque<shm::Slot>& line(Weight weight) { return lines_.at(static_cast<std::size_t>(weight)); }
 
   shm::Lane client_;
   std::vector<Entry> entries_;
   std::vector<std::uint32_t> free_;
   std::vector<std::uint32_t> vacated_;  // Without an occupant, but the client may not know that yet.
   std::vector<std::shared_ptr<Stream>> removed_;
-  std::array<std::deque<shm::Slot>, 3> lines_;
 };
 
 }  // namespace ssl2::worker

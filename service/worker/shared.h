@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "schemas/worker.pb.h"
+#include "service/tls/keyring.h"
+#include "service/worker/certificate_inventory.h"
+#include "service/worker/listener.h"
+#include "service/worker/wire.h"
+
+namespace ssl2::worker {
+
+// What a worker's channels have in common.
+struct Shared {
+  // The last of each kind that stays in force, encoded.
+  using StandingOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
+
+  io::Loop loop;
+  BatchBuffers buffers;
+  tls::Keyring keyring;
+  CertificateInventory certificates;
+  ReturnQueue::Backlogged backlogged;
+  std::map<ListenerId, Listener> listeners;
+  std::function<void()> catch_up_with_supervisor;
+  std::function<void(ClientId)> report_end;
+  StandingOrders standing_orders;
+  std::uint64_t channels_made = 0;
+  std::chrono::seconds close_stall{};
+  bool embedded = false;
+  bool draining = false;
+};
+
+}  // namespace ssl2::worker
