@@ -11,7 +11,7 @@ namespace ssl2::shm {
 // If the socket is full, the other side has enough rings waiting already.
 void Doorbell::ring() const { ::send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
-bool Doorbell::silence() const {
+bool Doorbell::drain() const {
   std::array<char, 64> rings{};
   const ssize_t received = ::recv(fd(), rings.data(), rings.size(), MSG_DONTWAIT);
   return received > 0 || (received < 0 && (errno == EAGAIN || errno == EINTR));

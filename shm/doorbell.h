@@ -14,7 +14,7 @@ class Doorbell {
 
   void ring() const;
   // Takes the rings that have come. Returns false if the other side has closed its end.
-  [[nodiscard]] bool silence() const;
+  [[nodiscard]] bool drain() const;
   // The same question, without taking any.
   [[nodiscard]] bool is_closed() const;
   // Sleeps until the other side rings or closes, or for `timeout_ms` if that is not negative.

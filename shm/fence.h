@@ -4,8 +4,9 @@
 
 namespace ssl2::shm {
 
-// Orders this thread's earlier stores before its later loads. Every wake-up pairs two of these: one side stores its
-// wish and loads the other's progress, the other stores its progress and loads the wish, so one of them sees both.
+// Orders this thread's earlier stores before its later loads. Every wake-up pairs two of these: the waiting side stores
+// its flag and loads the other side's cursor, and the other side stores its cursor and loads the flag. So at least one
+// of them sees the other's store.
 inline void store_load_fence() {
 #if defined(__SANITIZE_THREAD__)
   // ThreadSanitizer does not model fences; a read-modify-write of one shared word gives the same order.

@@ -14,7 +14,7 @@ constexpr std::size_t kReadBytes = 256 * shm::kKiB;
 void await_news(shm::Endpoint& endpoint) {
   while (endpoint.ready_in.prepare_to_sleep()) {
     endpoint.doorbell.wait(-1);
-    static_cast<void>(endpoint.doorbell.silence());
+    static_cast<void>(endpoint.doorbell.drain());
   }
   endpoint.ready_in.cancel_sleep();
   endpoint.ready_in.pop();

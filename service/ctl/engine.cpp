@@ -12,9 +12,9 @@
 namespace ssl2::ctl {
 namespace {
 
-constexpr int kPatienceMs = 45'000;
+constexpr int kTimeoutMs = 45'000;
 // Longer than the supervisor waits for new workers to start and take over, and for the old ones' last handshakes.
-constexpr int kUpgradePatienceMs = 240'000;
+constexpr int kUpgradeTimeoutMs = 240'000;
 
 ipc::Fd connect(const std::string& path) {
   try {
@@ -57,31 +57,31 @@ proto::AdminReply Engine::ask(proto::AdminRequest::Verb verb, const proto::Conne
   *request.mutable_admin()->mutable_from() = from;
   link_.queue(request.SerializeAsString());
   link_.flush();
-  return next_reply(verb == proto::AdminRequest::UPGRADE ? kUpgradePatienceMs : kPatienceMs);
+  return next_reply(verb == proto::AdminRequest::UPGRADE ? kUpgradeTimeoutMs : kTimeoutMs);
 }
 
 std::string Engine::ask_long(proto::AdminRequest::Verb verb) {
   std::string whole;
-  for (proto::AdminReply reply = ask(verb);; reply = next_reply(kPatienceMs)) {
+  for (proto::AdminReply reply = ask(verb);; reply = next_reply(kTimeoutMs)) {
     whole += reply.part();
     if (!reply.more()) return whole;
   }
 }
 
-proto::AdminReply Engine::next_reply(int patience_ms) {
+proto::AdminReply Engine::next_reply(int timeout_ms) {
   proto::Event event;
-  if (!event.ParseFromString(receive(patience_ms).payload))
+  if (!event.ParseFromString(receive(timeout_ms).payload))
     throw std::runtime_error(path_ + " is not an engine's socket");
   if (event.has_error()) throw std::runtime_error(event.error().text());
   return event.admin();
 }
 
-ipc::Frame Engine::receive(int patience_ms) {
+ipc::Frame Engine::receive(int timeout_ms) {
   for (;;) {
     if (std::optional<ipc::Frame> frame = link_.next()) return std::move(*frame);
     if (link_.ended()) throw std::runtime_error("the engine at " + path_ + " closed the connection");
     pollfd readable{link_.fd(), POLLIN, 0};
-    if (::poll(&readable, 1, patience_ms) == 0) throw std::runtime_error("the engine at " + path_ + " does not answer");
+    if (::poll(&readable, 1, timeout_ms) == 0) throw std::runtime_error("the engine at " + path_ + " does not answer");
     link_.fill();
   }
 }

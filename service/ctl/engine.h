@@ -23,8 +23,8 @@ class Engine {
  private:
   Engine(std::string path, ipc::Fd socket) : path_(std::move(path)), link_(std::move(socket)) {}
 
-  proto::AdminReply next_reply(int patience_ms);
-  ipc::Frame receive(int patience_ms);
+  proto::AdminReply next_reply(int timeout_ms);
+  ipc::Frame receive(int timeout_ms);
 
   std::string path_;
   ipc::Link link_;

@@ -1,7 +1,7 @@
 // A peer's socket moves with the frames that are half sent or half received, so that the other end notices nothing.
 #pragma once
 
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/io/peer.h"
 
 namespace ssl2::handover {

@@ -51,8 +51,8 @@ std::shared_ptr<Page> map(const ipc::Fd& file) {
 
 }  // namespace
 
-struct Book {
-  explicit Book(const ipc::Fd& ledger) : file(ipc::duplicate(ledger.get())), shared(map(file)), page(shared) {}
+struct Mapping {
+  explicit Mapping(const ipc::Fd& ledger) : file(ipc::duplicate(ledger.get())), shared(map(file)), page(shared) {}
 
   ipc::Fd file;
   std::shared_ptr<Page> shared;
@@ -110,9 +110,10 @@ class Entry {
     std::uint64_t ring_bytes = 0;
   };
 
-  Entry(std::shared_ptr<Book> book, std::uint32_t row, Amounts amounts, std::optional<std::uint32_t> fingerprint = {})
-      : book_(std::move(book)), amounts_(amounts), fingerprint_(fingerprint), row_(row) {
-    Totals& totals = book_->page->totals.at(row_);
+  Entry(std::shared_ptr<Mapping> mapping, std::uint32_t row, Amounts amounts,
+        std::optional<std::uint32_t> fingerprint = {})
+      : mapping_(std::move(mapping)), amounts_(amounts), fingerprint_(fingerprint), row_(row) {
+    Totals& totals = mapping_->page->totals.at(row_);
     totals.connections += amounts_.connections;
     totals.memory_bytes += amounts_.memory_bytes;
     totals.ring_bytes += amounts_.ring_bytes;
@@ -120,16 +121,16 @@ class Entry {
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
   ~Entry() {
-    if (!book_->page) return;
-    Totals& totals = book_->page->totals[row_];
+    if (!mapping_->page) return;
+    Totals& totals = mapping_->page->totals[row_];
     totals.connections -= amounts_.connections;
     totals.memory_bytes -= amounts_.memory_bytes;
     totals.ring_bytes -= amounts_.ring_bytes;
-    if (fingerprint_) book_->page->fingerprints[row_][*fingerprint_] = 0;
+    if (fingerprint_) mapping_->page->fingerprints[row_][*fingerprint_] = 0;
   }
 
  private:
-  std::shared_ptr<Book> book_;
+  std::shared_ptr<Mapping> mapping_;
   Amounts amounts_;
   std::optional<std::uint32_t> fingerprint_;  // Its place in the row.
   std::uint32_t row_;
@@ -163,74 +164,75 @@ std::uint64_t Ledger::memory_bytes() const {
   return sum(*page_, &Totals::memory_bytes) + sum(*page_, &Totals::ring_bytes);
 }
 
-Row::Row(const ipc::Fd& ledger, std::uint32_t row) : book_(std::make_shared<Book>(ledger)), row_(row) {
+Row::Row(const ipc::Fd& ledger, std::uint32_t row) : mapping_(std::make_shared<Mapping>(ledger)), row_(row) {
   if (row >= kRows) throw Failure(proto::Error::INTERNAL, "the ledger has no such row");
-  std::uint64_t end = book_->page->rows_end;
-  while (end <= row && !book_->page->rows_end.compare_exchange_weak(end, row + 1)) {
+  std::uint64_t end = mapping_->page->rows_end;
+  while (end <= row && !mapping_->page->rows_end.compare_exchange_weak(end, row + 1)) {
   }
 }
 
 Row Row::draft(const ipc::Fd& ledger, std::uint32_t row) {
   Row made(ledger, row);
-  Page& page = *(made.book_->page = map({}));
+  Page& page = *(made.mapping_->page = map({}));
   page.max_connections = page.max_configurations = page.max_memory_bytes = kUnlimited;
   page.workers = 1;
   return made;
 }
 
 void Row::publish() const {
-  const std::shared_ptr<Page> draft = std::exchange(book_->page, book_->shared);
-  std::ranges::transform(fingerprints(*draft, row_), book_->page->fingerprints.at(row_).begin(),
+  const std::shared_ptr<Page> draft = std::exchange(mapping_->page, mapping_->shared);
+  std::ranges::transform(fingerprints(*draft, row_), mapping_->page->fingerprints.at(row_).begin(),
                          [](const Cell& cell) { return cell.load(); });
   for (const auto column :
        {&Totals::connections, &Totals::memory_bytes, &Totals::ring_bytes, &Totals::fingerprints_end}) {
-    book_->page->totals.at(row_).*column = (draft->totals.at(row_).*column).load();
+    mapping_->page->totals.at(row_).*column = (draft->totals.at(row_).*column).load();
   }
 }
 
-void Row::give_up() const { book_->page.reset(); }
+void Row::give_up() const { mapping_->page.reset(); }
 
-int Row::ledger_fd() const { return book_->file.get(); }
+int Row::ledger_fd() const { return mapping_->file.get(); }
 
 Charge Row::charge_connection() const {
-  auto entry = std::make_shared<Entry>(book_, row_, Entry::Amounts{.connections = 1, .memory_bytes = kConnectionBytes});
-  check_connections(*book_->page);
-  check_memory(*book_->page);
+  auto entry =
+      std::make_shared<Entry>(mapping_, row_, Entry::Amounts{.connections = 1, .memory_bytes = kConnectionBytes});
+  check_connections(*mapping_->page);
+  check_memory(*mapping_->page);
   return entry;
 }
 
 Charge Row::charge_configuration(std::uint64_t fingerprint, std::uint64_t bytes) const {
-  const std::optional<std::uint32_t> place = record_fingerprint(*book_->page, row_, fingerprint);
-  auto entry = std::make_shared<Entry>(book_, row_, Entry::Amounts{.memory_bytes = bytes}, place);
-  const std::uint64_t limit = book_->page->max_configurations;
-  if (limit != kUnlimited && (!place || distinct_fingerprints(*book_->page) > limit)) {
+  const std::optional<std::uint32_t> place = record_fingerprint(*mapping_->page, row_, fingerprint);
+  auto entry = std::make_shared<Entry>(mapping_, row_, Entry::Amounts{.memory_bytes = bytes}, place);
+  const std::uint64_t limit = mapping_->page->max_configurations;
+  if (limit != kUnlimited && (!place || distinct_fingerprints(*mapping_->page) > limit)) {
     throw_quota_reached("tls_configurations", limit);
   }
-  check_memory(*book_->page);
+  check_memory(*mapping_->page);
   return entry;
 }
 
 Charge Row::charge_memory(std::uint64_t bytes) const {
-  auto entry = std::make_shared<Entry>(book_, row_, Entry::Amounts{.memory_bytes = bytes});
-  check_memory(*book_->page);
+  auto entry = std::make_shared<Entry>(mapping_, row_, Entry::Amounts{.memory_bytes = bytes});
+  check_memory(*mapping_->page);
   return entry;
 }
 
 // The margin is an eighth of a share and half a connection, so that connections which come and go rarely cross it.
 bool Row::is_busier_than_others() const {
-  const std::uint64_t total = sum(*book_->page, &Totals::connections);
-  const std::uint64_t workers = book_->page->workers;
-  return book_->page->totals.at(row_).connections * workers > total + total / 8 + workers / 2;
+  const std::uint64_t total = sum(*mapping_->page, &Totals::connections);
+  const std::uint64_t workers = mapping_->page->workers;
+  return mapping_->page->totals.at(row_).connections * workers > total + total / 8 + workers / 2;
 }
 
 // A VM takes about a quarter of what is left, over all its channels, so that later ones find something too.
 std::pair<Charge, std::uint64_t> Row::reserve_rings(std::uint64_t wanted_bytes) const {
-  const std::uint64_t limit = book_->page->max_memory_bytes;
+  const std::uint64_t limit = mapping_->page->max_memory_bytes;
   const auto left = [](std::uint64_t most, std::uint64_t used) { return most - std::min(most, used); };
-  const std::uint64_t for_rings = std::min(limit / 2, left(limit, sum(*book_->page, &Totals::memory_bytes)));
-  const std::uint64_t available = left(for_rings, sum(*book_->page, &Totals::ring_bytes));
-  const std::uint64_t bytes = std::min(wanted_bytes, available / (4 * book_->page->workers));
-  return {std::make_shared<Entry>(book_, row_, Entry::Amounts{.ring_bytes = bytes}), bytes};
+  const std::uint64_t for_rings = std::min(limit / 2, left(limit, sum(*mapping_->page, &Totals::memory_bytes)));
+  const std::uint64_t available = left(for_rings, sum(*mapping_->page, &Totals::ring_bytes));
+  const std::uint64_t bytes = std::min(wanted_bytes, available / (4 * mapping_->page->workers));
+  return {std::make_shared<Entry>(mapping_, row_, Entry::Amounts{.ring_bytes = bytes}), bytes};
 }
 
 void throw_quota_reached(const std::string& quota, std::uint64_t limit) {

@@ -28,7 +28,7 @@ struct Limits {
 using Charge = std::shared_ptr<void>;
 
 struct Page;
-struct Book;
+struct Mapping;
 
 // The supervisor's side.
 class Ledger {
@@ -75,7 +75,7 @@ class Row {
   [[nodiscard]] std::pair<Charge, std::uint64_t> reserve_rings(std::uint64_t wanted_bytes) const;
 
  private:
-  std::shared_ptr<Book> book_;
+  std::shared_ptr<Mapping> mapping_;
   std::uint32_t row_;
 };
 

@@ -45,8 +45,8 @@ void check(const proto::SocketOption& option, bool may_reuse_port) {
 
 }  // namespace
 
-void set_options(int socket, const SocketOptionList& options, Asker asker) {
-  for (const proto::SocketOption& option : options) check(option, asker == Asker::kEnginesUser);
+void set_options(int socket, const SocketOptionList& options, Requester requester) {
+  for (const proto::SocketOption& option : options) check(option, requester == Requester::kEnginesUser);
   for (const proto::SocketOption& option : options) {
     const auto size = static_cast<socklen_t>(option.value().size());
     if (::setsockopt(socket, option.level(), option.name(), option.value().data(), size) != 0) throw_refused(option);

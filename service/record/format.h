@@ -11,7 +11,7 @@ using Bytes = std::span<std::byte>;
 using ConstBytes = std::span<const std::byte>;
 
 enum class Version : std::uint8_t { tls12, tls13 };
-// In every suite that we offer, the cipher also decides the hash.
+// In every suite that we support, the cipher also decides the hash.
 enum class Cipher : std::uint8_t { aes128_gcm, aes256_gcm, chacha20_poly1305 };
 enum class Role : std::uint8_t { client, server };
 

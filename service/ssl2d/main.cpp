@@ -22,16 +22,16 @@ int check(const supervisor::Flags& flags) {
   return std::puts(text.c_str()) < 0 ? 1 : 0;
 }
 
-int run(const CommandLine& line) {
-  if (line.exit_status) return *line.exit_status;
-  if (line.worker) {
-    prepare_worker(!line.flags.embedded, line.become);
+int run(const CommandLine& command) {
+  if (command.exit_status) return *command.exit_status;
+  if (command.worker) {
+    prepare_worker(!command.flags.embedded, command.become);
     return worker::run(ipc::Fd(supervisor::kWorkerLinkFd));
   }
-  if (line.check) return check(line.flags);
-  prepare_supervisor(!line.flags.embedded);
-  supervisor::Supervisor engine(line.flags);
-  if (line.trial) engine.answer_trial(ipc::Fd(supervisor::kWorkerLinkFd));
+  if (command.check) return check(command.flags);
+  prepare_supervisor(!command.flags.embedded);
+  supervisor::Supervisor engine(command.flags);
+  if (command.trial) engine.answer_trial(ipc::Fd(supervisor::kWorkerLinkFd));
   engine.run();
   return 0;
 }

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "service/config/config.h"
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/ledger/ledger.h"
 
 namespace ssl2::supervisor {

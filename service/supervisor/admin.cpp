@@ -38,9 +38,9 @@ void Admin::answer(Caller& caller, const AdminRequest& request, const Reply& rep
 }
 
 void Admin::send_own_share(Caller& caller, const Reply& reply) {
-  statistics_.refresh(caller.id(), [this, asker = caller.weak_from_this(), reply] {
+  statistics_.refresh(caller.id(), [this, weak = caller.weak_from_this(), reply] {
     proto::Event event;
-    if (const auto vm = asker.lock()) *event.mutable_admin()->mutable_own_share() = statistics_.share_of(*vm);
+    if (const auto vm = weak.lock()) *event.mutable_admin()->mutable_own_share() = statistics_.share_of(*vm);
     reply.send(std::move(event));
   });
 }
@@ -56,8 +56,8 @@ void Admin::reload(const Caller& caller, const Reply& reply) {
   statistics_.refresh(caller.id(), [reply, event] { reply.send(event); });
 }
 
-void Admin::send_status(std::uint64_t asker, const Reply& reply) {
-  statistics_.refresh(asker, [this, reply] {
+void Admin::send_status(std::uint64_t requester, const Reply& reply) {
+  statistics_.refresh(requester, [this, reply] {
     proto::Event event;
     *event.mutable_admin()->mutable_status() = statistics_.status();
     reply.send(std::move(event));

@@ -19,7 +19,7 @@ class Admin {
       : workers_(workers), statistics_(statistics), actions_(std::move(actions)) {}
 
   void answer(Caller& caller, const proto::AdminRequest& request, const Reply& reply);
-  void send_status(std::uint64_t asker, const Reply& reply);
+  void send_status(std::uint64_t requester, const Reply& reply);
 
  private:
   void send_own_share(Caller& caller, const Reply& reply);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "schemas/control.pb.h"
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/io/peer.h"
 #include "service/supervisor/admission.h"
 

@@ -15,7 +15,7 @@ namespace {
 // Without this limit any local user could use up the engine's descriptors.
 constexpr std::uint64_t kMaxUnattachedPerUser = 32;
 constexpr std::size_t kMaxJoinsPerClient = 32;
-constexpr std::chrono::seconds kOfferAgainDelay{1};
+constexpr std::chrono::seconds kOpenAgainDelay{1};
 // By then the VMs of the last engine have attached again, and have handed over the sockets that they kept.
 constexpr std::chrono::seconds kTimeToReturn{3};
 
@@ -33,7 +33,7 @@ Clients::Clients(io::Loop& loop, WorkerPool& workers, Listeners& listeners, Acco
       listeners_(listeners),
       accounts_(accounts),
       events_(std::move(events)),
-      offer_again_(loop),
+      open_again_(loop),
       returning_(loop) {
   returning_.start(kTimeToReturn, [this] { retry_joins(); });
 }
@@ -80,31 +80,31 @@ Reply Clients::reply_to(std::uint64_t id, std::uint64_t request) const {
   return {callers_.contains(id) ? callers_.at(id) : nullptr, request};
 }
 
-void Clients::offer_channels() {
+void Clients::open_channels() {
   try {
     for (Worker* worker : workers_.in_state(Worker::State::kServing)) {
       for (Caller* caller : attached()) {
-        if (!channels_.contains({caller->id(), worker->id})) offer_channel(*caller, *worker);
+        if (!channels_.contains({caller->id(), worker->id})) open_channel(*caller, *worker);
       }
     }
     listeners_.grant_missed();
   } catch (const std::exception& error) {
     log::warning(std::string("cannot open a channel yet: ") + error.what());
-    offer_channels_later();
+    open_channels_later();
   }
 }
 
-void Clients::offer_channels_later() {
-  if (!offer_again_.running()) offer_again_.start(kOfferAgainDelay, [this] { offer_channels(); });
+void Clients::open_channels_later() {
+  if (!open_again_.running()) open_again_.start(kOpenAgainDelay, [this] { open_channels(); });
 }
 
 void Clients::on_channel_ended(std::uint64_t id, const Worker& worker) {
-  if (channels_.erase({id, worker.id}) > 0) offer_channels_later();
+  if (channels_.erase({id, worker.id}) > 0) open_channels_later();
 }
 
 void Clients::on_grant_missed(const proto::GrantListener& order, const Worker& worker) {
   listeners_.note_missed(worker, order);
-  offer_channels_later();
+  open_channels_later();
 }
 
 void Clients::forget(const Worker& worker) {
@@ -168,7 +168,7 @@ void Clients::attach(Caller& caller, const proto::Attach& attach, const Reply& r
   attached.set_release(kRelease);
   attached.set_workers(static_cast<std::uint32_t>(workers_.in_state(Worker::State::kServing).size()));
   reply.send(std::move(event));
-  offer_channels();
+  open_channels();
 }
 
 // A VM that restarts at once must not find its port still held by a worker.
@@ -213,7 +213,7 @@ void Clients::listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlie
   reply.send(std::move(event), only(std::move(copy)));
 }
 
-void Clients::offer_channel(Caller& caller, Worker& worker) {
+void Clients::open_channel(Caller& caller, Worker& worker) {
   auto [workers_end, callers_end] = ipc::socket_pair(SOCK_STREAM);
   std::vector<ipc::Fd> for_worker = only(std::move(workers_end));
   for_worker.push_back(ipc::duplicate(accounts_.ledgers().at(caller.uid()).fd()));

@@ -18,7 +18,7 @@ class Clients {
  public:
   struct Events {
     std::function<void(Caller&, const proto::AdminRequest&, const Reply&)> admin;
-    std::function<void(const Caller&)> attached;  // Before any channel is offered.
+    std::function<void(const Caller&)> attached;  // Runs before any channel is opened.
     std::function<void(const Caller&)> detached;
   };
 
@@ -27,9 +27,9 @@ class Clients {
   // Sets the quotas, and detaches the VMs that the rules no longer admit.
   void set_rules(std::vector<config::Rule> rules);
   void add(ipc::Fd socket);
-  // Offers every VM the channels that it lacks, and every worker the listeners that it missed.
-  void offer_channels();
-  // If the VM is still attached, it is offered another after a while.
+  // Gives every VM the channels that it lacks, and every worker the listeners that it missed.
+  void open_channels();
+  // If the VM is still attached, it gets a new channel after a while.
   void on_channel_ended(std::uint64_t id, const Worker& worker);
   void on_grant_missed(const proto::GrantListener& order, const Worker& worker);
   void forget(const Worker& worker);
@@ -57,8 +57,8 @@ class Clients {
   void listen(Caller& caller, const proto::Listen& listen, ipc::Fd earlier, const Reply& reply);
   void listen_when_free(Caller& caller, const proto::Listen& listen, const Reply& reply);
   void retry_joins();
-  void offer_channels_later();
-  void offer_channel(Caller& caller, Worker& worker);
+  void open_channels_later();
+  void open_channel(Caller& caller, Worker& worker);
   void remove(std::uint64_t id);
   void withdraw(std::uint64_t id);
   [[nodiscard]] config::Rule rule_of(const Caller& caller) const;
@@ -73,7 +73,7 @@ class Clients {
   std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, std::shared_ptr<Caller>> callers_;
   std::set<std::pair<std::uint64_t, std::uint64_t>> channels_;  // Caller and worker.
-  io::Timer offer_again_;
+  io::Timer open_again_;
   // Requests for a shared port that is taken, perhaps by a VM that is about to hand its socket to this new engine.
   std::multimap<std::uint64_t, std::pair<proto::Listen, Reply>> joins_;
   io::Timer returning_;

@@ -42,12 +42,12 @@ ino_t inode_of(const ipc::Fd& socket) {
 
 }  // namespace
 
-ipc::Fd open_listening_socket(const proto::Listen& listen, net::Asker asker) {
+ipc::Fd open_listening_socket(const proto::Listen& listen, net::Requester requester) {
   const net::SocketAddress address(listen.address());
   const std::string what = "cannot listen on " + net::to_string(listen.address());
   ipc::Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) ipc::throw_errno(what.c_str());
-  net::set_options(socket.get(), listen.options(), asker);
+  net::set_options(socket.get(), listen.options(), requester);
   const int backlog = listen.backlog() == 0 ? SOMAXCONN : static_cast<int>(std::min(listen.backlog(), 1U << 30U));
   if (::bind(socket.get(), address.get(), address.size()) != 0 || ::listen(socket.get(), backlog) != 0) {
     ipc::throw_errno(what.c_str());
@@ -157,8 +157,8 @@ std::uint64_t Listeners::find_shared(std::uint64_t client, uid_t uid, const prot
 
 std::uint64_t Listeners::create(uid_t uid, const proto::Listen& listen, ipc::Fd earlier) {
   Listener listener;
-  const net::Asker asker = uid == ::geteuid() ? net::Asker::kEnginesUser : net::Asker::kAnyUser;
-  listener.socket = earlier ? std::move(earlier) : open_listening_socket(listen, asker);
+  const net::Requester requester = uid == ::geteuid() ? net::Requester::kEnginesUser : net::Requester::kAnyUser;
+  listener.socket = earlier ? std::move(earlier) : open_listening_socket(listen, requester);
   listener.address = net::local_address(listener.socket.get());
   listener.uid = uid;
   listener.shared = listen.shared();

@@ -12,7 +12,7 @@
 namespace ssl2::supervisor {
 
 // Bound, listening and non-blocking. Throws Failure or std::system_error.
-ipc::Fd open_listening_socket(const proto::Listen& listen, net::Asker asker = net::Asker::kAnyUser);
+ipc::Fd open_listening_socket(const proto::Listen& listen, net::Requester requester = net::Requester::kAnyUser);
 
 // The listening sockets. The supervisor and the clients hold them, so they and their backlogs outlive any worker, and
 // the engine.

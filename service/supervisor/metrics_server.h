@@ -7,7 +7,7 @@
 #include <string>
 
 #include "schemas/socket.pb.h"
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/supervisor/acceptor.h"
 
 namespace ssl2::supervisor {

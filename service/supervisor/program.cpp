@@ -34,13 +34,13 @@ class BlockedSignals {
 };
 
 // Asio opens some descriptors without close-on-exec.
-void close_on_exec_above(int last_kept) {
+void close_on_exec_above(int last_inherited) {
   // musl has no function for this call.
-  if (::syscall(SYS_close_range, last_kept + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
+  if (::syscall(SYS_close_range, last_inherited + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
   std::error_code no_proc;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
     const int fd = std::stoi(entry.path().filename());
-    if (fd > last_kept) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+    if (fd > last_inherited) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
   }
 }
 
@@ -97,11 +97,11 @@ pid_t Program::start(const ipc::Fd& link) const {
   return pid;
 }
 
-// The kept descriptors need no flag afterwards, since start() closes all that a child must not get.
-void Program::execute(std::span<const int> kept) const {
+// The inherited descriptors need not become close-on-exec again, since start() closes all that a child must not get.
+void Program::execute(std::span<const int> inherited) const {
   const BlockedSignals blocked;
   close_on_exec_above(STDERR_FILENO);
-  for (const int each : kept) ::fcntl(each, F_SETFD, 0);
+  for (const int each : inherited) ::fcntl(each, F_SETFD, 0);
   execute_file(fd(), path_, arguments_);
   ipc::throw_errno(("cannot run " + path_).c_str());
 }

@@ -33,7 +33,7 @@ class Program {
   [[nodiscard]] pid_t start(const ipc::Fd& link) const;
   // Replaces this process, which keeps the standard descriptors and those given, and starts with all signals blocked.
   // Throws std::system_error if it cannot.
-  [[noreturn]] void execute(std::span<const int> kept) const;
+  [[noreturn]] void execute(std::span<const int> inherited) const;
 
  private:
   std::shared_ptr<const ipc::Fd> file_;

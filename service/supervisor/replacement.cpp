@@ -56,8 +56,8 @@ void WorkerPool::abort_replacement(const std::string& error) {
   replacement->done(program_ ? "not upgraded; the old workers stay: " + error : error);
 }
 
-// Where workers cannot move, new channels are offered before the old ones drain, so that a VM always has one on the
-// way.
+// Where workers cannot move, new channels are opened before the old ones drain, so that a VM is never left without a
+// channel.
 void WorkerPool::commit_replacement() {
   replacement_->committed = true;
   replacement_->previous = std::exchange(program_, replacement_->program);

@@ -32,7 +32,7 @@ void WorkerPool::restore(const saved::Supervisor& from, handover::Incoming& desc
   last_id_ = from.last_worker();
   deaths_ = from.worker_deaths();
   for (const saved::Supervisor::Worker& each : from.workers()) {
-    Worker& worker = workers_.emplace_back(loop_, each, descriptors, news_handler());
+    Worker& worker = workers_.emplace_back(loop_, each, descriptors, notification_handler());
     worker.id = each.id();
     worker.is_ready = each.has_ready();
     worker.ready = each.ready();

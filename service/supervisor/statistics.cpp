@@ -17,9 +17,9 @@ namespace {
 using std::chrono::milliseconds;
 
 // A worker that is stuck must not hide the state of the others.
-constexpr std::chrono::seconds kPatience{5};
+constexpr std::chrono::seconds kSurveyTimeout{5};
 // Without this limit a VM could fill the supervisor's memory with questions.
-constexpr std::size_t kMaxWaitingPerAsker = 1024;
+constexpr std::size_t kMaxWaitingPerRequester = 1024;
 
 template <typename Map>
 typename Map::mapped_type value_at(const Map& map, const typename Map::key_type& key) {
@@ -55,9 +55,10 @@ Statistics::Statistics(io::Loop& loop, WorkerPool& workers, const Clients& clien
       secrets_(secrets),
       survey_end_(loop) {}
 
-void Statistics::refresh(std::uint64_t asker, io::Callback done) {
-  if (next_survey_.count(asker) >= kMaxWaitingPerAsker) throw Failure(posix_error(EAGAIN, "too many questions wait"));
-  next_survey_.emplace(asker, std::move(done));
+void Statistics::refresh(std::uint64_t requester, io::Callback done) {
+  if (next_survey_.count(requester) >= kMaxWaitingPerRequester)
+    throw Failure(posix_error(EAGAIN, "too many questions wait"));
+  next_survey_.emplace(requester, std::move(done));
   if (!survey_end_.running()) start_survey();
 }
 
@@ -70,7 +71,7 @@ void Statistics::start_survey() {
     ask(*worker);
     asked = true;
   }
-  survey_end_.start(asked ? milliseconds(kPatience) : milliseconds(0), [this] { end_survey(); });
+  survey_end_.start(asked ? milliseconds(kSurveyTimeout) : milliseconds(0), [this] { end_survey(); });
 }
 
 void Statistics::ask(Worker& worker) {
@@ -96,7 +97,7 @@ void Statistics::end_survey() {
   survey_end_.cancel();
   forget_closed_listeners();
   for (auto& [id, known] : by_worker_) known.late = known.owes_report;
-  for (const auto& [asker, done] : std::exchange(this_survey_, {})) done();
+  for (const auto& [requester, done] : std::exchange(this_survey_, {})) done();
   if (!next_survey_.empty() && !survey_end_.running()) start_survey();
 }
 

@@ -20,8 +20,8 @@ class Statistics {
              const Accounts& accounts, const Secrets& secrets);
 
   // Calls `done` once every worker has reported on the time up to now, or has been given up on.
-  // Throws Failure if too many calls from this `asker` are waiting.
-  void refresh(std::uint64_t asker, io::Callback done);
+  // Throws Failure if too many calls from this `requester` are waiting.
+  void refresh(std::uint64_t requester, io::Callback done);
   void record(const Worker& worker, const proto::WorkerUsage& usage);
   void forget_worker(std::uint64_t id);
   void forget_vm(std::uint64_t id);

@@ -38,7 +38,7 @@ void Supervisor::start() {
 
 WorkerPool::Events Supervisor::worker_events() {
   return {.serving = [this](Worker& worker) { on_serving(worker); },
-          .news = [this](Worker& worker, const proto::Report& report) { on_news(worker, report); },
+          .notification = [this](Worker& worker, const proto::Report& report) { on_notification(worker, report); },
           .ended = [this](const Worker& worker) { on_ended(worker); },
           .objection = [this](const Worker& worker) { return clients_.objection_to(worker); }};
 }
@@ -73,10 +73,10 @@ void Supervisor::accept_callers() {
 void Supervisor::on_serving(Worker& worker) {
   tune(worker);
   secrets_.give_to(worker);
-  clients_.offer_channels();
+  clients_.open_channels();
 }
 
-void Supervisor::on_news(Worker& worker, const proto::Report& report) {
+void Supervisor::on_notification(Worker& worker, const proto::Report& report) {
   statistics_.record(worker, report.usage());
   if (report.has_channel_ended()) clients_.on_channel_ended(report.channel_ended(), worker);
   if (report.has_grant_missed()) clients_.on_grant_missed(report.grant_missed(), worker);

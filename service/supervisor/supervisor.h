@@ -28,7 +28,7 @@ class Supervisor {
   void on_started(const std::string& error);
   void accept_callers();
   void on_serving(Worker& worker);
-  void on_news(Worker& worker, const proto::Report& report);
+  void on_notification(Worker& worker, const proto::Report& report);
   void on_ended(const Worker& worker);
 
   // These return the warnings about certificates.

@@ -27,7 +27,7 @@ std::vector<std::string> plus(std::vector<std::string> arguments, std::string an
 // Executing a program cannot be undone, so a child runs it first, and says whether it could take the state.
 void run_trial(const Program& program, const saved::Supervisor& state, const handover::Outgoing& descriptors) {
   auto [ours, theirs] = ipc::socket_pair(SOCK_SEQPACKET);
-  handover::Courier courier(std::move(ours));
+  handover::StateSocket courier(std::move(ours));
   courier.set_deadline(handover::Clock::now() + kTrialTime);
   const pid_t child = program.start(theirs);
   theirs.reset();
@@ -45,7 +45,7 @@ void run_trial(const Program& program, const saved::Supervisor& state, const han
 
 // No destructor may run, since those would kill the workers and remove the control socket.
 void Supervisor::answer_trial(ipc::Fd link) noexcept {
-  const handover::Courier courier(std::move(link));
+  const handover::StateSocket courier(std::move(link));
   saved::Step answer;
   try {
     saved::Supervisor state;
@@ -120,7 +120,7 @@ void Supervisor::stay(const std::string& why) {
 
 void Supervisor::save(saved::Supervisor& into, handover::Outgoing& descriptors) const {
   into.set_format(handover::kFormat);
-  into.set_asker(upgrade_reply_->caller_id());
+  into.set_requester(upgrade_reply_->caller_id());
   into.set_request(upgrade_reply_->request());
   into.set_config_text(settings_.config_text);
   into.set_control_socket(descriptors.add(socket_->fd()));
@@ -159,9 +159,9 @@ void Supervisor::resume(const ipc::Fd& file) {
   // Older kernels name it after the descriptor that was executed.
   ::prctl(PR_SET_NAME, std::filesystem::path(state.program_path()).filename().c_str());
   apply_settings();
-  clients_.offer_channels();
+  clients_.open_channels();
   log::info(std::string("upgraded to ssl2d ") + kRelease);
-  admin_.send_status(state.asker(), clients_.reply_to(state.asker(), state.request()));
+  admin_.send_status(state.requester(), clients_.reply_to(state.requester(), state.request()));
 }
 
 }  // namespace ssl2::supervisor

@@ -45,9 +45,9 @@ WorkerPool::WorkerPool(io::Loop& loop, std::uint32_t size, Events events)
 void WorkerPool::resize(std::uint32_t size) {
   size_ = size;
   if (!program_) return;
-  std::vector<Worker*> kept = in_state(State::kServing);
-  std::ranges::copy(in_state(State::kStarting), std::back_inserter(kept));
-  for (; kept.size() > size_; kept.pop_back()) kept.back()->drain();
+  std::vector<Worker*> active = in_state(State::kServing);
+  std::ranges::copy(in_state(State::kStarting), std::back_inserter(active));
+  for (; active.size() > size_; active.pop_back()) active.back()->drain();
   top_up();
 }
 
@@ -86,13 +86,14 @@ void WorkerPool::ask_all(const proto::Order& order, const io::Callback& done) {
 
 bool WorkerPool::is_quiet() const { return std::ranges::none_of(workers_, &Worker::owes_replies); }
 
-WorkerProcess::OnNews WorkerPool::news_handler() {
-  return [this](WorkerProcess& from, const proto::Report& report) { on_news(static_cast<Worker&>(from), report); };
+WorkerProcess::OnNotification WorkerPool::notification_handler() {
+  return
+      [this](WorkerProcess& from, const proto::Report& report) { on_notification(static_cast<Worker&>(from), report); };
 }
 
 void WorkerPool::start(const Program& program, State state) {
   const std::uint32_t row = free_ledger_row();
-  Worker& worker = workers_.emplace_back(loop_, program, news_handler());
+  Worker& worker = workers_.emplace_back(loop_, program, notification_handler());
   worker.id = ++last_id_;
   worker.state = state;
   worker.ledger_row = row;
@@ -105,10 +106,10 @@ std::uint32_t WorkerPool::free_ledger_row() const {
   throw std::runtime_error("too many workers are still draining");
 }
 
-void WorkerPool::on_news(Worker& worker, const proto::Report& report) {
+void WorkerPool::on_notification(Worker& worker, const proto::Report& report) {
   if (report.has_moved()) return on_moved(worker);
   if (report.has_not_moved()) return on_not_moved(worker, report.not_moved());
-  if (!report.has_ready()) return events_.news(worker, report);
+  if (!report.has_ready()) return events_.notification(worker, report);
   if (worker.state == State::kDraining) return;
   worker.is_ready = true;
   worker.ready = report.ready();

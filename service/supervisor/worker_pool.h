@@ -41,7 +41,7 @@ class WorkerPool {
  public:
   struct Events {
     std::function<void(Worker&)> serving;
-    std::function<void(Worker&, const proto::Report&)> news;
+    std::function<void(Worker&, const proto::Report&)> notification;
     std::function<void(Worker&)> ended;
     // Why a candidate cannot serve, or nothing.
     std::function<std::string(const Worker&)> objection;
@@ -100,8 +100,8 @@ class WorkerPool {
 
   void start(const Program& program, Worker::State state);
   [[nodiscard]] std::uint32_t free_ledger_row() const;
-  void on_news(Worker& worker, const proto::Report& report);
-  WorkerProcess::OnNews news_handler();
+  void on_notification(Worker& worker, const proto::Report& report);
+  WorkerProcess::OnNotification notification_handler();
   void serve(Worker& worker);
   void reap();
   void on_exit(const Worker& worker, int wait_status);

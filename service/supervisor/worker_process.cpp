@@ -15,19 +15,20 @@ constexpr std::chrono::seconds kExitTime{10};
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news)
-    : WorkerProcess(loop, program, std::move(on_news), ipc::socket_pair(SOCK_STREAM)) {}
+WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNotification on_notification)
+    : WorkerProcess(loop, program, std::move(on_notification), ipc::socket_pair(SOCK_STREAM)) {}
 
-WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news, std::pair<ipc::Fd, ipc::Fd> link)
-    : on_news_(std::move(on_news)),
+WorkerProcess::WorkerProcess(io::Loop& loop, const Program& program, OnNotification on_notification,
+                             std::pair<ipc::Fd, ipc::Fd> link)
+    : on_notification_(std::move(on_notification)),
       peer_(
           loop, std::move(link.first), [this](const ipc::Frame& frame) { on_frame(frame); }, [this] { on_link_end(); }),
       exit_deadline_(loop),
       pid_(program.start(link.second)) {}
 
 WorkerProcess::WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors,
-                             OnNews on_news)
-    : on_news_(std::move(on_news)),
+                             OnNotification on_notification)
+    : on_notification_(std::move(on_notification)),
       peer_(
           loop, handover::restore(from.link(), descriptors), [this](const ipc::Frame& frame) { on_frame(frame); },
           [this] { on_link_end(); }),
@@ -73,7 +74,7 @@ void WorkerProcess::kill() const {
 void WorkerProcess::on_frame(const ipc::Frame& frame) {
   proto::Report report;
   if (!report.ParseFromString(frame.payload)) return peer_.drop();
-  if (report.id() == 0) return on_news_(*this, report);
+  if (report.id() == 0) return on_notification_(*this, report);
   if (const auto order = unanswered_.extract(report.id())) order.mapped()(report);
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "schemas/worker.pb.h"
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/io/peer.h"
 #include "service/supervisor/program.h"
 
@@ -19,11 +19,12 @@ class WorkerProcess {
  public:
   // Gets an empty report if the worker ends first.
   using OnReply = std::function<void(const proto::Report&)>;
-  using OnNews = std::function<void(WorkerProcess&, const proto::Report&)>;
+  using OnNotification = std::function<void(WorkerProcess&, const proto::Report&)>;
 
-  WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news);
+  WorkerProcess(io::Loop& loop, const Program& program, OnNotification on_notification);
   // For a child from before the supervisor's upgrade.
-  WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors, OnNews on_news);
+  WorkerProcess(io::Loop& loop, const saved::Supervisor::Worker& from, handover::Incoming& descriptors,
+                OnNotification on_notification);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
@@ -49,11 +50,12 @@ class WorkerProcess {
   void save(saved::Supervisor::Worker& into, handover::Outgoing& descriptors) const;
 
  private:
-  WorkerProcess(io::Loop& loop, const Program& program, OnNews on_news, std::pair<ipc::Fd, ipc::Fd> link);
+  WorkerProcess(io::Loop& loop, const Program& program, OnNotification on_notification,
+                std::pair<ipc::Fd, ipc::Fd> link);
   void on_frame(const ipc::Frame& frame);
   void on_link_end();
 
-  OnNews on_news_;
+  OnNotification on_notification_;
   io::Peer peer_;
   io::Timer exit_deadline_;
   pid_t pid_;

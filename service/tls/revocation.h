@@ -8,8 +8,8 @@
 
 namespace ssl2::tls {
 
-// The checks on CRLs and on certificate policies. BoringSSL offers both only inside X509_verify_cert, so that is run
-// over a path that needs either, and its other findings are passed over.
+// The checks on CRLs and on certificate policies. BoringSSL makes both checks only inside X509_verify_cert, so that is
+// run over a path that needs either, and its other findings are passed over.
 class RevocationAndPolicies {
  public:
   // Throws Failure.

@@ -37,18 +37,18 @@ void Acceptor::leave_listeners() {
 }
 
 bool Acceptor::give_back(Handle handle) {
-  const auto way_back = ways_back_.extract(handle);
-  if (!way_back) return false;
+  const auto return_queue = return_queues_.extract(handle);
+  if (!return_queue) return false;
   const Connection& accepted = streams_.connection(number_of(handle));
-  return accepted.untouched() && way_back.mapped()->put(accepted.socket());
+  return accepted.untouched() && return_queue.mapped()->put(accepted.socket());
 }
 
 void Acceptor::accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
-                        std::shared_ptr<ReturnQueue> way_back) {
+                        std::shared_ptr<ReturnQueue> return_queue) {
   const Handle handle = opener_.open_socket(request.id, std::move(charge), std::move(socket));
-  account_.prepare_for(request.listener, [this](ListenerId id) { return shared_.listeners.contains(id); });
+  account_.add_listener(request.listener, [this](ListenerId id) { return shared_.listeners.contains(id); });
   streams_.connection(number_of(handle)).accepted_from(request.listener, request.config);
-  ways_back_[handle] = std::move(way_back);
+  return_queues_[handle] = std::move(return_queue);
   --waiting_accepts_;
 }
 
@@ -78,10 +78,10 @@ void Acceptor::save(saved::Channel& into, ConfigSaver& configs, handover::Outgoi
     }
   }
   std::map<const ReturnQueue*, saved::ReturnQueue*> queues;
-  for (const auto& [handle, way_back] : ways_back_) {
+  for (const auto& [handle, return_queue] : return_queues_) {
     if (!streams_.connection(number_of(handle)).untouched()) continue;
-    saved::ReturnQueue*& queue = queues[way_back.get()];
-    if (queue == nullptr) (queue = into.add_ways_back())->set_writing_end(descriptors.add(way_back->fd()));
+    saved::ReturnQueue*& queue = queues[return_queue.get()];
+    if (queue == nullptr) (queue = into.add_return_queues())->set_writing_end(descriptors.add(return_queue->fd()));
     queue->add_handles(number_of(handle));
   }
 }
@@ -92,10 +92,10 @@ void Acceptor::restore(const saved::Channel& from, const ConfigRestorer& configs
     shared_.listeners.at(each.listener())
         .accept(account_.client(), *this, {each.request(), configs.config(each.config()), each.listener()});
   }
-  for (const saved::ReturnQueue& each : from.ways_back()) {
+  for (const saved::ReturnQueue& each : from.return_queues()) {
     const auto queue =
-        std::make_shared<ReturnQueue>(host_.loop(), shared_.backlogged, descriptors.take(each.writing_end()));
-    for (const std::uint64_t handle : each.handles()) ways_back_[Handle{handle}] = queue;
+        std::make_shared<ReturnQueue>(host_.loop(), shared_.overflowing, descriptors.take(each.writing_end()));
+    for (const std::uint64_t handle : each.handles()) return_queues_[Handle{handle}] = queue;
   }
 }
 

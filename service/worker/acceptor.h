@@ -27,7 +27,7 @@ class Acceptor final : private AcceptHandler {
   // Returns whether it did. The caller still closes the connection.
   bool give_back(Handle handle);
   // The connection can no longer be given back.
-  void forget(Handle handle) { ways_back_.erase(handle); }
+  void forget(Handle handle) { return_queues_.erase(handle); }
 
   // For an upgrade. The listeners must be there before restore().
   void save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;
@@ -39,7 +39,7 @@ class Acceptor final : private AcceptHandler {
   [[nodiscard]] bool is_busier_than_others() const override { return account_.is_busier_than_others(); }
   ledger::Charge admit() override { return opener_.admit(); }
   void accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
-                std::shared_ptr<ReturnQueue> way_back) override;
+                std::shared_ptr<ReturnQueue> return_queue) override;
   void accept_failed(RequestId id, const proto::Error& error) override;
   void accept_delayed(const proto::Error& error) override;
 
@@ -48,7 +48,7 @@ class Acceptor final : private AcceptHandler {
   Account& account_;
   const StreamTable& streams_;
   Opener& opener_;
-  std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> ways_back_;
+  std::unordered_map<Handle, std::shared_ptr<ReturnQueue>> return_queues_;
   std::size_t waiting_accepts_ = 0;
   Clock::time_point next_delay_report_;
 };

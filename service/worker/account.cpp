@@ -73,7 +73,7 @@ ledger::Charge Account::charge_memory_for(const std::string& encoded) const {
   return row_.charge_memory(compiled_bytes(encoded));
 }
 
-void Account::prepare_for(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open) {
+void Account::add_listener(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open) {
   if (tallies_.contains(listener)) return;
   std::erase_if(tallies_, [&](const auto& entry) {
     const auto& [id, tally] = entry;

@@ -35,7 +35,7 @@ class Account {
   [[nodiscard]] bool is_busier_than_others() const { return row_.is_busier_than_others(); }
 
   // Before a connection is counted under a listener. A new one displaces those that have closed and have no connection.
-  void prepare_for(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open);
+  void add_listener(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open);
 
   // Resets the counters. Of the holdings, it does not know the configurations.
   proto::ChannelUsage take_usage();

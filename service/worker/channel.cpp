@@ -62,7 +62,7 @@ Channel::Channel(Shared& shared, ClientId client, Account account, ipc::Fd doorb
 
 Channel::~Channel() {
   acceptor_.leave_listeners();
-  tell_news();
+  flush_notifications();
 }
 
 template <typename Work>
@@ -92,11 +92,11 @@ void Channel::send(const proto::Event& event) {
   if (is_ticket && (congested() || event.ByteSizeLong() > ipc::kMaxEventBytes)) return;
   if (!peer_) return;
   peer_->queue(event);
-  news_due_ = std::min(news_due_, Clock::now() + kEventDelay);
+  flush_due_ = std::min(flush_due_, Clock::now() + kEventDelay);
 }
 
-void Channel::tell_news() {
-  news_due_ = Clock::time_point::max();
+void Channel::flush_notifications() {
+  flush_due_ = Clock::time_point::max();
   endpoint_.ready_out.wake_reader();
   if (peer_) peer_->send_queued();
 }
@@ -113,7 +113,7 @@ StallLimit Channel::stall_limit() const {
 
 // If the client has closed its doorbell, it is leaving or has stopped caring; the control socket says which.
 void Channel::on_doorbell() {
-  if (endpoint_.doorbell.silence() && peer_) doorbell_watch_.await_readable();
+  if (endpoint_.doorbell.drain() && peer_) doorbell_watch_.await_readable();
   if (exit_watch_ || endpoint_.other.exit().exiting == 0) return;
   guarded([this] { exit_watch_.emplace(loop(), streams_, endpoint_.other.exit(), guard()); });
 }
@@ -125,8 +125,8 @@ bool Channel::serve(Weight weight) {
     if (weight == Weight::light && peer_) scheduler_.collect(streams_, endpoint_.ready_in);
     scheduler_.run(streams_, weight, round);
   });
-  if (round.turns > 0) news_due_ = std::min(news_due_, Clock::now() + round.notify_within);
-  if (news_due_ != Clock::time_point::max() && Clock::now() >= news_due_) tell_news();
+  if (round.turns > 0) flush_due_ = std::min(flush_due_, Clock::now() + round.notify_within);
+  if (flush_due_ != Clock::time_point::max() && Clock::now() >= flush_due_) flush_notifications();
   streams_.destroy_removed();
   if (endpoint_.pool.claim_sweeps()) sweeper_.start();
   return round.turns > 0;
@@ -161,7 +161,7 @@ bool Channel::list_connections(std::uint32_t first, std::uint32_t end, proto::Co
 
 // What the client had sent still goes out, unless its memory has proved untrustworthy.
 void Channel::detach(bool reset) {
-  tell_news();
+  flush_notifications();
   if (peer_ && shared_.report_end) shared_.report_end(client_);
   peer_.reset();
   opener_.cancel_connects();

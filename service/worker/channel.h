@@ -8,7 +8,7 @@
 
 namespace ssl2::worker {
 
-class LentHandshakes;
+class RetainedHandshakes;
 
 // Owns everything that one client has on this worker, from the client's attaching to its last connection's end, and
 // sends that client its events. If the client breaks the protocol, only its own channel is detached.
@@ -26,7 +26,7 @@ class Channel final : private StreamHost {
   // Gives a turn to some of the streams that wait with this weight. Returns false if there were none.
   bool serve(Weight weight);
   // Sends the events and rings the doorbell that serve() may put off. Call it when there is no more work.
-  void tell_news();
+  void flush_notifications();
   // Returns false if work came meanwhile.
   bool prepare_to_sleep();
   void cancel_sleep() { endpoint_.ready_in.cancel_sleep(); }
@@ -49,9 +49,9 @@ class Channel final : private StreamHost {
   void save_configs(ConfigSaver& configs) const;
   void save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;
   [[nodiscard]] bool has_handshakes() const;
-  // After this it may only lend its handshakes and be destroyed, which the client does not notice.
+  // After this it may only retain its handshakes and be destroyed, which the client does not notice.
   void give_up();
-  std::unique_ptr<LentHandshakes> lend_handshakes(ipc::Fd link);
+  std::unique_ptr<RetainedHandshakes> retain_handshakes(ipc::Fd link);
   // The successor calls these. The listeners must be there before restore().
   Channel(Shared& shared, const saved::ChannelBasis& basis, handover::Incoming& descriptors, const ledger::Row& row);
   ConfigTable& configs() { return configs_; }
@@ -95,7 +95,7 @@ class Channel final : private StreamHost {
   Opener opener_;
   Acceptor acceptor_;
   RequestRouter router_;
-  Clock::time_point news_due_ = Clock::time_point::max();
+  Clock::time_point flush_due_ = Clock::time_point::max();
   std::optional<io::Peer> peer_;  // Empty once the client has gone.
   io::Watch doorbell_watch_;
   Sweeper sweeper_;

@@ -6,10 +6,10 @@
 #include "service/worker/channel.h"
 #include "service/worker/config_saving.h"
 #include "service/worker/connection.h"
-#include "service/worker/lent_handshakes.h"
 #include "service/worker/remote_handshake.h"
-#include "service/worker/ring_carrier.h"
-#include "service/worker/socket_carrier.h"
+#include "service/worker/retained_handshakes.h"
+#include "service/worker/ring_transport.h"
+#include "service/worker/socket_transport.h"
 
 namespace ssl2::worker {
 namespace {
@@ -42,21 +42,21 @@ shm::Pool::State restore_pool(const saved::Pool& from) {
   return pool;
 }
 
-void save_carrier(const Carrier& carrier, saved::Connection& into, handover::Outgoing& descriptors) {
-  if (const auto* socket = dynamic_cast<const SocketCarrier*>(&carrier)) {
+void save_transport(const Transport& transport, saved::Connection& into, handover::Outgoing& descriptors) {
+  if (const auto* socket = dynamic_cast<const SocketTransport*>(&transport)) {
     into.set_socket(descriptors.add(socket->socket()));
     into.set_sent_fin(socket->sent_fin());
     into.set_idle(socket->idle() && into.state() == saved::Connection::ESTABLISHED);
   } else {
-    into.set_carrier(number_of(dynamic_cast<const RingCarrier&>(carrier).handle()));
+    into.set_ring_transport(number_of(dynamic_cast<const RingTransport&>(transport).handle()));
   }
 }
 
-std::shared_ptr<Carrier> restore_socket(io::Loop& loop, const saved::Connection& from,
-                                        handover::Incoming& descriptors) {
-  auto carrier = std::make_shared<SocketCarrier>(loop, descriptors.take(from.socket()), from.sent_fin());
-  if (from.idle()) carrier->start_idle();
-  return carrier;
+std::shared_ptr<Transport> restore_socket(io::Loop& loop, const saved::Connection& from,
+                                          handover::Incoming& descriptors) {
+  auto transport = std::make_shared<SocketTransport>(loop, descriptors.take(from.socket()), from.sent_fin());
+  if (from.idle()) transport->start_idle();
+  return transport;
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ std::vector<Connection*> Channel::connections() const {
   return found;
 }
 
-bool Channel::has_handshakes() const { return std::ranges::any_of(connections(), &Connection::is_shaking_hands); }
+bool Channel::has_handshakes() const { return std::ranges::any_of(connections(), &Connection::is_handshaking); }
 
 void Channel::save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const {
   into.set_channel(serial_);
@@ -109,10 +109,10 @@ void Channel::save(saved::Channel& into, ConfigSaver& configs, handover::Outgoin
     if (const auto* each = dynamic_cast<const Connection*>(streams_.find(handle))) {
       saved::Connection& added = *into.add_connections();
       each->save(added, configs);
-      save_carrier(each->carrier(), added, descriptors);
+      save_transport(each->transport(), added, descriptors);
       if (streams_.is_scheduled(slot_of(handle))) added.set_idle(false);
     } else {
-      dynamic_cast<const RingCarrier&>(*streams_.find(handle)).save(*into.add_carriers());
+      dynamic_cast<const RingTransport&>(*streams_.find(handle)).save(*into.add_ring_transports());
     }
   }
   acceptor_.save(into, configs, descriptors);
@@ -136,20 +136,20 @@ void Channel::restore(const saved::Channel& from, const ConfigRestorer& configs,
 void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& configs,
                               handover::Incoming& descriptors) {
   StreamHost& host = *this;
-  std::unordered_map<std::uint64_t, std::shared_ptr<RingCarrier>> carriers;
-  for (const saved::RingCarrier& each : from.carriers()) {
-    streams_.place(Handle{each.handle()}, carriers[each.handle()] = std::make_shared<RingCarrier>(host, each));
+  std::unordered_map<std::uint64_t, std::shared_ptr<RingTransport>> transports;
+  for (const saved::RingTransport& each : from.ring_transports()) {
+    streams_.place(Handle{each.handle()}, transports[each.handle()] = std::make_shared<RingTransport>(host, each));
   }
-  const auto carrier_of = [&](const saved::Connection& each) -> std::shared_ptr<Carrier> {
+  const auto transport_of = [&](const saved::Connection& each) -> std::shared_ptr<Transport> {
     if (each.socket() != 0) return restore_socket(loop(), each, descriptors);
-    if (carriers.contains(each.carrier())) return carriers.at(each.carrier());
-    return std::make_shared<RingCarrier>(host, saved::RingCarrier());
+    if (transports.contains(each.ring_transport())) return transports.at(each.ring_transport());
+    return std::make_shared<RingTransport>(host, saved::RingTransport());
   };
   std::shared_ptr<HandshakeLink> handshakes;
   if (from.handshakes() != 0) handshakes = std::make_shared<HandshakeLink>(host, descriptors.take(from.handshakes()));
   for (const saved::Connection& each : from.connections()) {
     const Handle handle{each.handle()};
-    const auto made = std::make_shared<Connection>(host, handle, shared_.buffers, carrier_of(each), account_,
+    const auto made = std::make_shared<Connection>(host, handle, shared_.buffers, transport_of(each), account_,
                                                    account_.row().charge_connection());
     made->restore(each, configs, handshakes);
     streams_.place(handle, made);
@@ -162,12 +162,12 @@ void Channel::give_up() {
   account_.row().give_up();
 }
 
-std::unique_ptr<LentHandshakes> Channel::lend_handshakes(ipc::Fd link) {
-  auto lent = std::make_unique<LentHandshakes>(loop(), std::move(link), shared_.keyring, account_.uid());
+std::unique_ptr<RetainedHandshakes> Channel::retain_handshakes(ipc::Fd link) {
+  auto retained = std::make_unique<RetainedHandshakes>(loop(), std::move(link), shared_.keyring, account_.uid());
   for (Connection* each : connections()) {
-    if (each->is_shaking_hands()) each->lend_handshake(*lent);
+    if (each->is_handshaking()) each->move_handshake_to(*retained);
   }
-  return lent;
+  return retained;
 }
 
 }  // namespace ssl2::worker

@@ -9,7 +9,7 @@ namespace ssl2::worker {
 namespace {
 
 // A peer that has been silent for long is looked at less often.
-constexpr int kLooksPerStall = 8;
+constexpr int kChecksPerStall = 8;
 
 }  // namespace
 
@@ -22,7 +22,7 @@ void Connection::end_input(std::optional<proto::Error> error) {
 // Returns true if there may be more.
 bool Connection::discard_input() {
   wire_.discard_waiting();
-  const bool more = wire_.fill(kBatchBytes) && wire_.carrier().may_have_input();
+  const bool more = wire_.fill(kBatchBytes) && wire_.transport().may_have_input();
   wire_.discard_waiting();
   if (more) weight_ = Weight::heavy;
   return more;
@@ -54,7 +54,7 @@ void Connection::end_output() {
 
 void Connection::flush_output() {
   if (!wire_.flush()) return;
-  wire_.carrier().shutdown_write();
+  wire_.transport().shutdown_write();
   output_ = Output::ended;
 }
 
@@ -71,7 +71,7 @@ void Connection::abandon(bool reset) {
   if (!reset && output_ < Output::flushing && !sender_.cut_short()) output_ = Output::cut;
   if (!is<Closing>()) return start_closing(0, reset);
   if (reset) return finish(true);
-  look_for_progress(kShortestLook);  // The stall limit may be another now.
+  check_progress_in(kShortestCheckInterval);  // The stall limit may be another now.
   host_.schedule(handle_);
 }
 
@@ -84,8 +84,8 @@ void Connection::prepare_for_exit() {
 }
 
 // Ciphertext that the client carries is the client's to wait for.
-Backlog Connection::backlog() {
-  if (!is<Established, Closing>() || wire_.carrier().socket() < 0) return {};
+PendingBytes Connection::pending_bytes() {
+  if (!is<Established, Closing>() || wire_.transport().socket() < 0) return {};
   const std::uint64_t in_ring = output_ < Output::flushing ? sender_.unsent() : 0;
   const bool owes_an_end = output_ != Output::open && output_ != Output::ended;
   return {.unsent = in_ring + (owes_an_end ? 1 : 0), .unacknowledged = unacknowledged()};
@@ -98,10 +98,10 @@ void Connection::start_closing(RequestId id, bool reset) {
     output_ = Output::flushing;  // There may be an alert.
   }
   input_ = Input::discarded;
-  enter(Closing{.request = id, .next_look = nullptr, .delivered = 0, .progressed = Clock::now()});
+  enter(Closing{.request = id, .next_check = nullptr, .delivered = 0, .progressed = Clock::now()});
   if (reset || (!established && wire_.bytes_written() == 0 && wire_.flushed())) return finish(reset);
-  std::get<Closing>(state_).next_look = std::make_unique<io::Timer>(host_.loop());
-  look_for_progress(kShortestLook);
+  std::get<Closing>(state_).next_check = std::make_unique<io::Timer>(host_.loop());
+  check_progress_in(kShortestCheckInterval);
   host_.schedule(handle_);
 }
 
@@ -112,8 +112,8 @@ void Connection::closing_turn() {
   if (wire_.output_error() != 0 || (wire_.input_end() && unacknowledged() == 0)) finish(false);
 }
 
-void Connection::look_for_progress(std::chrono::seconds delay) {
-  std::get<Closing>(state_).next_look->start(delay, [this] {
+void Connection::check_progress_in(std::chrono::seconds delay) {
+  std::get<Closing>(state_).next_check->start(delay, [this] {
     if (output_ == Output::ended && unacknowledged() == 0) return finish(false);
     auto& closing = std::get<Closing>(state_);
     if (const std::uint64_t now = delivered(); now > closing.delivered) {
@@ -123,12 +123,12 @@ void Connection::look_for_progress(std::chrono::seconds delay) {
     const auto stalled = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - closing.progressed);
     const StallLimit limit = host_.stall_limit();
     if (stalled >= limit.time) return finish(limit.resets);
-    look_for_progress(std::clamp(stalled / kLooksPerStall, kShortestLook, limit.time - stalled));
+    check_progress_in(std::clamp(stalled / kChecksPerStall, kShortestCheckInterval, limit.time - stalled));
   });
 }
 
 std::uint64_t Connection::delivered() const {
-  return wire_.bytes_written() - std::min<std::uint64_t>(wire_.bytes_written(), wire_.carrier().undelivered());
+  return wire_.bytes_written() - std::min<std::uint64_t>(wire_.bytes_written(), wire_.transport().undelivered());
 }
 
 // close_notify does not count, or every idle peer that has vanished would be waited for.
@@ -138,7 +138,7 @@ std::uint64_t Connection::unacknowledged() const {
 }
 
 void Connection::finish(bool reset) {
-  wire_.carrier().release(reset);
+  wire_.transport().release(reset);
   output_ = Output::ended;
   input_ = Input::ended;
   host_.reply(enter(Closed{}));

@@ -8,7 +8,7 @@ std::uint32_t ConfigSaver::add(const std::shared_ptr<const Config>& config) {
   const auto [entry, is_new] = configs_.try_emplace(config, Known{next, config->revision});
   Known& known = entry->second;
   if (!is_new && std::exchange(known.revision, config->revision) == config->revision) return known.number;
-  saved::Configurations::Config& into = *news_.add_configs();
+  saved::Configurations::Config& into = *changes_.add_configs();
   into.set_number(known.number);
   describe(config->base, true, *into.mutable_base());
   for (const auto& [name, host] : config->hosts) {
@@ -32,14 +32,14 @@ void ConfigSaver::add(const ConfigTable& table, saved::Channel& ids) {
 std::uint32_t ConfigSaver::add(const std::shared_ptr<const TrustStore>& store) {
   if (!store) return 0;
   const auto [entry, is_new] = stores_.try_emplace(store, stores_.size() + 1);
-  if (is_new) news_.add_trust_stores(store->encoded);
+  if (is_new) changes_.add_trust_stores(store->encoded);
   return entry->second;
 }
 
 void ConfigSaver::describe(const Config::Host& host, bool is_base, saved::Configurations::Host& into) {
   const auto [entry, is_new] = contexts_.try_emplace(host.compiled, contexts_.size() + 1);
   if (is_new) {
-    saved::Configurations::Context& context = *news_.add_contexts();
+    saved::Configurations::Context& context = *changes_.add_contexts();
     context.set_encoded(host.compiled->encoded);
     context.set_trust_store(add(host.compiled->store));
     context.set_for_host(!is_base);
@@ -48,15 +48,15 @@ void ConfigSaver::describe(const Config::Host& host, bool is_base, saved::Config
   *into.mutable_parameters() = host.parameters;
 }
 
-void ConfigRestorer::compile(const saved::Configurations& news) {
-  for (const std::string& encoded : news.trust_stores()) stores_.push_back(table_.make_store(encoded));
-  for (const saved::Configurations::Context& context : news.contexts()) {
+void ConfigRestorer::compile(const saved::Configurations& changes) {
+  for (const std::string& encoded : changes.trust_stores()) stores_.push_back(table_.make_store(encoded));
+  for (const saved::Configurations::Context& context : changes.contexts()) {
     const std::shared_ptr<const TrustStore>& store = stores_.at(context.trust_store());
     contexts_.push_back(context.for_host()
                             ? table_.compile_host(context.encoded(), store, tls::IdentitiesNeeded::at_handshake)
                             : table_.compile_base(context.encoded(), store, tls::IdentitiesNeeded::at_handshake));
   }
-  for (const saved::Configurations::Config& from : news.configs()) {
+  for (const saved::Configurations::Config& from : changes.configs()) {
     const auto made = std::make_shared<Config>();
     made->base = {contexts_.at(from.base().context()), from.base().parameters()};
     for (const saved::Configurations::Host& host : from.hosts()) {

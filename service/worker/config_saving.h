@@ -1,5 +1,5 @@
 // A channel's configurations on their way to a successor. Compiling them can take seconds, so they go ahead while the
-// worker still serves, and each later parcel holds only what is new.
+// worker still serves, and each later state message holds only what is new.
 #pragma once
 
 #include <unordered_map>
@@ -17,7 +17,7 @@ class ConfigSaver {
   std::uint32_t add(const std::shared_ptr<const Config>& config);
   void add(const ConfigTable& table, saved::Channel& ids);
   // What has been added or has changed since the last call.
-  saved::Configurations take_news() { return std::exchange(news_, {}); }
+  saved::Configurations take_changes() { return std::exchange(changes_, {}); }
 
  private:
   struct Known {
@@ -28,7 +28,7 @@ class ConfigSaver {
   std::uint32_t add(const std::shared_ptr<const TrustStore>& store);
   void describe(const Config::Host& host, bool is_base, saved::Configurations::Host& into);
 
-  saved::Configurations news_;
+  saved::Configurations changes_;
   std::unordered_map<std::shared_ptr<const TrustStore>, std::uint32_t> stores_;
   std::unordered_map<std::shared_ptr<const Compiled>, std::uint32_t> contexts_;
   std::unordered_map<std::shared_ptr<const Config>, Known> configs_;
@@ -39,7 +39,7 @@ class ConfigRestorer {
  public:
   explicit ConfigRestorer(ConfigTable& table) : table_(table) {}
 
-  void compile(const saved::Configurations& news);
+  void compile(const saved::Configurations& changes);
   void restore_ids(const saved::Channel& ids) const;
   // Null for 0.
   [[nodiscard]] std::shared_ptr<Config> config(std::uint32_t number) const { return configs_.at(number); }

@@ -2,7 +2,7 @@
 
 #include "ipc/link.h"
 #include "service/failure.h"
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/worker/remote_handshake.h"
 
 namespace ssl2::worker {
@@ -27,18 +27,18 @@ class WireTurn {
 
 }  // namespace
 
-Connection::Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier,
+Connection::Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Transport> transport,
                        Account& account, ledger::Charge charge)
     : host_(host),
       handle_(handle),
       meter_(account, std::move(charge)),
-      wire_(buffers, std::move(carrier)),
+      wire_(buffers, std::move(transport)),
       sender_(host.endpoint(), slot_of(handle)),
       receiver_(host.endpoint(), slot_of(handle)) {
-  wire_.carrier().on_ready([this] { host_.schedule(handle_); });
+  wire_.transport().on_ready([this] { host_.schedule(handle_); });
 }
 
-Connection::~Connection() { wire_.carrier().on_ready({}); }
+Connection::~Connection() { wire_.transport().on_ready({}); }
 
 void Connection::require(bool fits) const {
   if (is<Failed, Closing, Closed>()) throw Failure(proto::Error::CLOSED, "the connection is closed");
@@ -110,12 +110,13 @@ proto::TlsResult Connection::run(const proto::TlsCommand& command) {
 }
 
 int Connection::socket() const {
-  if (wire_.carrier().socket() < 0) throw Failure(posix_error(ENOTSOCK, "the connection has no socket in the engine"));
-  return wire_.carrier().socket();
+  if (wire_.transport().socket() < 0)
+    throw Failure(posix_error(ENOTSOCK, "the connection has no socket in the engine"));
+  return wire_.transport().socket();
 }
 
 proto::ConnectionStatus Connection::describe() const {
-  proto::ConnectionStatus status = meter_.describe(wire_.carrier().socket());
+  proto::ConnectionStatus status = meter_.describe(wire_.transport().socket());
   status.set_state("opened");
   if (is<Handshaking, Paused>()) status.set_state("handshaking");
   if (is<Established>()) status.set_state("established");
@@ -153,7 +154,7 @@ void Connection::plain_turn() {
     wire_.discard_waiting();
     host_.reply(enter(AfterPlain{}), std::move(event));
   } else if (wire_.input_end()) {
-    fail(carrier_error(*wire_.input_end()));
+    fail(transport_error(*wire_.input_end()));
   }
 }
 
@@ -175,9 +176,9 @@ bool Connection::handshake_turn() {
     meter_.count_handshake(event.progress().established());
     host_.reply(enter(Established{}), std::move(event));
   } else if (wire_.input_end()) {
-    fail(carrier_error(*wire_.input_end()));
+    fail(transport_error(*wire_.input_end()));
   }
-  return is<Handshaking>() && wire_.carrier().may_have_input();
+  return is<Handshaking>() && wire_.transport().may_have_input();
 }
 
 tls::Session::Step Connection::local_step(proto::HandshakeProgress& progress, proto::Error& error) {

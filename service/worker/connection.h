@@ -22,17 +22,17 @@ namespace ssl2::worker {
 class ConfigRestorer;
 class ConfigSaver;
 class HandshakeLink;
-class LentHandshakes;
+class RetainedHandshakes;
 class RemoteHandshake;
 
-// One connection, from its carrier's opening to its last byte. Its endings are in closing.cpp.
+// One connection, from its transport's opening to its last byte. Its endings are in closing.cpp.
 class Connection final : public Stream, private tls::SessionHost {
  public:
   // Without this limit, a peer could hold a descriptor for ever when the client has set no timeout.
   static constexpr std::chrono::seconds kHandshakeLimit{120};
 
-  Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Carrier> carrier, Account& account,
-             ledger::Charge charge);
+  Connection(StreamHost& host, Handle handle, BatchBuffers& buffers, std::shared_ptr<Transport> transport,
+             Account& account, ledger::Charge charge);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() override;
@@ -50,20 +50,20 @@ class Connection final : public Stream, private tls::SessionHost {
                           const proto::HandshakeAnswer& answer);
   proto::TlsResult run(const proto::TlsCommand& command);
 
-  // Throws Failure if the carrier is not a socket.
+  // Throws Failure if the transport is not a socket.
   [[nodiscard]] int socket() const;
   // Nothing has been read or written, so another client could take it over.
   [[nodiscard]] bool untouched() const { return is<Untouched>(); }
   [[nodiscard]] proto::ConnectionStatus describe() const;
 
-  // For an upgrade: stream_saving.cpp. The carrier is saved apart. `handshakes` is null if the channel has none.
-  [[nodiscard]] const Carrier& carrier() const { return wire_.carrier(); }
+  // For an upgrade: stream_saving.cpp. The transport is saved apart. `handshakes` is null if the channel has none.
+  [[nodiscard]] const Transport& transport() const { return wire_.transport(); }
   [[nodiscard]] const std::shared_ptr<const Config>& config() const { return config_; }
-  [[nodiscard]] bool is_shaking_hands() const { return is<Handshaking, Paused>(); }
+  [[nodiscard]] bool is_handshaking() const { return is<Handshaking, Paused>(); }
   void save(saved::Connection& into, ConfigSaver& configs) const;
   void restore(const saved::Connection& from, const ConfigRestorer& configs,
                const std::shared_ptr<HandshakeLink>& handshakes);
-  void lend_handshake(LentHandshakes& lent);
+  void move_handshake_to(RetainedHandshakes& retained);
 
   [[nodiscard]] Weight weight() const override;
   void take_turn() override;
@@ -72,13 +72,13 @@ class Connection final : public Stream, private tls::SessionHost {
   void close(const CloseRequest& request) override;
   void abandon(bool reset) override;
   void prepare_for_exit() override;
-  [[nodiscard]] Backlog backlog() override;
+  [[nodiscard]] PendingBytes pending_bytes() override;
 
  private:
   using Clock = std::chrono::steady_clock;
 
   // No event tells of an acknowledgement, so a closing connection has to look.
-  static constexpr std::chrono::seconds kShortestLook{1};
+  static constexpr std::chrono::seconds kShortestCheckInterval{1};
 
   struct Untouched {};
   struct ReadingPlain {
@@ -97,7 +97,7 @@ class Connection final : public Stream, private tls::SessionHost {
   // The client has closed it or has gone, and the peer has yet to acknowledge everything.
   struct Closing {
     RequestId request;  // Answered, and 0, once the client's ring is no longer read.
-    std::unique_ptr<io::Timer> next_look;
+    std::unique_ptr<io::Timer> next_check;
     std::uint64_t delivered;
     Clock::time_point progressed;
   };
@@ -150,7 +150,7 @@ class Connection final : public Stream, private tls::SessionHost {
   void flush_output();
   void start_closing(RequestId id, bool reset);
   void closing_turn();
-  void look_for_progress(std::chrono::seconds delay);
+  void check_progress_in(std::chrono::seconds delay);
   [[nodiscard]] std::uint64_t delivered() const;
   [[nodiscard]] std::uint64_t unacknowledged() const;
   void finish(bool reset);

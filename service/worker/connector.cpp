@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "service/failure.h"
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/net/address.h"
 #include "service/net/socket_options.h"
 

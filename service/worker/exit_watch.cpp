@@ -12,17 +12,17 @@ constexpr std::size_t kStreamsPerMillisecond = 50;
 ExitWatch::ExitWatch(io::Loop& loop, const StreamTable& streams, shm::ExitState& state, Guard guard)
     : streams_(streams), state_(state), guard_(std::move(guard)), undelivered_(streams.handles()), timer_(loop) {
   for (const Handle handle : undelivered_) streams_.find(handle)->prepare_for_exit();
-  look();
+  check();
 }
 
-void ExitWatch::look() {
-  Backlog total;
+void ExitWatch::check() {
+  PendingBytes total;
   std::erase_if(undelivered_, [&](Handle handle) {
     Stream* stream = streams_.find(handle);
-    const Backlog backlog = stream == nullptr ? Backlog{} : stream->backlog();
-    total.unsent += backlog.unsent;
-    total.unacknowledged += backlog.unacknowledged;
-    return backlog.unsent + backlog.unacknowledged == 0;
+    const PendingBytes pending = stream == nullptr ? PendingBytes{} : stream->pending_bytes();
+    total.unsent += pending.unsent;
+    total.unacknowledged += pending.unacknowledged;
+    return pending.unsent + pending.unacknowledged == 0;
   });
   const std::uint64_t bytes = total.unsent + total.unacknowledged;
   if (std::exchange(bytes_, bytes) != bytes) ++progress_;
@@ -31,7 +31,7 @@ void ExitWatch::look() {
   state_.delivery = {stage, progress_};
   if (undelivered_.empty()) return;
   timer_.start(kShortestPause + std::chrono::milliseconds(undelivered_.size() / kStreamsPerMillisecond),
-               [this] { guard_([this] { look(); }); });
+               [this] { guard_([this] { check(); }); });
 }
 
 }  // namespace ssl2::worker

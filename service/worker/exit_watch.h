@@ -14,7 +14,7 @@ class ExitWatch {
   ExitWatch(io::Loop& loop, const StreamTable& streams, shm::ExitState& state, Guard guard);
 
  private:
-  void look();
+  void check();
 
   const StreamTable& streams_;
   shm::ExitState& state_;

@@ -11,8 +11,8 @@ namespace {
 // A client that defines configurations all the time must not put the handover off for ever.
 constexpr int kMaxPreparations = 5;
 // How long a successor that has stalled can keep this worker from serving.
-constexpr std::chrono::seconds kPatience{3};
-constexpr std::chrono::microseconds kPatiencePerDescriptor{50};
+constexpr std::chrono::seconds kSuccessorTimeout{3};
+constexpr std::chrono::microseconds kSuccessorTimeoutPerDescriptor{50};
 
 }  // namespace
 
@@ -33,31 +33,31 @@ Handover::Handover(Shared& shared, std::vector<std::unique_ptr<Channel>>& channe
 bool Handover::prepare() {
   due_ = false;
   if (preparations_ > 0) {
-    successor_.set_deadline(handover::Clock::now() + kPatience);
+    successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout);
     receive_acceptance();
   }
   if (preparations_ == kMaxPreparations) return true;
   for (const auto& channel : channels_) channel->save_configs(configs_[channel->serial()]);
   saved::Step step;
   handover::Outgoing descriptors;
-  if (!add_news(*step.mutable_preparation(), descriptors) && preparations_ > 0) return true;
-  successor_.set_deadline(handover::Clock::now() + kPatience);
+  if (!add_changes(*step.mutable_preparation(), descriptors) && preparations_ > 0) return true;
+  successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout);
   successor_.send(step, descriptors);
   ++preparations_;
   answer_.await_readable();
   return false;
 }
 
-bool Handover::add_news(saved::Preparation& into, handover::Outgoing& descriptors) {
-  for (const auto& [kind, order] : shared_.standing_orders) {
+bool Handover::add_changes(saved::Preparation& into, handover::Outgoing& descriptors) {
+  for (const auto& [kind, order] : shared_.settings_orders) {
     if (std::exchange(sent_orders_[kind], order) != order) into.add_orders(*order);
   }
   for (const auto& channel : channels_) {
-    saved::ChannelPreparation news;
-    news.set_channel(channel->serial());
-    *news.mutable_configurations() = configs_[channel->serial()].take_news();
-    if (sent_channels_.insert(channel->serial()).second) *news.mutable_basis() = channel->save_basis(descriptors);
-    if (news.has_basis() || news.configurations().ByteSizeLong() > 0) *into.add_channels() = std::move(news);
+    saved::ChannelPreparation changes;
+    changes.set_channel(channel->serial());
+    *changes.mutable_configurations() = configs_[channel->serial()].take_changes();
+    if (sent_channels_.insert(channel->serial()).second) *changes.mutable_basis() = channel->save_basis(descriptors);
+    if (changes.has_basis() || changes.configurations().ByteSizeLong() > 0) *into.add_channels() = std::move(changes);
   }
   return into.orders_size() + into.channels_size() > 0;
 }
@@ -70,7 +70,8 @@ ipc::Fd Handover::commit(const io::Peer& supervisor) {
   handover::Outgoing descriptors;
   *state->mutable_supervisor() = handover::save(supervisor, descriptors);
   save(*state, descriptors);
-  successor_.set_deadline(handover::Clock::now() + kPatience + kPatiencePerDescriptor * descriptors.all().size());
+  successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout +
+                          kSuccessorTimeoutPerDescriptor * descriptors.all().size());
   successor_.send(step, descriptors);
   auto [acceptance, received] = receive_acceptance();
   ipc::Fd link = received.take(acceptance.supervisor());
@@ -88,7 +89,7 @@ void Handover::save(saved::Worker& into, handover::Outgoing& descriptors) {
     const auto& link = handshake_links_[channel.get()] = ipc::socket_pair(SOCK_STREAM);
     added.set_handshakes(descriptors.add(link.second.get()));
   }
-  add_news(*into.mutable_rest(), descriptors);
+  add_changes(*into.mutable_rest(), descriptors);
   // They may hold the last charges of channels that have ended, and the row is ours only until the commit.
   configs_.clear();
 }
@@ -100,8 +101,8 @@ void Handover::save_listeners(saved::Worker& into, handover::Outgoing& descripto
     for (const int fd : listener.descriptors()) added.add_descriptors(descriptors.add(fd));
     added.mutable_grants()->Add(listener.grants().begin(), listener.grants().end());
   }
-  for (const std::shared_ptr<ReturnQueue>& queue : shared_.backlogged) {
-    saved::ReturnQueue& added = *into.add_backlogged();
+  for (const std::shared_ptr<ReturnQueue>& queue : shared_.overflowing) {
+    saved::ReturnQueue& added = *into.add_overflowing();
     added.set_writing_end(descriptors.add(queue->fd()));
     for (const ipc::Fd& socket : queue->waiting()) added.add_sockets(descriptors.add(socket.get()));
   }
@@ -114,14 +115,14 @@ std::pair<saved::Acceptance, handover::Incoming> Handover::receive_acceptance() 
   return {step.acceptance(), std::move(descriptors)};
 }
 
-std::vector<std::unique_ptr<LentHandshakes>> Handover::let_go() noexcept {
+std::vector<std::unique_ptr<RetainedHandshakes>> Handover::let_go() noexcept {
   for (const auto& channel : channels_) channel->give_up();
-  std::vector<std::unique_ptr<LentHandshakes>> lent;
-  for (auto& [channel, link] : handshake_links_) lent.push_back(channel->lend_handshakes(std::move(link.first)));
+  std::vector<std::unique_ptr<RetainedHandshakes>> retained;
+  for (auto& [channel, link] : handshake_links_) retained.push_back(channel->retain_handshakes(std::move(link.first)));
   shared_.listeners.clear();
   channels_.clear();
-  shared_.backlogged.clear();
-  return lent;
+  shared_.overflowing.clear();
+  return retained;
 }
 
 }  // namespace ssl2::worker

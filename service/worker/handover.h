@@ -4,10 +4,10 @@
 // nothing once it has sent it. If the send fails or never happens, this worker goes on as before.
 #pragma once
 
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/worker/channel.h"
 #include "service/worker/config_saving.h"
-#include "service/worker/lent_handshakes.h"
+#include "service/worker/retained_handshakes.h"
 
 namespace ssl2::worker {
 
@@ -25,22 +25,22 @@ class Handover {
   // If this or prepare() throws, nothing has changed.
   ipc::Fd commit(const io::Peer& supervisor);
   // After the commit: lets go of everything but the handshakes in progress.
-  std::vector<std::unique_ptr<LentHandshakes>> let_go() noexcept;
+  std::vector<std::unique_ptr<RetainedHandshakes>> let_go() noexcept;
 
  private:
   // Returns false if there is nothing to compile.
-  bool add_news(saved::Preparation& into, handover::Outgoing& descriptors);
+  bool add_changes(saved::Preparation& into, handover::Outgoing& descriptors);
   void save(saved::Worker& into, handover::Outgoing& descriptors);
   void save_listeners(saved::Worker& into, handover::Outgoing& descriptors) const;
   std::pair<saved::Acceptance, handover::Incoming> receive_acceptance();
 
   Shared& shared_;
   std::vector<std::unique_ptr<Channel>>& channels_;
-  handover::Courier successor_;
+  handover::StateSocket successor_;
   io::Watch answer_;
   bool due_ = true;
   int preparations_ = 0;
-  Shared::StandingOrders sent_orders_;
+  Shared::SettingsOrders sent_orders_;
   std::set<std::uint64_t> sent_channels_;
   std::map<std::uint64_t, ConfigSaver> configs_;                     // By channel.
   std::map<Channel*, std::pair<ipc::Fd, ipc::Fd>> handshake_links_;  // Our end and the successor's.

@@ -25,10 +25,10 @@ bool is_broken(int number) { return number == EINVAL || number == EINTR; }
 
 }  // namespace
 
-Listener::Listener(io::Loop& loop, ReturnQueue::Backlogged& backlogged, std::vector<ipc::Fd> fds)
+Listener::Listener(io::Loop& loop, ReturnQueue::Overflowing& overflowing, std::vector<ipc::Fd> fds)
     : socket_(std::move(fds.at(0))),
       returns_out_(std::move(fds.at(1))),
-      returns_in_(std::make_shared<ReturnQueue>(loop, backlogged, std::move(fds.at(2)))),
+      returns_in_(std::make_shared<ReturnQueue>(loop, overflowing, std::move(fds.at(2)))),
       watch_(loop, socket_.get(), [this] { on_connection(); }),
       returns_watch_(loop, returns_out_.get(), [this] { on_returned(); }),
       pause_(loop) {}

@@ -32,7 +32,7 @@ class AcceptHandler {
   // The charge holds its place in the quota, so that no other worker takes that while this one accepts.
   virtual ledger::Charge admit() = 0;
   virtual void accepted(const AcceptRequest& request, ledger::Charge charge, ipc::Fd socket,
-                        std::shared_ptr<ReturnQueue> way_back) = 0;
+                        std::shared_ptr<ReturnQueue> return_queue) = 0;
   virtual void accept_failed(RequestId id, const proto::Error& error) = 0;
   // There is no room for a connection that waits. The request stays.
   virtual void accept_delayed(const proto::Error& error) = 0;
@@ -45,7 +45,7 @@ class AcceptHandler {
 class Listener {
  public:
   // `fds` are those of GrantListener.
-  Listener(io::Loop& loop, ReturnQueue::Backlogged& backlogged, std::vector<ipc::Fd> fds);
+  Listener(io::Loop& loop, ReturnQueue::Overflowing& overflowing, std::vector<ipc::Fd> fds);
 
   void grant(ClientId client) { grants_.insert(client); }
   void revoke(ClientId client, const proto::Error& error);

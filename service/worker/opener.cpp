@@ -5,8 +5,8 @@
 #include "service/net/address.h"
 #include "service/net/socket_options.h"
 #include "service/worker/connection.h"
-#include "service/worker/ring_carrier.h"
-#include "service/worker/socket_carrier.h"
+#include "service/worker/ring_transport.h"
+#include "service/worker/socket_transport.h"
 
 namespace ssl2::worker {
 
@@ -26,9 +26,9 @@ void Opener::adopt(RequestId id, const proto::Adopt& request, std::vector<ipc::F
 void Opener::open_codec(RequestId id) {
   ledger::Charge charge = admit();
   const Handle handle = reserve_slot();
-  const auto carrier = std::make_shared<RingCarrier>(host_, handle);
-  streams_.place(handle, carrier);
-  open(id, std::move(charge), carrier, handle);
+  const auto transport = std::make_shared<RingTransport>(host_, handle);
+  streams_.place(handle, transport);
+  open(id, std::move(charge), transport, handle);
 }
 
 ledger::Charge Opener::admit() {
@@ -41,7 +41,7 @@ ledger::Charge Opener::admit() {
 }
 
 Handle Opener::open_socket(RequestId id, ledger::Charge charge, ipc::Fd socket) {
-  return open(id, std::move(charge), std::make_shared<SocketCarrier>(host_.loop(), std::move(socket)));
+  return open(id, std::move(charge), std::make_shared<SocketTransport>(host_.loop(), std::move(socket)));
 }
 
 void Opener::await_connection(Connector::Attempt attempt, ledger::Charge charge) {
@@ -66,14 +66,14 @@ void Opener::await_connection(Connector::Attempt attempt, ledger::Charge charge)
   }
 }
 
-Handle Opener::open(RequestId id, ledger::Charge charge, std::shared_ptr<Carrier> carrier, Handle carrier_handle) {
+Handle Opener::open(RequestId id, ledger::Charge charge, std::shared_ptr<Transport> transport, Handle carrier_handle) {
   proto::Event event;
   proto::Opened& opened = *event.mutable_opened();
-  *opened.mutable_local() = net::local_address(carrier->socket());
-  *opened.mutable_peer() = net::peer_address(carrier->socket());
+  *opened.mutable_local() = net::local_address(transport->socket());
+  *opened.mutable_peer() = net::peer_address(transport->socket());
   const Handle handle = reserve_slot();
   try {
-    streams_.place(handle, std::make_shared<Connection>(host_, handle, shared_.buffers, std::move(carrier), account_,
+    streams_.place(handle, std::make_shared<Connection>(host_, handle, shared_.buffers, std::move(transport), account_,
                                                         std::move(charge)));
   } catch (...) {
     streams_.remove(handle);

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/worker/account.h"
 #include "service/worker/connector.h"
 #include "service/worker/shared.h"
@@ -39,7 +39,7 @@ class Opener {
 
  private:
   void await_connection(Connector::Attempt attempt, ledger::Charge charge);
-  Handle open(RequestId id, ledger::Charge charge, std::shared_ptr<Carrier> carrier, Handle carrier_handle = {});
+  Handle open(RequestId id, ledger::Charge charge, std::shared_ptr<Transport> transport, Handle carrier_handle = {});
   Handle reserve_slot();
 
   StreamHost& host_;

@@ -11,7 +11,7 @@ constexpr std::size_t kRecordBytes = std::size_t{16} * 1024;
 
 }  // namespace
 
-proto::Error carrier_error(int number) {
+proto::Error transport_error(int number) {
   const bool is_close = number == 0 || number == ECONNRESET || number == EPIPE;
   return is_close ? make_error(proto::Error::CLOSED, "the peer has closed the connection")
                   : posix_error(number, "the connection failed");
@@ -22,11 +22,11 @@ Turn Sender::run(tls::Session& session, Wire& wire) {
   Turn turn;
   if (wire.flush()) turn.bytes = encrypt_batch(session);
   // Room goes back before the system call, so that the client refills meanwhile. The last bytes stay claimed until
-  // the carrier has them: a client that carries the ciphertext itself takes an empty ring to mean that.
+  // the transport has them: a client that carries the ciphertext itself takes an empty ring to mean that.
   const bool more = sendable() > 0;
   if (more) ring_.release();
   if (!wire.flush()) return turn;
-  if (wire.output_error() != 0) fail(carrier_error(wire.output_error()));
+  if (wire.output_error() != 0) fail(transport_error(wire.output_error()));
   if (failure_) return turn;
   ring_.release();
   released_ = ring_.position();
@@ -70,12 +70,12 @@ void Sender::fail(const proto::Error& error) {
 Turn Receiver::run(tls::Session& session, Wire& wire) {
   if (end_) return {};
   const shm::Position start = ring_.position();
-  if (needs_input_ && wire.carrier().may_have_input()) wire.fill(read_limit());
+  if (needs_input_ && wire.transport().may_have_input()) wire.fill(read_limit());
   needs_input_ = needs_input_ && wire.waiting().empty();
   const bool had_room = decrypt_waiting(session, wire);
   ring_.publish();
-  if (needs_input_ && wire.input_end()) end_ = End{carrier_error(*wire.input_end())};
-  const bool again = !end_ && (had_room ? wire.carrier().may_have_input() : !ring_.await_room());
+  if (needs_input_ && wire.input_end()) end_ = End{transport_error(*wire.input_end())};
+  const bool again = !end_ && (had_room ? wire.transport().may_have_input() : !ring_.await_room());
   return {ring_.position() - start, again};
 }
 

@@ -17,7 +17,7 @@ namespace ssl2::worker {
 
 struct Turn {
   std::size_t bytes = 0;  // Plaintext that was moved.
-  bool again = false;     // There is more to do. Otherwise the ring or the carrier says when there is.
+  bool again = false;     // There is more to do. Otherwise the ring or the transport says when there is.
 };
 
 // From the client's ring to the wire.
@@ -31,12 +31,12 @@ class Sender {
   void end_at(shm::Position position);
   // The client has gone, so the ring holds all that is left. Returns true if that reaches an end that it had named.
   bool cut_short();
-  // Everything up to the end has gone to the carrier, or never will.
+  // Everything up to the end has gone to the transport, or never will.
   [[nodiscard]] bool finished() const { return failure_ || (end_ && released_ == *end_); }
   [[nodiscard]] const std::optional<proto::Error>& failure() const { return failure_; }
   void fail(const proto::Error& error);
   [[nodiscard]] std::optional<shm::Position> marked_end() const { return ring_.marked_end(); }
-  // What has yet to go to the carrier: up to the end if there is one, and otherwise what the ring holds.
+  // What has yet to go to the transport: up to the end if there is one, and otherwise what the ring holds.
   [[nodiscard]] std::uint64_t unsent() { return end_.value_or(ring_.position() + sendable()) - released_; }
 
   void save(saved::Sender& into) const;
@@ -80,7 +80,7 @@ class Receiver {
   std::optional<End> end_;
 };
 
-// What to report when a carrier ends with this errno, or with 0, before close_notify.
-proto::Error carrier_error(int number);
+// What to report when a transport ends with this errno, or with 0, before close_notify.
+proto::Error transport_error(int number);
 
 }  // namespace ssl2::worker

@@ -1,4 +1,4 @@
-// A handshake that the worker's predecessor began, and still runs: see lent_handshakes.h.
+// A handshake that the worker's predecessor began, and still runs: see retained_handshakes.h.
 #pragma once
 
 #include <deque>

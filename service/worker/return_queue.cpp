@@ -18,8 +18,8 @@ bool means_listener_is_gone(int number) { return number == ECONNREFUSED || numbe
 
 }  // namespace
 
-ReturnQueue::ReturnQueue(io::Loop& loop, Backlogged& backlogged, ipc::Fd writing_end)
-    : backlogged_(backlogged),
+ReturnQueue::ReturnQueue(io::Loop& loop, Overflowing& overflowing, ipc::Fd writing_end)
+    : overflowing_(overflowing),
       writing_end_(std::move(writing_end)),
       room_(loop, writing_end_.get(), {}, [this] { pass_on(); }),
       retry_(loop) {}
@@ -28,7 +28,7 @@ bool ReturnQueue::put(int socket) {
   ipc::Fd copy(::fcntl(socket, F_DUPFD_CLOEXEC, 0));
   if (!copy) return false;
   waiting_.push_back(std::move(copy));
-  if (backlogged_.insert(shared_from_this()).second) pass_on();
+  if (overflowing_.insert(shared_from_this()).second) pass_on();
   return true;
 }
 
@@ -38,7 +38,7 @@ void ReturnQueue::pass_on() {
     if (errno == EAGAIN) return room_.await_writable();
     if (!means_listener_is_gone(errno)) return retry_.start(kShortageDelay, [this] { pass_on(); });
   }
-  backlogged_.erase(shared_from_this());
+  overflowing_.erase(shared_from_this());
 }
 
 }  // namespace ssl2::worker

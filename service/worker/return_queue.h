@@ -14,9 +14,9 @@ namespace ssl2::worker {
 class ReturnQueue : public std::enable_shared_from_this<ReturnQueue> {
  public:
   // The kernel's queue holds a few hundred. While more wait here, this set keeps the queue, and the worker, alive.
-  using Backlogged = std::set<std::shared_ptr<ReturnQueue>>;
+  using Overflowing = std::set<std::shared_ptr<ReturnQueue>>;
 
-  ReturnQueue(io::Loop& loop, Backlogged& backlogged, ipc::Fd writing_end);
+  ReturnQueue(io::Loop& loop, Overflowing& overflowing, ipc::Fd writing_end);
 
   // Returns false if it could not be kept.
   bool put(int socket);
@@ -27,7 +27,7 @@ class ReturnQueue : public std::enable_shared_from_this<ReturnQueue> {
  private:
   void pass_on();
 
-  Backlogged& backlogged_;
+  Overflowing& overflowing_;
   ipc::Fd writing_end_;
   io::Watch room_;
   io::Timer retry_;

@@ -14,17 +14,17 @@ namespace ssl2::worker {
 // What a worker's channels have in common.
 struct Shared {
   // The last of each kind that stays in force, encoded.
-  using StandingOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
+  using SettingsOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
 
   io::Loop loop;
   BatchBuffers buffers;
   tls::Keyring keyring;
   CertificateInventory certificates;
-  ReturnQueue::Backlogged backlogged;
+  ReturnQueue::Overflowing overflowing;
   std::map<ListenerId, Listener> listeners;
   std::function<void()> catch_up_with_supervisor;
   std::function<void(ClientId)> report_end;
-  StandingOrders standing_orders;
+  SettingsOrders settings_orders;
   std::uint64_t channels_made = 0;
   std::chrono::seconds close_stall{};
   bool embedded = false;

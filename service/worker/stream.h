@@ -29,7 +29,7 @@ struct StallLimit {
 };
 
 // What a stream has accepted and the peer does not have yet, in about as many bytes.
-struct Backlog {
+struct PendingBytes {
   std::uint64_t unsent = 0;
   std::uint64_t unacknowledged = 0;  // In the kernel.
 };
@@ -79,7 +79,7 @@ class Stream {
   virtual void abandon(bool reset) = 0;
   // The client is exiting: it reads no more, and has marked where its stream ends.
   virtual void prepare_for_exit() {}
-  [[nodiscard]] virtual Backlog backlog() { return {}; }
+  [[nodiscard]] virtual PendingBytes pending_bytes() { return {}; }
 };
 
 // The events that end each direction of a stream.

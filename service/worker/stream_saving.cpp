@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 #include "service/worker/config_saving.h"
 #include "service/worker/connection.h"
-#include "service/worker/lent_handshakes.h"
 #include "service/worker/remote_handshake.h"
-#include "service/worker/ring_carrier.h"
+#include "service/worker/retained_handshakes.h"
+#include "service/worker/ring_transport.h"
 
 namespace ssl2::worker {
 namespace {
@@ -74,7 +74,7 @@ void Meter::restore(const saved::Meter& from) {
 
 void Wire::save(saved::Wire& into) const {
   if (!input_.empty()) into.set_input(input_.data(), input_.size());
-  if (!backlog_.empty()) into.set_backlog(backlog_.data(), backlog_.size());
+  if (!unsent_.empty()) into.set_unsent(unsent_.data(), unsent_.size());
   into.set_bytes_written(bytes_written_);
   if (input_end_) into.set_input_end(*input_end_);
   into.set_output_error(output_error_);
@@ -82,8 +82,8 @@ void Wire::save(saved::Wire& into) const {
 
 void Wire::restore(const saved::Wire& from) {
   unread(from.input());
-  const std::span<const std::byte> backlog = std::as_bytes(std::span(from.backlog()));
-  backlog_.assign(backlog.begin(), backlog.end());
+  const std::span<const std::byte> unsent = std::as_bytes(std::span(from.unsent()));
+  unsent_.assign(unsent.begin(), unsent.end());
   bytes_written_ = from.bytes_written();
   if (from.has_input_end()) input_end_ = from.input_end();
   output_error_ = from.output_error();
@@ -116,7 +116,7 @@ void Receiver::restore(const saved::Receiver& from) {
   if (from.ended()) end_ = from.has_error() ? End{from.error()} : End{};
 }
 
-void RingCarrier::save(saved::RingCarrier& into) const {
+void RingTransport::save(saved::RingTransport& into) const {
   into.set_handle(number_of(handle_));
   if (input_) save_ring(*input_, *into.mutable_input());
   if (output_) save_ring(*output_, *into.mutable_output());
@@ -126,7 +126,7 @@ void RingCarrier::save(saved::RingCarrier& into) const {
   into.set_released(released_);
 }
 
-RingCarrier::RingCarrier(StreamHost& host, const saved::RingCarrier& from)
+RingTransport::RingTransport(StreamHost& host, const saved::RingTransport& from)
     : host_(host),
       handle_(Handle{from.handle()}),
       close_request_(from.close_request()),
@@ -140,7 +140,7 @@ RingCarrier::RingCarrier(StreamHost& host, const saved::RingCarrier& from)
 void Connection::save(saved::Connection& into, ConfigSaver& configs) const {
   into.set_handle(number_of(handle_));
   save_state(into);
-  if (!is_shaking_hands()) into.set_config(configs.add(config_));
+  if (!is_handshaking()) into.set_config(configs.add(config_));
   into.set_data_end(data_end_);
   into.set_output(place_in<saved::Connection::Output>(kSavedOutputs, output_));
   into.set_input(place_in<saved::Connection::Input>(kSavedInputs, input_));
@@ -188,7 +188,7 @@ void Connection::restore(const saved::Connection& from, const ConfigRestorer& co
   receiver_.restore(from.receiver());
   if (from.has_session()) session_.emplace(from.session(), static_cast<tls::SessionHost&>(*this));
   restore_state(from);
-  if (is_shaking_hands()) remote_ = std::make_unique<RemoteHandshake>(handshakes, handle_);
+  if (is_handshaking()) remote_ = std::make_unique<RemoteHandshake>(handshakes, handle_);
 }
 
 void Connection::restore_state(const saved::Connection& from) {
@@ -215,15 +215,15 @@ void Connection::restore_state(const saved::Connection& from) {
       break;
     case saved::Connection::CLOSING:
       state_ = Closing{from.request(), std::make_unique<io::Timer>(host_.loop()), from.delivered(), time};
-      return look_for_progress(kShortestLook);
+      return check_progress_in(kShortestCheckInterval);
     default:
       throw std::runtime_error("a connection is in an unknown state");
   }
 }
 
-void Connection::lend_handshake(LentHandshakes& lent) {
+void Connection::move_handshake_to(RetainedHandshakes& retained) {
   auto* handshaking = std::get_if<Handshaking>(&state_);
-  lent.add(handle_, std::move(*session_), std::move(config_), handshaking == nullptr ? "" : handshaking->host);
+  retained.add(handle_, std::move(*session_), std::move(config_), handshaking == nullptr ? "" : handshaking->host);
 }
 
 }  // namespace ssl2::worker

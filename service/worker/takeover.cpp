@@ -29,17 +29,17 @@ class Takeover {
     ConfigRestorer configs;
   };
 
-  void prepare(const saved::Preparation& news, handover::Incoming& descriptors);
+  void prepare(const saved::Preparation& changes, handover::Incoming& descriptors);
   void restore(const saved::Worker& state, handover::Incoming& descriptors);
 
   Shared& shared_;
-  handover::Courier predecessor_;
+  handover::StateSocket predecessor_;
   Obey obey_;
   google::protobuf::Arena arena_;
   std::map<std::uint32_t, ledger::Row> rows_;  // By user.
   std::map<std::uint64_t, Prepared> prepared_;
   std::optional<io::Peer::Resumed> supervisor_;
-  std::vector<std::pair<std::shared_ptr<ReturnQueue>, std::vector<ipc::Fd>>> backlogged_;
+  std::vector<std::pair<std::shared_ptr<ReturnQueue>, std::vector<ipc::Fd>>> overflowing_;
 };
 
 void Takeover::await_commit(int own_link) {
@@ -62,13 +62,13 @@ void Takeover::await_commit(int own_link) {
   predecessor_.await_commit();
 }
 
-void Takeover::prepare(const saved::Preparation& news, handover::Incoming& descriptors) {
-  for (const std::string& encoded : news.orders()) {
+void Takeover::prepare(const saved::Preparation& changes, handover::Incoming& descriptors) {
+  for (const std::string& encoded : changes.orders()) {
     proto::Order order;
     if (!order.ParseFromString(encoded)) throw std::runtime_error("an order is malformed");
     obey_(order);
   }
-  for (const saved::ChannelPreparation& each : news.channels()) {
+  for (const saved::ChannelPreparation& each : changes.channels()) {
     if (each.has_basis()) {
       const saved::ChannelBasis& basis = each.basis();
       if (!rows_.contains(basis.uid())) {
@@ -88,13 +88,13 @@ void Takeover::restore(const saved::Worker& state, handover::Incoming& descripto
   std::erase_if(prepared_, [&](const auto& entry) { return !alive.contains(entry.first); });
   shared_.draining = state.draining();
   for (const saved::Listener& each : state.listeners()) {
-    const auto entry = shared_.listeners.try_emplace(each.id(), shared_.loop, shared_.backlogged,
+    const auto entry = shared_.listeners.try_emplace(each.id(), shared_.loop, shared_.overflowing,
                                                      descriptors.take(each.descriptors()));
     for (const ClientId client : each.grants()) entry.first->second.grant(client);
   }
-  for (const saved::ReturnQueue& each : state.backlogged()) {
-    backlogged_.emplace_back(
-        std::make_shared<ReturnQueue>(shared_.loop, shared_.backlogged, descriptors.take(each.writing_end())),
+  for (const saved::ReturnQueue& each : state.overflowing()) {
+    overflowing_.emplace_back(
+        std::make_shared<ReturnQueue>(shared_.loop, shared_.overflowing, descriptors.take(each.writing_end())),
         descriptors.take(each.sockets()));
   }
   for (const saved::Channel& each : state.channels()) {
@@ -119,7 +119,7 @@ Inheritance Takeover::resume() {
   std::vector<std::unique_ptr<Channel>> channels;
   for (auto& [serial, prepared] : std::exchange(prepared_, {})) channels.push_back(std::move(prepared.channel));
   for (const auto& [uid, row] : rows_) row.publish();
-  for (auto& [queue, sockets] : backlogged_) {
+  for (auto& [queue, sockets] : overflowing_) {
     for (; !sockets.empty(); sockets.pop_back()) queue->put(sockets.back().get());
   }
   return {std::move(channels), std::move(*supervisor_)};

@@ -10,7 +10,7 @@ struct Inheritance {
   io::Peer::Resumed supervisor;
 };
 
-// Blocks, and must be called outside any callback. The predecessor gets `own_link`, and `obey` its standing orders.
+// Blocks, and must be called outside any callback. The predecessor gets `own_link`, and `obey` its settings orders.
 // Unless the predecessor commits, the process ends here: it may hold copies of keys that it must never use.
 Inheritance take_over(Shared& shared, ipc::Fd predecessor, int own_link,
                       const std::function<void(const proto::Order&)>& obey) noexcept;

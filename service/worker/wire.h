@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "service/worker/carrier.h"
+#include "service/worker/transport.h"
 
 namespace ssl2::saved {
 class Wire;
@@ -27,15 +27,16 @@ struct BatchBuffers {
   std::size_t output_bytes = 0;
 };
 
-// A connection's ciphertext between its session and its carrier. It owns memory only for what a turn leaves over.
+// A connection's ciphertext between its session and its transport. It owns memory only for what a turn leaves over.
 // Every use that fills or appends must be followed by end_turn(), before another wire uses the buffers.
 class Wire {
  public:
-  Wire(BatchBuffers& buffers, std::shared_ptr<Carrier> carrier) : buffers_(buffers), carrier_(std::move(carrier)) {}
+  Wire(BatchBuffers& buffers, std::shared_ptr<Transport> transport)
+      : buffers_(buffers), transport_(std::move(transport)) {}
 
-  [[nodiscard]] Carrier& carrier() const { return *carrier_; }
+  [[nodiscard]] Transport& transport() const { return *transport_; }
 
-  // Reads up to `limit` bytes from the carrier, unless some are waiting. Returns false if there are none.
+  // Reads up to `limit` bytes from the transport, unless some are waiting. Returns false if there are none.
   bool fill(std::size_t limit);
   // Puts bytes in front of those that are waiting.
   void unread(std::string_view bytes);
@@ -47,9 +48,9 @@ class Wire {
 
   // Adds bytes to the output, for the caller to fill.
   std::span<std::byte> append(std::size_t size);
-  // Writes what was appended, and keeps what the carrier does not take. Returns true if nothing is kept.
+  // Writes what was appended, and keeps what the transport does not take. Returns true if nothing is kept.
   bool flush();
-  [[nodiscard]] bool flushed() const { return backlog_.empty(); }
+  [[nodiscard]] bool flushed() const { return unsent_.empty(); }
   [[nodiscard]] int output_error() const { return output_error_; }
   [[nodiscard]] std::uint64_t bytes_written() const { return bytes_written_; }
 
@@ -65,10 +66,10 @@ class Wire {
   std::size_t write(std::span<const std::byte> bytes);
 
   BatchBuffers& buffers_;
-  std::shared_ptr<Carrier> carrier_;
-  std::span<std::byte> input_;  // In the shared buffer during a turn, or else in `kept_input_`.
-  std::vector<std::byte> kept_input_;
-  std::vector<std::byte> backlog_;
+  std::shared_ptr<Transport> transport_;
+  std::span<std::byte> input_;  // In the shared buffer during a turn, or else in `leftover_input_`.
+  std::vector<std::byte> leftover_input_;
+  std::vector<std::byte> unsent_;
   std::uint64_t bytes_written_ = 0;
   std::optional<int> input_end_;
   int output_error_ = 0;

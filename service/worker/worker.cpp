@@ -37,10 +37,10 @@ class Worker {
   void revoke(const proto::RevokeListener& order);
   void drain();
   void tune(const proto::Tuning& order);
-  void stand_by(const proto::Order& order);
+  void apply_settings(const proto::Order& order);
   void start_handover(std::vector<ipc::Fd> fds);
   void continue_handover();
-  void succeed();
+  void take_over_predecessor();
 
   bool serve_round();
   bool serve_one(Weight weight, std::size_t& rotation);
@@ -51,8 +51,8 @@ class Worker {
   std::optional<io::Peer> supervisor_;
   std::vector<std::unique_ptr<Channel>> channels_;
   std::optional<Handover> handover_;
-  std::vector<std::unique_ptr<LentHandshakes>> lent_;
-  ipc::Fd predecessor_;  // Until succeed().
+  std::vector<std::unique_ptr<RetainedHandshakes>> retained_;
+  ipc::Fd predecessor_;  // Until take_over_predecessor().
   shm::Spinner spinner_;
   std::size_t heavy_rotation_ = 0;
   std::size_t handshake_rotation_ = 0;
@@ -73,14 +73,14 @@ void Worker::talk_to(io::Peer::Resumed supervisor) {
 
 void Worker::run() {
   while (!shared_.loop.stopped() && !drained()) {
-    if (predecessor_) succeed();
+    if (predecessor_) take_over_predecessor();
     if (handover_ && handover_->due()) continue_handover();
     const bool had_events = shared_.loop.poll();
     if (serve_round() || had_events) {
       spinner_.found_work();
       continue;
     }
-    std::ranges::for_each(channels_, &Channel::tell_news);
+    std::ranges::for_each(channels_, &Channel::flush_notifications);
     if (spinner_.should_poll_again()) {
       ::sched_yield();
     } else {
@@ -118,8 +118,9 @@ void Worker::sleep() {
 }
 
 bool Worker::drained() const {
-  return shared_.draining && shared_.backlogged.empty() && std::ranges::none_of(channels_, &Channel::has_connections) &&
-         std::ranges::all_of(lent_, &LentHandshakes::finished);
+  return shared_.draining && shared_.overflowing.empty() &&
+         std::ranges::none_of(channels_, &Channel::has_connections) &&
+         std::ranges::all_of(retained_, &RetainedHandshakes::finished);
 }
 
 void Worker::on_frame(ipc::Frame frame) {
@@ -147,7 +148,7 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
     case proto::Order::kTicketKeys:
     case proto::Order::kIdentities:
     case proto::Order::kTuning:
-      return stand_by(order);
+      return apply_settings(order);
     case proto::Order::kReportUsage:
       report = usage_report(channels_);
       *report.mutable_usage()->mutable_certificates() =
@@ -194,7 +195,7 @@ void Worker::grant(const proto::GrantListener& order, std::vector<ipc::Fd> fds) 
   try {
     if (fds.size() < 3) throw Failure(posix_error(EMFILE, "taking a listener"));
     const auto entry =
-        shared_.listeners.try_emplace(order.listener(), shared_.loop, shared_.backlogged, std::move(fds));
+        shared_.listeners.try_emplace(order.listener(), shared_.loop, shared_.overflowing, std::move(fds));
     entry.first->second.grant(order.client());
   } catch (...) {
     supervisor_->send(missed_report(order));
@@ -209,11 +210,11 @@ void Worker::revoke(const proto::RevokeListener& order) {
   if (found->second.grants().empty()) shared_.listeners.erase(found);
 }
 
-void Worker::stand_by(const proto::Order& order) {
+void Worker::apply_settings(const proto::Order& order) {
   if (order.has_ticket_keys()) shared_.keyring.set_ticket_keys(order.ticket_keys());
   if (order.has_identities()) shared_.keyring.set_identities(order.identities());
   if (order.has_tuning()) tune(order.tuning());
-  shared_.standing_orders[order.body_case()] = std::make_shared<const std::string>(order.SerializeAsString());
+  shared_.settings_orders[order.body_case()] = std::make_shared<const std::string>(order.SerializeAsString());
 }
 
 void Worker::tune(const proto::Tuning& order) {
@@ -247,7 +248,7 @@ void Worker::continue_handover() {
   ipc::Fd next_link;
   try {
     if (!handover_->prepare()) return;
-    std::ranges::for_each(channels_, &Channel::tell_news);
+    std::ranges::for_each(channels_, &Channel::flush_notifications);
     supervisor_->send(usage_report(channels_));
     next_link = handover_->commit(*supervisor_);
   } catch (const std::exception& exception) {
@@ -255,16 +256,16 @@ void Worker::continue_handover() {
     return supervisor_->send(not_moved_report(exception.what()));
   }
   supervisor_.reset();
-  lent_ = handover_->let_go();
+  retained_ = handover_->let_go();
   handover_.reset();
   shared_.draining = true;
   talk_to({ipc::Link(std::move(next_link)), false});
   supervisor_->send(moved_report());
 }
 
-void Worker::succeed() {
-  const auto obey_too = [this](const proto::Order& order) { stand_by(order); };
-  Inheritance inheritance = take_over(shared_, std::move(predecessor_), supervisor_->fd(), obey_too);
+void Worker::take_over_predecessor() {
+  const auto apply = [this](const proto::Order& order) { apply_settings(order); };
+  Inheritance inheritance = take_over(shared_, std::move(predecessor_), supervisor_->fd(), apply);
   channels_ = std::move(inheritance.channels);
   talk_to(std::move(inheritance.supervisor));
   supervisor_->send(moved_report());

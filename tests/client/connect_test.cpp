@@ -11,7 +11,7 @@ using enum Error::Code;
 TEST_F(ClientConnect, ReportsAddressesAndWhatWasNegotiated) {
   ListenOptions listening = server_options();
   listening.tls.alpn = {"h2"};
-  const Listener listener = engine->listen(0, listening, kPatience);
+  const Listener listener = engine->listen(0, listening, kTimeout);
   std::future<Connection> accepted = answer(listener);
   ConnectOptions options = client_options();
   options.tls.alpn = {"http/1.1", "h2"};
@@ -56,7 +56,7 @@ TEST_F(ClientConnect, RefusesACertificateForAnotherNameOrAddress) {
 TEST_F(ClientConnect, AServerWithRootsRequiresAClientCertificate) {
   ListenOptions listening = server_options();
   listening.tls.roots_file = make_certificate("client");
-  const Listener listener = engine->listen(0, listening, kPatience);
+  const Listener listener = engine->listen(0, listening, kTimeout);
   ConnectOptions options = client_options();
 
   auto anonymous = answer(listener);
@@ -97,7 +97,7 @@ TEST_F(ClientConnect, MoreConfigurationsThanAreCachedAllWork) {
   for (int turn = 0; turn < 80; ++turn) {
     ListenOptions options = server_options();
     options.tls.alpn = {"protocol" + std::to_string(turn)};
-    engine->listen(0, options, kPatience).close(kPatience);
+    engine->listen(0, options, kTimeout).close(kTimeout);
     if (turn % 40 != 39) continue;
     EXPECT_EQ(connect(listener).client.peer_address(), listener.address());
   }
@@ -107,14 +107,14 @@ TEST_F(ClientConnect, APortInUseIsReportedAndIsFreeAfterClose) {
   Listener listener = listen();
   const std::uint16_t port = listener.address().port;
   try {
-    engine->listen(port, server_options(), kPatience);
+    engine->listen(port, server_options(), kTimeout);
     ADD_FAILURE() << "two listeners share a port";
   } catch (const Error& error) {
     EXPECT_EQ(error.code(), system);
     EXPECT_EQ(error.number(), EADDRINUSE);
   }
-  listener.close(kPatience);
-  EXPECT_EQ(engine->listen(port, server_options(), kPatience).address().port, port);
+  listener.close(kTimeout);
+  EXPECT_EQ(engine->listen(port, server_options(), kTimeout).address().port, port);
 }
 
 TEST_F(ClientConnect, AHandshakeThatNobodyAnswersTimesOut) {
@@ -137,7 +137,7 @@ TEST_F(ClientConnect, ClosingAListenerWakesItsAcceptorsAndSparesItsConnections) 
   auto first = answer(listener);
   auto second = answer(listener);
   EXPECT_TRUE(fails(timeout, [&] { listener.accept(kBrief); }));
-  listener.close(kPatience);
+  listener.close(kTimeout);
   EXPECT_TRUE(fails(closed, [&] { first.get(); }));
   EXPECT_TRUE(fails(closed, [&] { second.get(); }));
   pair.client.send("still");

@@ -55,7 +55,7 @@ TEST_F(ClientEngine, AnUpgradeKeepsConnectionsAndTheCallsThatWait) {
   Listener listener = listen();
   Pair pair = connect(listener);
   const std::string data = pattern(std::size_t{16} << 20U);
-  auto writer = in_thread([&] { pair.client.send(data, kPatience); });
+  auto writer = in_thread([&] { pair.client.send(data, kTimeout); });
   auto reader = in_thread([&] { return receive(pair.client, 4); });
   auto acceptor = answer(listener);
   const std::vector<pid_t> old_workers = workers();
@@ -79,14 +79,14 @@ TEST_F(ClientEngine, AKilledEngineCostsItsConnectionsButNotTheListener) {
   EXPECT_TRUE(reader.get());
   EXPECT_TRUE(eventually([&] { return static_cast<bool>(fails(closed, [&] { listen(); })); }));
   EXPECT_TRUE(eventually([&] { return static_cast<bool>(fails(closed, [&] { pair.server.send("x"); })); }));
-  pair.client.close(kPatience);
+  pair.client.close(kTimeout);
   EXPECT_TRUE(fails(timeout, [&] { listener.accept(kBrief); }));
 
   start_engine();
   ASSERT_TRUE(eventually([&] { return !fails(closed, [&] { dial(listener, client_options()).send("again"); }); }));
   Connection server = acceptor.get();
   EXPECT_EQ(receive(server, 5), "again");
-  listener.close(kPatience);
+  listener.close(kTimeout);
 }
 
 TEST_F(ClientEngine, AStoppedWorkerHoldsUpNoListener) {
@@ -96,7 +96,7 @@ TEST_F(ClientEngine, AStoppedWorkerHoldsUpNoListener) {
     const int client = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     const sockaddr_in address{AF_INET, htons(listener.address().port), {htonl(INADDR_LOOPBACK)}, {}};
     ASSERT_EQ(::connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
-    EXPECT_NO_THROW(listener.accept(kPatience));
+    EXPECT_NO_THROW(listener.accept(kTimeout));
     ::close(client);
   }
 }

@@ -42,7 +42,7 @@ void ClientTest::SetUp() {
   ASSERT_TRUE(std::ofstream(configuration));
   start_engine();
   ASSERT_TRUE(
-      eventually([this] { return !fails(Error::Code::system, [this] { engine.emplace(socket_path, kPatience); }); }));
+      eventually([this] { return !fails(Error::Code::system, [this] { engine.emplace(socket_path, kTimeout); }); }));
   ASSERT_TRUE(engine);
 }
 
@@ -86,8 +86,8 @@ Connection ClientTest::dial(const Listener& listener, const ConnectOptions& opti
 
 std::future<Connection> ClientTest::answer(Listener listener) {
   return in_thread([listener]() mutable {
-    Connection connection = listener.accept(kPatience);
-    connection.handshake(kPatience);
+    Connection connection = listener.accept(kTimeout);
+    connection.handshake(kTimeout);
     return connection;
   });
 }
@@ -114,7 +114,7 @@ std::string receive(Connection& connection, std::size_t size) {
   std::string text(size, '\0');
   std::size_t done = 0;
   for (std::size_t count = 1; count > 0 && done < size; done += count) {
-    count = connection.recv(std::as_writable_bytes(std::span(text)).subspan(done), kPatience);
+    count = connection.recv(std::as_writable_bytes(std::span(text)).subspan(done), kTimeout);
   }
   return text.substr(0, done);
 }
@@ -137,7 +137,7 @@ testing::AssertionResult fails(Error::Code code, const std::function<void()>& ca
 }
 
 testing::AssertionResult eventually(const std::function<bool()>& condition) {
-  const auto limit = std::chrono::steady_clock::now() + kPatience;
+  const auto limit = std::chrono::steady_clock::now() + kTimeout;
   while (!condition()) {
     if (std::chrono::steady_clock::now() > limit) return testing::AssertionFailure() << "it never came to hold";
     std::this_thread::sleep_for(std::chrono::milliseconds(5));

@@ -12,7 +12,7 @@
 namespace ssl2::test {
 
 // Long enough for a loaded machine. Tests that expect a timeout use kBrief.
-inline constexpr std::chrono::milliseconds kPatience{30000};
+inline constexpr std::chrono::milliseconds kTimeout{30000};
 inline constexpr std::chrono::milliseconds kBrief{20};
 
 // A real ssl2d with two workers, an attachment to it, and a certificate for localhost and 127.0.0.1.
@@ -34,8 +34,8 @@ class ClientTest : public testing::Test {
   [[nodiscard]] ListenOptions server_options() const;
   [[nodiscard]] ConnectOptions client_options() const;
 
-  Listener listen() { return engine->listen(0, server_options(), kPatience); }
-  Connection dial(const Listener& listener, const ConnectOptions& options, Timeout timeout = kPatience);
+  Listener listen() { return engine->listen(0, server_options(), kTimeout); }
+  Connection dial(const Listener& listener, const ConnectOptions& options, Timeout timeout = kTimeout);
   // Accepts and shakes hands in another thread.
   static std::future<Connection> answer(Listener listener);
   Pair connect(const Listener& listener);

@@ -31,8 +31,8 @@ TEST_F(ClientStream, CarriesEveryByteBothWaysAtOnce) {
   Pair pair = connect();
   const std::string up = pattern(3'000'001, 1);
   const std::string down = pattern(2'000'003, 2);
-  auto sending_up = in_thread([&] { pair.client.send(up, kPatience); });
-  auto sending_down = in_thread([&] { pair.server.send(down, kPatience); });
+  auto sending_up = in_thread([&] { pair.client.send(up, kTimeout); });
+  auto sending_down = in_thread([&] { pair.server.send(down, kTimeout); });
   auto received_up = in_thread([&] { return receive(pair.server, up.size()); });
   EXPECT_TRUE(receive(pair.client, down.size()) == down);
   EXPECT_TRUE(received_up.get() == up);
@@ -47,7 +47,7 @@ TEST_F(ClientStream, MessagesOfSeveralThreadsDoNotInterleave) {
   std::vector<std::future<void>> senders;
   for (const char letter : {'a', 'b', 'c'}) {
     senders.push_back(in_thread([&pair, letter] {
-      for (int turn = 0; turn < kEach; ++turn) pair.client.send(std::string(kSize, letter), kPatience);
+      for (int turn = 0; turn < kEach; ++turn) pair.client.send(std::string(kSize, letter), kTimeout);
     }));
   }
   for (std::size_t turn = 0; turn < senders.size() * kEach; ++turn) {
@@ -93,7 +93,7 @@ TEST_F(ClientStream, ASendTimeoutSaysWhereToResume) {
     sent = error.sent();
   }
   ASSERT_LT(sent, message.size());
-  auto rest = in_thread([&] { pair.client.send(message.substr(sent), kPatience); });
+  auto rest = in_thread([&] { pair.client.send(message.substr(sent), kTimeout); });
   EXPECT_TRUE(receive(pair.server, message.size()) == message);
 }
 
@@ -106,7 +106,7 @@ TEST_F(ClientStream, ShutdownEndsOneDirectionOnly) {
       closed, [&] { pair.client.send("more"); }, "shut down"));
   EXPECT_EQ(receive(pair.server, 100), "question");
   pair.server.send("answer");
-  pair.server.close(kPatience);
+  pair.server.close(kTimeout);
   EXPECT_EQ(receive(pair.client, 100), "answer");
 }
 
@@ -114,7 +114,7 @@ TEST_F(ClientStream, WhatWasSentArrivesAfterTheSenderHasDetached) {
   const Listener listener = listen();
   std::future<Connection> accepted = answer(listener);
   const std::string message = pattern(200'000);
-  Engine(socket_path).connect("127.0.0.1", listener.address().port, client_options(), kPatience).send(message);
+  Engine(socket_path).connect("127.0.0.1", listener.address().port, client_options(), kTimeout).send(message);
   Connection server = accepted.get();
   EXPECT_TRUE(receive(server, message.size() + 1) == message);
 }
@@ -125,19 +125,19 @@ TEST_F(ClientStream, CloseWakesThoseWhoWaitAndMayBeRepeated) {
   auto writer =
       in_thread([&] { return fails(closed, [&] { pair.client.send(std::string(kMoreThanAllBuffers, 'x')); }); });
   EXPECT_EQ(receive(pair.server, 1), "x");
-  auto closer = in_thread([&] { pair.client.close(kPatience); });
+  auto closer = in_thread([&] { pair.client.close(kTimeout); });
   EXPECT_TRUE(reader.get());
   EXPECT_TRUE(writer.get());
   EXPECT_LT(receive(pair.server, kMoreThanAllBuffers).size(), kMoreThanAllBuffers - 1);
   closer.get();
-  pair.client.close(kPatience);
+  pair.client.close(kTimeout);
 }
 
 TEST_F(ClientStream, SendingToAPeerThatHasClosedFails) {
   Pair pair = connect();
-  pair.server.close(kPatience);
+  pair.server.close(kTimeout);
   EXPECT_TRUE(eventually([&] {
-    const auto send = [&] { pair.client.send("anyone?", kPatience); };
+    const auto send = [&] { pair.client.send("anyone?", kTimeout); };
     return fails(closed, send) || fails(system, send);
   }));
 }
@@ -145,7 +145,7 @@ TEST_F(ClientStream, SendingToAPeerThatHasClosedFails) {
 TEST_F(ClientStream, AnIdleConnectionGivesItsStorageBack) {
   Pair pair = connect();
   const std::size_t before = shared_kib();
-  pair.client.send(pattern(256 * 1024), kPatience);
+  pair.client.send(pattern(256 * 1024), kTimeout);
   EXPECT_GT(shared_kib(), before + 128);
   EXPECT_EQ(receive(pair.server, 256 * 1024).size(), 256U * 1024);
   EXPECT_TRUE(eventually([&] { return shared_kib() < before + 128; }));
@@ -154,12 +154,12 @@ TEST_F(ClientStream, AnIdleConnectionGivesItsStorageBack) {
 TEST_F(ClientStream, CallsThatDoNotFitTheStateAreRefused) {
   Listener listener = listen();
   auto client = in_thread([&] { return dial(listener, client_options()); });
-  Connection server = listener.accept(kPatience);
+  Connection server = listener.accept(kTimeout);
   EXPECT_TRUE(fails(
       misuse, [&] { server.send("early"); }, "no handshake"));
-  server.handshake(kPatience);
+  server.handshake(kTimeout);
   EXPECT_TRUE(fails(
-      misuse, [&] { server.handshake(kPatience); }, "already"));
+      misuse, [&] { server.handshake(kTimeout); }, "already"));
   EXPECT_TRUE(fails(
       misuse, [&] { server.recv({}); }, "at least one byte"));
 }

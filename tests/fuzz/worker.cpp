@@ -59,8 +59,8 @@ class Rig {
   void run() {
     for (int steps = 0; steps < 48 && input_.remaining_bytes() > 0 && !caller_->detached(); ++steps) {
       (this->*input_.PickValueInArray({&Rig::improvise, &Rig::improvise, &Rig::open_pair, &Rig::open_codec,
-                                       &Rig::shake_hands, &Rig::dial, &Rig::write, &Rig::relay, &Rig::forge,
-                                       &Rig::let_go}))();
+                                       &Rig::start_handshake, &Rig::dial, &Rig::write, &Rig::relay, &Rig::forge,
+                                       &Rig::close_stream}))();
       if (input_.ConsumeIntegral<std::uint8_t>() % 4 != 3) settle();
     }
     caller_.reset();
@@ -85,7 +85,7 @@ class Rig {
     auto returns = ipc::socket_pair(SOCK_DGRAM | SOCK_NONBLOCK);
     fds.push_back(std::move(returns.first));
     fds.push_back(std::move(returns.second));
-    shared_.listeners.try_emplace(kListener, shared_.loop, shared_.backlogged, std::move(fds)).first->second.grant(0);
+    shared_.listeners.try_emplace(kListener, shared_.loop, shared_.overflowing, std::move(fds)).first->second.grant(0);
   }
 
   void settle() {
@@ -95,7 +95,7 @@ class Rig {
       for (const auto weight : {worker::Weight::light, worker::Weight::heavy, worker::Weight::handshake}) {
         worked = channel_->serve(weight) || worked;
       }
-      channel_->tell_news();
+      channel_->flush_notifications();
       if (caller_) take_events();
       if (!worked) return;
     }
@@ -156,7 +156,7 @@ class Rig {
     caller_->send(request);
   }
 
-  void shake_hands() {
+  void start_handshake() {
     const bool server = input_.ConsumeBool();
     handshake(any_handle(), server);
   }
@@ -207,7 +207,7 @@ class Rig {
   }
 
   // The worker reuses a slot only after its Outgoing has gone.
-  void let_go() {
+  void close_stream() {
     const std::uint64_t handle = any_handle();
     Request request;
     request.mutable_close()->set_handle(handle);

@@ -48,7 +48,7 @@ class Ring : public testing::Test {
 
   static bool has_rung(const Endpoint& end) {
     pollfd readable{end.doorbell.fd(), POLLIN, 0};
-    return ::poll(&readable, 1, 0) == 1 && end.doorbell.silence();
+    return ::poll(&readable, 1, 0) == 1 && end.doorbell.drain();
   }
 
   RingState& state() { return client.own.ring(kSlot); }

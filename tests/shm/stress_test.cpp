@@ -19,7 +19,7 @@ namespace {
 
 // Too small a budget for all the slots, so that blocks keep changing hands.
 constexpr Geometry kStressGeometry{.slots = 8, .budget_bytes = 640 * kKiB};
-constexpr int kPatienceMs = 30000;
+constexpr int kTimeoutMs = 30000;
 #ifdef SSL2_SANITIZED
 constexpr Position kUnit = 32;
 #else
@@ -98,8 +98,8 @@ class Streamer {
   void sleep() {
     pollfd rung{end_.doorbell.fd(), POLLIN, 0};
     if (end_.ready_in.prepare_to_sleep()) {
-      if (::poll(&rung, 1, kPatienceMs) != 1) throw std::runtime_error("a wake-up was lost");
-      if (!end_.doorbell.silence()) throw std::runtime_error("the other side has gone");
+      if (::poll(&rung, 1, kTimeoutMs) != 1) throw std::runtime_error("a wake-up was lost");
+      if (!end_.doorbell.drain()) throw std::runtime_error("the other side has gone");
     }
     end_.ready_in.cancel_sleep();
   }

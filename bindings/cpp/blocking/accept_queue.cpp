@@ -126,7 +126,7 @@ std::shared_ptr<Socket> AcceptQueue::accept(const Deadline& deadline) {
   const bool closed = state.closed;
   const std::optional<proto::Error> failure = arrival ? std::nullopt : std::exchange(state.failure, std::nullopt);
   if (failure && !state.listening) state.engine = 0;  // The next call asks again.
-  if (--state.waiting == 0) rest(lock, !arrival);
+  if (--state.waiting == 0) go_idle(lock, !arrival);
   if (arrival) return std::make_shared<Socket>(arrival->channel, arrival->opened, role_);
   if (closed) throw Error(Error::Code::closed, "the listener is closed");
   throw failure ? to_error(*failure) : Error(Error::Code::timeout, "timed out while accepting");
@@ -208,7 +208,7 @@ void AcceptQueue::State::on_accept(const std::shared_ptr<Channel>& channel, cons
 }
 
 // No caller waits. What a shared listener has taken meanwhile goes to its other clients. Releases the lock.
-void AcceptQueue::rest(std::unique_lock<std::mutex>& lock, bool withdraw) {
+void AcceptQueue::go_idle(std::unique_lock<std::mutex>& lock, bool withdraw) {
   State& state = *state_;
   const auto unwanted = state.shared || state.closed ? std::exchange(state.arrivals, {}) : std::deque<Arrival>();
   const auto asked = withdraw && state.listening ? state.asked : decltype(state.asked)();
@@ -231,7 +231,7 @@ bool AcceptQueue::start_closing(const ReplyHandler& on_reply) {
   if (std::exchange(state.closed, true)) return false;
   state.socket = {};
   const std::optional<proto::Listening> listening = state.listening;
-  rest(lock, false);
+  go_idle(lock, false);
   state.wake();
   if (listening) attachment_.post(close_request(*listening), on_reply);
   return listening.has_value();

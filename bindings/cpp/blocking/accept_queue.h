@@ -50,7 +50,7 @@ class AcceptQueue {
   std::optional<Arrival> await_arrival(std::unique_lock<std::mutex>& lock, const Deadline& deadline);
   void ask_workers(std::unique_lock<std::mutex>& lock);
   void listen(std::uint64_t engine, std::vector<ipc::Fd> fds, ReplyHandler then);
-  void rest(std::unique_lock<std::mutex>& lock, bool withdraw);
+  void go_idle(std::unique_lock<std::mutex>& lock, bool withdraw);
   bool start_closing(const ReplyHandler& on_reply);
 
   Attachment& attachment_;

@@ -34,7 +34,9 @@ proto::Request attach_request() {
 }  // namespace
 
 Attachment::Attachment(std::string path, const Deadline& deadline)
-    : path_(std::move(path)), line_(std::make_shared<Line>(connect_to_engine(path_))), thread_([this] { run(); }) {
+    : path_(std::move(path)),
+      control_(std::make_shared<ControlLink>(connect_to_engine(path_))),
+      thread_([this] { run(); }) {
   try {
     const Reply reply;
     post(attach_request(), reply.handler());
@@ -45,13 +47,13 @@ Attachment::Attachment(std::string path, const Deadline& deadline)
   }
 }
 
-std::shared_ptr<Line> Attachment::line() {
+std::shared_ptr<ControlLink> Attachment::control() {
   const std::scoped_lock lock(mutex_);
-  return line_;
+  return control_;
 }
 
 void Attachment::post(proto::Request request, ReplyHandler on_reply, std::vector<ipc::Fd> fds) {
-  line()->post(std::move(request), std::move(on_reply), std::move(fds));
+  control()->post(std::move(request), std::move(on_reply), std::move(fds));
 }
 
 Attachment::Workers Attachment::workers() {
@@ -87,11 +89,11 @@ std::shared_ptr<Channel> Attachment::next_in_rotation() {
 
 void Attachment::run() {
   do {
-    serve(*line());
+    serve(*control());
   } while (attach_again());
 }
 
-void Attachment::serve(Line& current) {
+void Attachment::serve(ControlLink& current) {
   const auto observer = [this](const proto::Event& event, std::vector<ipc::Fd>& fds) {
     listening_socket_ = event.has_listening() && !fds.empty() ? std::move(fds.front()) : ipc::Fd();
     if (event.has_attached()) {
@@ -122,12 +124,12 @@ bool Attachment::attach_again() {
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, kAttachInterval, [this] { return stopping_.load(); })) {
     try {
-      line_ = std::make_shared<Line>(connect_to_engine(path_));
+      control_ = std::make_shared<ControlLink>(connect_to_engine(path_));
     } catch (const Error&) {
       continue;
     }
     // An engine that refuses leaves the connection open.
-    line_->post(attach_request(), [](const proto::Event& event) {
+    control_->post(attach_request(), [](const proto::Event& event) {
       if (event.has_error() && event.error().kind() != proto::Error::DRAINING) throw to_error(event.error());
     });
     return true;
@@ -159,7 +161,7 @@ void Attachment::stop() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   changed_.notify_all();
-  line_->wake();
+  control_->wake();
   lock.unlock();
   thread_.join();
   for (const std::shared_ptr<Channel>& channel : channels_) channel->stop();

@@ -4,7 +4,7 @@
 
 namespace ssl2::blocking {
 
-// The connection to the engine's supervisor, and the channels that it offers. When the engine goes, it attaches to the
+// The connection to the engine's supervisor, and the channels that it opens. When the engine goes, it attaches to the
 // next one. No reply's handler may own it.
 class Attachment {
  public:
@@ -31,9 +31,9 @@ class Attachment {
   void watch(const std::shared_ptr<std::function<void()>>& on_channel);
 
  private:
-  std::shared_ptr<Line> line();
+  std::shared_ptr<ControlLink> control();
   void run();
-  void serve(Line& current);
+  void serve(ControlLink& current);
   bool attach_again();
   void add_channel(ipc::Fd socket);
   void on_channel_ready();
@@ -45,7 +45,7 @@ class Attachment {
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::shared_ptr<Line> line_;
+  std::shared_ptr<ControlLink> control_;
   std::vector<std::shared_ptr<Channel>> channels_;
   std::vector<std::weak_ptr<std::function<void()>>> watchers_;
   std::size_t turn_ = 0;

@@ -23,17 +23,17 @@ bool may_be_refused_config(const proto::Event& event) {
 }  // namespace
 
 Channel::Channel(ipc::Fd socket, std::function<void()> on_ready)
-    : line_(std::move(socket)), on_ready_(std::move(on_ready)), thread_([this] { run(); }) {}
+    : control_(std::move(socket)), on_ready_(std::move(on_ready)), thread_([this] { run(); }) {}
 
 void Channel::stop() {
-  condemn("the engine is no longer attached");
+  fail("the engine is no longer attached");
   if (thread_.joinable()) thread_.join();
 }
 
-void Channel::condemn(const std::string& reason) {
+void Channel::fail(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
-  if (!condemned_.exchange(true)) last_word_ = reason;
-  line_.wake();
+  if (!failed_.exchange(true)) failure_ = reason;
+  control_.wake();
 }
 
 void Channel::post(proto::Request request, const std::string& config, ReplyHandler on_reply) {
@@ -66,7 +66,7 @@ void Channel::drop_config(std::uint64_t id) {
 void Channel::notice_leases() {
   if (!endpoint_->pool.claim_sweeps()) return;
   sweeps_wanted_ = true;
-  line_.wake();
+  control_.wake();
 }
 
 std::shared_ptr<Stream> Channel::stream(std::uint64_t handle) {
@@ -99,27 +99,27 @@ void Channel::close(const std::shared_ptr<Stream>& stream, proto::Close::Manner 
 
 void Channel::run() {
   try {
-    while (!condemned_ && turn()) {
+    while (!failed_ && turn()) {
     }
-    condemn("the engine's worker is gone");
+    fail("the engine's worker is gone");
   } catch (const std::exception& error) {
-    condemn(std::string("the channel to the engine's worker failed: ") + error.what());
+    fail(std::string("the channel to the engine's worker failed: ") + error.what());
   }
   finish();
 }
 
 bool Channel::turn() {
   const auto observer = [this](const proto::Event& event, std::vector<ipc::Fd>& fds) { observe(event, fds); };
-  if (!endpoint_) return line_.serve(-1, -1, observer);
+  if (!endpoint_) return control_.serve(-1, -1, observer);
 
   const int until_sweep = next_sweep_ ? static_cast<int>(next_sweep_->left()->count()) : -1;
   const int timeout_ms = endpoint_->ready_in.prepare_to_sleep() ? until_sweep : 0;
-  const bool open = line_.serve(endpoint_->doorbell.fd(), timeout_ms, observer);
+  const bool open = control_.serve(endpoint_->doorbell.fd(), timeout_ms, observer);
   endpoint_->ready_in.cancel_sleep();
   wake_callers();
   sweep();
   // The doorbell closes along with the control socket, which may still hold the worker's last events.
-  static_cast<void>(endpoint_->doorbell.silence());
+  static_cast<void>(endpoint_->doorbell.drain());
   return open;
 }
 
@@ -139,13 +139,13 @@ void Channel::observe(const proto::Event& event, std::vector<ipc::Fd>& fds) {
   if (event.has_draining() || event.error().kind() == proto::Error::DRAINING) phase_ = Phase::draining;
   if (event.has_opened()) add_stream(event.opened().handle());
   if (event.has_read_ended()) {
-    const proto::ReadEnded& news = event.read_ended();
-    const auto error = news.has_error() ? std::optional(to_error(news.error())) : std::nullopt;
-    if (const auto ended = stream(news.handle())) ended->receiver.end(error);
+    const proto::ReadEnded& body = event.read_ended();
+    const auto error = body.has_error() ? std::optional(to_error(body.error())) : std::nullopt;
+    if (const auto ended = stream(body.handle())) ended->receiver.end(error);
   }
   if (event.has_write_failed()) {
-    const proto::WriteFailed& news = event.write_failed();
-    if (const auto failed = stream(news.handle())) failed->sender.end(to_error(news.error()));
+    const proto::WriteFailed& body = event.write_failed();
+    if (const auto failed = stream(body.handle())) failed->sender.end(to_error(body.error()));
   }
 }
 
@@ -187,13 +187,13 @@ void Channel::finish() {
   phase_ = Phase::ended;
   std::unique_lock lock(mutex_);
   const auto streams = std::exchange(streams_, {});
-  const Error lost(Error::Code::closed, last_word_);
+  const Error lost(Error::Code::closed, failure_);
   lock.unlock();
   for (const auto& [slot, orphan] : streams) {
     orphan->sender.end(lost);
     orphan->receiver.end(lost);
   }
-  line_.end(lost.what());
+  control_.end(lost.what());
 }
 
 }  // namespace ssl2::blocking

@@ -4,8 +4,8 @@
 #include <list>
 #include <thread>
 
+#include "bindings/cpp/blocking/control_link.h"
 #include "bindings/cpp/blocking/halves.h"
-#include "bindings/cpp/blocking/line.h"
 
 namespace ssl2::blocking {
 
@@ -31,12 +31,14 @@ class Channel {
   // hold a reference too, and the thread must not be the one that drops the last.
   void stop();
   // Ends the channel soon, because the worker has broken the rules.
-  void condemn(const std::string& reason);
+  void fail(const std::string& reason);
 
   [[nodiscard]] bool takes_work() const { return phase_ == Phase::ready; }
   [[nodiscard]] bool ended() const { return phase_ == Phase::ended; }
 
-  void post(proto::Request request, ReplyHandler on_reply = {}) { line_.post(std::move(request), std::move(on_reply)); }
+  void post(proto::Request request, ReplyHandler on_reply = {}) {
+    control_.post(std::move(request), std::move(on_reply));
+  }
   // For a request that uses an encoded TlsConfig, which the worker compiles once.
   void post(proto::Request request, const std::string& config, ReplyHandler on_reply);
 
@@ -65,17 +67,17 @@ class Channel {
   void drop_config(std::uint64_t id);  // Under `configs_mutex_`.
   std::shared_ptr<Stream> stream_in(shm::Slot slot);
 
-  Line line_;
+  ControlLink control_;
   std::function<void()> on_ready_;
   std::atomic<Phase> phase_ = Phase::starting;
-  std::atomic<bool> condemned_ = false;
+  std::atomic<bool> failed_ = false;
   std::atomic<bool> sweeps_wanted_ = false;
   std::shared_ptr<shm::Endpoint> endpoint_;  // Set once, before there is any stream.
   std::optional<Deadline> next_sweep_;       // The thread's own.
 
   std::mutex mutex_;
   std::unordered_map<shm::Slot, std::shared_ptr<Stream>> streams_;
-  std::string last_word_;
+  std::string failure_;
 
   std::mutex configs_mutex_;
   std::list<Config> configs_;  // The most recently used first.

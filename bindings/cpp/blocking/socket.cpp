@@ -132,7 +132,7 @@ void Socket::require_handshake() const {
 
 void Socket::give_up(const shm::Violation& violation) {
   const std::string reason = std::string("the engine's worker broke the protocol: ") + violation.what();
-  channel_->condemn(reason);
+  channel_->fail(reason);
   throw Error(Error::Code::closed, reason);
 }
 

@@ -32,11 +32,11 @@ void Channel::down(Env env, const ErlNifPid& /*pid*/) {
   if (selected_) enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_STOP, this, nullptr, atoms.undefined);
 }
 
-Resource<Socket> Channel::open(std::uint64_t handle, const Face& face) {
+Resource<Socket> Channel::open(std::uint64_t handle, const Api& api) {
   const std::scoped_lock lock(mutex_);
   const shm::Slot slot = client::slot_of(*endpoint_, handle);
   if (sockets_.contains(slot)) throw shm::Violation("the engine has handed out a slot that is in use");
-  return sockets_.emplace(slot, Resource<Socket>::make(endpoint_, slot, dispatcher_, face)).first->second;
+  return sockets_.emplace(slot, Resource<Socket>::make(endpoint_, slot, dispatcher_, api)).first->second;
 }
 
 void Channel::release(Env env, std::uint64_t handle) {
@@ -60,7 +60,7 @@ Socket* Channel::find(shm::Slot slot) {
 Term Channel::poll(Env env, bool rung) {
   const std::scoped_lock lock(mutex_);
   // An engine that has closed its doorbell has gone, and the control socket says so.
-  if (rung && !endpoint_->doorbell.silence()) return atoms.wait;
+  if (rung && !endpoint_->doorbell.drain()) return atoms.wait;
   for (Budget budget(env); budget.left() > 0; budget.spend(Budget::kStep)) {
     const std::optional<shm::Slot> slot = endpoint_->ready_in.pop();
     if (!slot) return idle(env);

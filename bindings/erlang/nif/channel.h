@@ -22,7 +22,7 @@ class Channel {
   void start(Env env);
   void down(Env env, const ErlNifPid& pid);
 
-  Resource<Socket> open(std::uint64_t handle, const Face& face);
+  Resource<Socket> open(std::uint64_t handle, const Api& api);
   // The engine has finished with the socket's rings.
   void release(Env env, std::uint64_t handle);
   // The dispatcher is ending. What its sockets have received can still be read.

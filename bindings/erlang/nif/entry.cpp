@@ -8,7 +8,7 @@
 #include "bindings/erlang/nif/channel.h"
 #include "bindings/erlang/nif/halt.h"
 #include "bindings/erlang/nif/link.h"
-#include "bindings/erlang/nif/shelf.h"
+#include "bindings/erlang/nif/shared_map.h"
 #include "shm/address_space.h"
 
 namespace ssl2::nif {
@@ -75,13 +75,13 @@ Term fd_close(Env env, Arguments arguments) {
   return atoms.ok;
 }
 
-Term shelf_new(Env env, Arguments arguments) {
+Term shared_map_new(Env env, Arguments arguments) {
   expect(enif_is_map(env, arguments[0]) != 0);
-  return Resource<Shelf>::make(arguments[0]).term(env);
+  return Resource<SharedMap>::make(arguments[0]).term(env);
 }
 
-Term shelf_find(Env env, Arguments arguments) {
-  return Resource<Shelf>::get(env, arguments[0]).find(env, arguments[1]);
+Term shared_map_find(Env env, Arguments arguments) {
+  return Resource<SharedMap>::get(env, arguments[0]).find(env, arguments[1]);
 }
 
 Term halt_driver(Env env, Arguments /*none*/) { return enif_make_string(env, halt::driver().c_str(), ERL_NIF_LATIN1); }
@@ -131,7 +131,7 @@ Term channel_map(Env env, Arguments arguments) {
 }
 
 Term channel_open(Env env, Arguments arguments) {
-  return Resource<Channel>::get(env, arguments[0]).open(get_uint(env, arguments[1]), Face(env, arguments[2])).term(env);
+  return Resource<Channel>::get(env, arguments[0]).open(get_uint(env, arguments[1]), Api(env, arguments[2])).term(env);
 }
 
 Term channel_release(Env env, Arguments arguments) {
@@ -266,7 +266,7 @@ int load(Env env, void** data, Term /*info*/) {
   const bool declared = Resource<Descriptor>::declare(env, "descriptor") &&
                         Resource<Link>::declare(env, "link", Link::stopped) &&
                         Resource<Channel>::declare(env, "channel", [](Env, void*, ErlNifEvent, int) {}) &&
-                        Resource<Socket>::declare(env, "socket") && Resource<Shelf>::declare(env, "shelf");
+                        Resource<Socket>::declare(env, "socket") && Resource<SharedMap>::declare(env, "shared_map");
   return declared ? 0 : 1;
 }
 
@@ -282,8 +282,8 @@ ErlNifFunc functions[] = {
     {"fd_number", 1, guarded<fd_number>, 0},
     {"fd_option", 5, guarded<fd_option>, 0},
     {"fd_close", 1, guarded<fd_close>, 0},
-    {"shared_map_new", 1, guarded<shelf_new>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
-    {"shared_map_find", 2, guarded<shelf_find>, 0},
+    {"shared_map_new", 1, guarded<shared_map_new>, ERL_NIF_DIRTY_JOB_CPU_BOUND},
+    {"shared_map_find", 2, guarded<shared_map_find>, 0},
     {"halt_driver", 0, guarded<halt_driver>, 0},
     {"spare_address_space", 0, guarded<spare_address_space>, 0},
     {"link_connect", 1, guarded<link_connect>, 0},

@@ -7,7 +7,7 @@ using Kind = PacketReader::Next::Kind;
 
 constexpr int kMaxActiveCount = 32767;
 // More is copied by its receiver, so that bulk does not pass through the one dispatcher.
-constexpr std::size_t kMaxHandOverBytes = 4096;
+constexpr std::size_t kMaxWakeUpPacketBytes = 4096;
 
 }  // namespace
 
@@ -92,16 +92,16 @@ Inbox::Outcome Inbox::receive(Env env, std::size_t length, Term reference, Budge
   switch (found.kind) {
     case Kind::packet:
       return {make_ok(env, found.term)};
-    case Kind::offer:
+    case Kind::undecoded:
       return {found.term};
     case Kind::out_of_budget:
       return {atoms.more};
     case Kind::error:
-      return {make_error(env, face_.shown(env, found.term)), false, report_end(env)};
+      return {make_error(env, api_.error_reason(env, found.term)), false, report_end(env)};
     case Kind::incomplete:
       break;
   }
-  waiters_.push_back({self(env), KeptReference(reference), length});
+  waiters_.push_back({self(env), PooledReference(reference), length});
   return {atoms.wait};
 }
 
@@ -134,14 +134,14 @@ bool Inbox::has_message() {
   return end_ || reader_.input.size() > 0 || !reader_.input.await_data();
 }
 
-Inbox::Outcome Inbox::deliver(Env env, bool takes_offers, const ErlNifPid& dispatcher, Budget& budget) {
+Inbox::Outcome Inbox::deliver(Env env, bool can_decode, const ErlNifPid& dispatcher, Budget& budget) {
   const std::scoped_lock lock(mutex_);
-  hand_over(env, budget);
+  send_to_lone_waiter(env, budget);
   wake_waiters(env);
   if (active_ == 0 && passive_messages_ == 0) return {};
   Outcome outcome;
   if (messenger_.may_send(env)) {
-    outcome = send_messages(env, takes_offers, budget);
+    outcome = send_messages(env, can_decode, budget);
   } else if (has_message()) {
     return {messenger_.sync_request(env, atoms.sync_first)};
   }
@@ -156,9 +156,9 @@ void Inbox::synced(std::uint64_t mark) {
   messenger_.synced(mark);
 }
 
-Inbox::Outcome Inbox::send_messages(Env env, bool takes_offers, Budget& budget) {
+Inbox::Outcome Inbox::send_messages(Env env, bool can_decode, Budget& budget) {
   for (; passive_messages_ > 0; --passive_messages_) {
-    messenger_.send(env, enif_make_tuple2(env, face_.passive, socket_term(env)));
+    messenger_.send(env, enif_make_tuple2(env, api_.passive, socket_term(env)));
   }
   Outcome outcome;
   bool stop = state_ == State::closed || state_ == State::before_handshake;
@@ -168,8 +168,8 @@ Inbox::Outcome Inbox::send_messages(Env env, bool takes_offers, Budget& budget) 
     stop = found.kind != Kind::packet;
     budget.spend(Budget::kStep);
     if (found.kind == Kind::packet) send_packet(env, found.term);
-    if (found.kind == Kind::offer && takes_offers) outcome.result = found.term;
-    outcome.needs_service = found.kind == Kind::out_of_budget || (found.kind == Kind::offer && !takes_offers);
+    if (found.kind == Kind::undecoded && can_decode) outcome.result = found.term;
+    outcome.needs_service = found.kind == Kind::out_of_budget || (found.kind == Kind::undecoded && !can_decode);
     if (found.kind == Kind::error && state_ == State::open) {
       // In this order, or an owner that has been told could still send, and get `ok'.
       outcome.finished = report_end(env);
@@ -205,19 +205,19 @@ Term Inbox::commit(Env env, std::uint64_t mark, bool as_message, Term verdict) {
 
 void Inbox::send_packet(Env env, Term packet) {
   const Term socket = socket_term(env);
-  messenger_.send(env, enif_make_tuple3(env, face_.data, socket, packet));
+  messenger_.send(env, enif_make_tuple3(env, api_.data, socket, packet));
   if (active_ == kOnce) {
     active_ = 0;
   } else if (active_ > 0 && --active_ == 0) {
-    messenger_.send(env, enif_make_tuple2(env, face_.passive, socket));
+    messenger_.send(env, enif_make_tuple2(env, api_.passive, socket));
   }
 }
 
 void Inbox::send_end(Env env, Term reason) {
   const Term socket = socket_term(env);
   const bool is_error = reason != atoms.closed;
-  if (is_error) messenger_.send(env, enif_make_tuple3(env, face_.error, socket, face_.shown(env, reason)));
-  if (!is_error || !face_.errs_like_ssl) messenger_.send(env, enif_make_tuple2(env, face_.closed, socket));
+  if (is_error) messenger_.send(env, enif_make_tuple3(env, api_.error, socket, api_.error_reason(env, reason)));
+  if (!is_error || !api_.has_ssl_errors) messenger_.send(env, enif_make_tuple2(env, api_.closed, socket));
   active_ = 0;
 }
 
@@ -253,8 +253,8 @@ void Inbox::orphan() {
 }
 
 // Spares a lone waiter its second call. The packet is consumed only if that process is alive to get it.
-void Inbox::hand_over(Env env, Budget& budget) {
-  if (waiters_.size() != 1 || state_ != State::open || reader_.input.size() > kMaxHandOverBytes) return;
+void Inbox::send_to_lone_waiter(Env env, Budget& budget) {
+  if (waiters_.size() != 1 || state_ != State::open || reader_.input.size() > kMaxWakeUpPacketBytes) return;
   const Waiter& waiter = waiters_.front();
   if (!can_receive(waiter.length)) return;
   const PacketReader::Next found = reader_.peek(env, waiter.length, budget);

@@ -3,11 +3,11 @@
 #include <mutex>
 #include <vector>
 
-#include "bindings/erlang/nif/face.h"
-#include "bindings/erlang/nif/kept_reference.h"
+#include "bindings/erlang/nif/api.h"
 #include "bindings/erlang/nif/messenger.h"
 #include "bindings/erlang/nif/outbox.h"
 #include "bindings/erlang/nif/packet_reader.h"
+#include "bindings/erlang/nif/pooled_reference.h"
 
 namespace ssl2::nif {
 
@@ -21,8 +21,8 @@ class Inbox {
     bool finished = false;       // The end has been reported, and the socket is to close.
   };
 
-  Inbox(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, void* socket, Outbox& outbox, const Face& face)
-      : reader_(channel, slot), socket_(socket), outbox_(outbox), face_(face) {}
+  Inbox(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, void* socket, Outbox& outbox, const Api& api)
+      : reader_(channel, slot), socket_(socket), outbox_(outbox), api_(api) {}
 
   // `options` is a list of pairs. Also gives the length of the header that sent packets need.
   Term configure(Env env, Term options, unsigned& header_bytes);
@@ -36,21 +36,21 @@ class Inbox {
   // {ok, Pid}, or {error, closed} if it has none.
   Term owner(Env env);
 
-  // The result is {ok, Packet}, {error, Reason}, an offer, `more' (call again), or `wait' for the message
+  // The result is {ok, Packet}, {error, Reason}, undecoded bytes, `more' (call again), or `wait' for the message
   // {Reference, more} or {Reference, {ok, Packet}}.
   Outcome receive(Env env, std::size_t length, Term reference, Budget& budget);
   void stop_waiting(Term reference);
-  // Wakes waiting callers, or sends active messages. The result is an offer only if `takes_offers`. It is a
-  // `sync_first' request if another process sent the last message, and a `sync' request if the dispatcher would have
-  // to get one.
-  Outcome deliver(Env env, bool takes_offers, const ErlNifPid& dispatcher, Budget& budget);
+  // Wakes waiting callers, or sends active messages. The result is undecoded bytes only if `can_decode`. It is a
+  // `sync_first' request if another process sent the last message, and a `sync' request if the dispatcher would have to
+  // get one.
+  Outcome deliver(Env env, bool can_decode, const ErlNifPid& dispatcher, Budget& budget);
   void synced(std::uint64_t mark);
   // `verdict` is {ok, Consumed, InHeaders, Packet}, {more, Bytes} or {error, Reason}. Returns `ok' or `stale'.
   Term commit(Env env, std::uint64_t mark, bool as_message, Term verdict);
 
   // The engine says that nothing follows `position`.
   void end_at(shm::Position position, Term reason);
-  // Ends the stream here, and lets go of the ring. What is in it stays readable only if it is kept.
+  // Ends the stream here, and lets go of the ring. What is in it stays readable only with Unread::keep.
   enum class Unread : std::uint8_t { keep, discard };
   void stop(Unread unread);
   // The channel has ended. The ring stays readable, since the engine does not free it without a Close.
@@ -64,29 +64,29 @@ class Inbox {
   static constexpr int kOnce = -2;
   struct Waiter {
     ErlNifPid pid;
-    KeptReference reference;
+    PooledReference reference;
     std::size_t length;
   };
 
   bool set_active(Env env, Term value);
   bool has_message();
   PacketReader::Next next(Env env, std::size_t length, Budget& budget);
-  Outcome send_messages(Env env, bool takes_offers, Budget& budget);
+  Outcome send_messages(Env env, bool can_decode, Budget& budget);
   void send_packet(Env env, Term packet);
   void send_end(Env env, Term reason);
   bool report_end(Env env);
   void record_end(Term reason);
   [[nodiscard]] bool can_receive(std::size_t length) const;
-  void hand_over(Env env, Budget& budget);
+  void send_to_lone_waiter(Env env, Budget& budget);
   void wake_waiters(Env env);
   void close_locked(Env env);
-  Term socket_term(Env env) const { return face_.wrap(env, enif_make_resource(env, socket_)); }
+  Term socket_term(Env env) const { return api_.wrap(env, enif_make_resource(env, socket_)); }
 
   std::mutex mutex_;
   PacketReader reader_;
   void* socket_;
   Outbox& outbox_;  // Its mutex is taken under ours, never the reverse.
-  Face face_;
+  Api api_;
   Messenger messenger_;
   std::optional<ErlNifMonitor> monitor_;
   std::vector<Waiter> waiters_;

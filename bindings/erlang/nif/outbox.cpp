@@ -118,9 +118,9 @@ Outbox::Message& Outbox::enqueue(const Header& header, const Data& data, std::si
   };
   Env env = message.env.get();
   Term header_term = 0;
-  const std::span<std::byte> kept_header = new_binary(env, header.size, header_term);
-  std::ranges::copy(header.bytes(), kept_header.begin());
-  add(kept_header);
+  const std::span<std::byte> header_copy = new_binary(env, header.size, header_term);
+  std::ranges::copy(header.bytes(), header_copy.begin());
+  add(header_copy);
   data.copy_to(env).each_part(add);
   std::ranges::reverse(message.parts);
   return queue_.emplace_back(std::move(message));

@@ -10,7 +10,7 @@ using Kind = PacketReader::Next::Kind;
 // A list takes 16 bytes for each one, so longer ones are built in Erlang, which can yield.
 constexpr std::size_t kLongestList = 8192;
 constexpr std::size_t kListCellBytes = 16;
-constexpr std::size_t kFirstOffer = 1024;
+constexpr std::size_t kFirstUndecodedBytes = 1024;
 
 PacketReader::Next unfinished(InputBuffer::Gathered gathered) {
   return {gathered == InputBuffer::Gathered::incomplete ? Kind::incomplete : Kind::out_of_budget};
@@ -35,7 +35,7 @@ bool PacketReader::set(Env env, Term name, Term value) {
   } else {
     return false;
   }
-  forget_offer();
+  invalidate_mark();
   return true;
 }
 
@@ -78,27 +78,27 @@ PacketReader::Next PacketReader::next_framed(Env env, Budget& budget) {
   return take(env, length, budget);
 }
 
-// Each offer for the same packet is at least twice as long as the last, if that much has come.
+// Each attempt to decode the same packet gets at least twice the bytes of the last, if that many have come.
 PacketReader::Next PacketReader::next_for_decoder(Env env, Budget& budget) {
-  const std::size_t worthwhile = std::min(input.size(), std::max(kFirstOffer, 2 * needed_));
+  const std::size_t worthwhile = std::min(input.size(), std::max(kFirstUndecodedBytes, 2 * needed_));
   const std::size_t in_one_piece = std::min(input.first_run(), worthwhile);
   const std::size_t least = std::max<std::size_t>(needed_, 1);
-  return offer(env, in_one_piece >= least ? in_one_piece : std::max(least, worthwhile), budget);
+  return undecoded(env, in_one_piece >= least ? in_one_piece : std::max(least, worthwhile), budget);
 }
 
 PacketReader::Next PacketReader::take(Env env, std::size_t length, Budget& budget) {
   const std::size_t total = header_bytes_ + length;
-  if (as_list_ && length > kLongestList) return offer(env, total, budget);
+  if (as_list_ && length > kLongestList) return undecoded(env, total, budget);
   const InputBuffer::Gathered gathered = input.gather(total, budget);
   if (gathered != InputBuffer::Gathered::done) return unfinished(gathered);
   return {Kind::packet, shape(env, input.binary(env, header_bytes_, length, budget), budget), total};
 }
 
-PacketReader::Next PacketReader::offer(Env env, std::size_t total, Budget& budget) {
+PacketReader::Next PacketReader::undecoded(Env env, std::size_t total, Budget& budget) {
   const InputBuffer::Gathered gathered = input.gather(total, budget);
   if (gathered != InputBuffer::Gathered::done) return unfinished(gathered);
-  return {Kind::offer, enif_make_tuple5(env, atoms.decode, enif_make_uint64(env, mark_), make_bool(in_headers_),
-                                        settings(env), input.binary(env, 0, total, budget))};
+  return {Kind::undecoded, enif_make_tuple5(env, atoms.decode, enif_make_uint64(env, mark_), make_bool(in_headers_),
+                                            settings(env), input.binary(env, 0, total, budget))};
 }
 
 Term PacketReader::shape(Env env, Term binary, Budget& budget) const {
@@ -117,10 +117,10 @@ void PacketReader::commit(std::size_t consumed, bool in_headers) {
   input.skip(consumed);
   traffic.count(consumed);
   in_headers_ = in_headers;
-  forget_offer();
+  invalidate_mark();
 }
 
-void PacketReader::forget_offer() {
+void PacketReader::invalidate_mark() {
   ++mark_;
   needed_ = 0;
 }

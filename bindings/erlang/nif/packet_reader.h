@@ -6,13 +6,13 @@
 namespace ssl2::nif {
 
 // Cuts received bytes into packets. It frames raw data and 1, 2 and 4-byte headers itself. For other packet types, and
-// for long lists, it offers the bytes to erlang:decode_packet/3 and consumes nothing until the result is committed,
-// so a process that dies or is overtaken in between loses nothing.
+// for long lists, it returns the bytes undecoded, for erlang:decode_packet/3 and consumes nothing until the result is
+// committed, so a process that dies or is overtaken in between loses nothing.
 class PacketReader {
  public:
   struct Next {
-    enum class Kind { packet, offer, out_of_budget, incomplete, error } kind;
-    Term term = 0;          // The packet, the offer, or the reason.
+    enum class Kind { packet, undecoded, out_of_budget, incomplete, error } kind;
+    Term term = 0;          // The packet, the undecoded bytes, or the reason.
     std::size_t bytes = 0;  // That a packet takes in the stream.
   };
 
@@ -29,10 +29,11 @@ class PacketReader {
   // The same, but a packet stays until its bytes are committed.
   Next peek(Env env, std::size_t length, Budget& budget);
 
-  // An offer is {decode, Mark, InHeaders, Settings, Bytes}. It lapses if anything is consumed or set.
+  // Undecoded bytes come as {decode, Mark, InHeaders, Settings, Bytes}. The mark becomes stale if anything is consumed
+  // or set.
   [[nodiscard]] bool is_current(std::uint64_t mark) const { return mark == mark_; }
   void commit(std::size_t consumed, bool in_headers);
-  // The offer held no whole packet: that needs at least `bytes`.
+  // The undecoded bytes held no whole packet, which needs at least `bytes`.
   void need(std::size_t bytes) { needed_ = std::max(needed_, bytes); }
 
   InputBuffer input;
@@ -42,9 +43,9 @@ class PacketReader {
   Next next_framed(Env env, Budget& budget);
   Next next_for_decoder(Env env, Budget& budget);
   Next take(Env env, std::size_t length, Budget& budget);
-  Next offer(Env env, std::size_t total, Budget& budget);
+  Next undecoded(Env env, std::size_t total, Budget& budget);
   Term shape(Env env, Term binary, Budget& budget) const;
-  void forget_offer();
+  void invalidate_mark();
 
   std::optional<Term> decoder_;  // The packet type, if it is not ours.
   std::uint64_t mark_ = 0;

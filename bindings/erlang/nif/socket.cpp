@@ -42,14 +42,14 @@ Term Socket::kick(Env env) {
 }
 
 // Each direction has its own share of the budget, so that neither starves the other.
-Term Socket::serve(Env env, bool takes_offers, Budget& budget) {
-  if (takes_offers) service_asked_ = false;
+Term Socket::serve(Env env, bool can_decode, Budget& budget) {
+  if (can_decode) service_asked_ = false;
   Budget sending(nullptr);
   const bool more_to_send = outbox.pump(env, sending);
-  const Inbox::Outcome outcome = inbox.deliver(env, takes_offers, self(env), budget);
+  const Inbox::Outcome outcome = inbox.deliver(env, can_decode, self(env), budget);
   budget.spend(Budget::kBytes - sending.left() + Budget::kStep);
   follow_up(env, outcome);
-  if (outcome.result != atoms.ok) return takes_offers ? outcome.result : atoms.more;
+  if (outcome.result != atoms.ok) return can_decode ? outcome.result : atoms.more;
   return more_to_send || outcome.needs_service ? atoms.more : atoms.ok;
 }
 

@@ -11,8 +11,8 @@ namespace ssl2::nif {
 // to the channel's dispatcher, in messages of the form {Tag, Socket}. Any call may throw shm::Violation.
 class Socket {
  public:
-  Socket(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, const ErlNifPid& dispatcher, const Face& face)
-      : outbox(channel, slot), inbox(channel, slot, this, outbox, face), dispatcher_(dispatcher) {}
+  Socket(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot, const ErlNifPid& dispatcher, const Api& api)
+      : outbox(channel, slot), inbox(channel, slot, this, outbox, api), dispatcher_(dispatcher) {}
 
   Term send(Env env, Term data, std::optional<Term> reference);
   Term receive(Env env, std::size_t length, Term reference);
@@ -22,9 +22,9 @@ class Socket {
   // Delivers what it can. Returns `more' if the dispatcher is gone and the caller must go on with serve(), or a sync
   // request.
   Term kick(Env env);
-  // One turn of sending and delivering, for the dispatcher. The result is `ok' or `more', or with `takes_offers` also
-  // an offer or a sync request.
-  Term serve(Env env, bool takes_offers, Budget& budget);
+  // One turn of sending and delivering, for the dispatcher. The result is `ok' or `more', or with `can_decode` also
+  // undecoded bytes or a sync request.
+  Term serve(Env env, bool can_decode, Budget& budget);
   void ask_for_service(Env env);
 
   // The engine has answered Close.

@@ -5,9 +5,9 @@
 namespace ssl2::nif {
 
 // A map that every process can read one value of without copying the rest, and that lives for as long as any holds it.
-class Shelf {
+class SharedMap {
  public:
-  explicit Shelf(Term map) : map_(enif_make_copy(env_.get(), map)) {}
+  explicit SharedMap(Term map) : map_(enif_make_copy(env_.get(), map)) {}
 
   // {ok, Value} or `error'. Nothing changes after construction, so any thread may call it.
   Term find(Env env, Term key) const {

@@ -1,4 +1,4 @@
-#include "service/handover/parcel.h"
+#include "service/handover/state_transfer.h"
 
 #include <poll.h>
 #include <sys/mman.h>
@@ -66,7 +66,7 @@ void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message) {
 }
 
 // A packet is two bytes: whether it is the last, and how many descriptors it carries. The last has the message's file.
-void Courier::send(const google::protobuf::MessageLite& message, const Outgoing& descriptors) const {
+void StateSocket::send(const google::protobuf::MessageLite& message, const Outgoing& descriptors) const {
   const ipc::Fd file = write_file(message);
   for (std::span<const int> rest = descriptors.all(); !rest.empty();) {
     const std::size_t count = std::min(rest.size(), ipc::kKernelDescriptorsPerMessage);
@@ -75,7 +75,7 @@ void Courier::send(const google::protobuf::MessageLite& message, const Outgoing&
   send_packet(true, std::array{file.get()});
 }
 
-void Courier::send_packet(bool is_last, std::span<const int> fds) const {
+void StateSocket::send_packet(bool is_last, std::span<const int> fds) const {
   const std::array packet{static_cast<char>(is_last), static_cast<char>(fds.size())};
   while (ipc::send_with_descriptors(fd(), packet, fds) < 0) {
     if (errno == EPIPE || errno == ECONNRESET) throw_hangup();
@@ -86,7 +86,7 @@ void Courier::send_packet(bool is_last, std::span<const int> fds) const {
 }
 
 // Returns true for the last.
-bool Courier::receive_packet(std::vector<ipc::Fd>& fds) const {
+bool StateSocket::receive_packet(std::vector<ipc::Fd>& fds) const {
   await(POLLIN);
   std::array<char, 2> packet{};
   const std::size_t before = fds.size();
@@ -99,22 +99,22 @@ bool Courier::receive_packet(std::vector<ipc::Fd>& fds) const {
   return packet[0] != 0;
 }
 
-void Courier::await_commit() const {
+void StateSocket::await_commit() const {
   std::vector<ipc::Fd> fds;
-  if (!receive_packet(fds) || !fds.empty()) throw std::runtime_error("a parcel came in place of the commit");
+  if (!receive_packet(fds) || !fds.empty()) throw std::runtime_error("a state message came in place of the commit");
 }
 
-Incoming Courier::receive(google::protobuf::MessageLite& message) const {
+Incoming StateSocket::receive(google::protobuf::MessageLite& message) const {
   std::vector<ipc::Fd> fds;
   while (!receive_packet(fds)) {
   }
-  if (fds.empty()) throw std::runtime_error("the commit came in place of a parcel");
+  if (fds.empty()) throw std::runtime_error("the commit came in place of a state message");
   read_file(fds.back(), message);
   fds.pop_back();
   return Incoming(std::move(fds));
 }
 
-void Courier::await(short events) const {
+void StateSocket::await(short events) const {
   for (pollfd socket{fd(), events, 0};;) {
     const int timeout = deadline_ ? static_cast<int>(time_until(*deadline_).count()) : -1;
     if (timeout == 0) throw std::runtime_error("the new process did not answer in time");

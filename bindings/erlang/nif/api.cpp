@@ -1,4 +1,4 @@
-#include "bindings/erlang/nif/face.h"
+#include "bindings/erlang/nif/api.h"
 
 namespace ssl2::nif {
 namespace {
@@ -8,7 +8,7 @@ constexpr unsigned kArityBeforeOtp28 = 3;
 
 }  // namespace
 
-Face::Face(Env env, Term description) {
+Api::Api(Env env, Term description) {
   const std::span<const Term> fields = get_tuple(env, description, 7);
   const auto atom = [&](std::size_t i) {
     expect(enif_is_atom(env, fields[i]) != 0);
@@ -20,11 +20,11 @@ Face::Face(Env env, Term description) {
   closed = atom(3);
   error = atom(4);
   passive = atom(5);
-  errs_like_ssl = atom(6) == atoms.true_;
+  has_ssl_errors = atom(6) == atoms.true_;
 }
 
-// The same term as ssl2_face:wrap/2 makes.
-Term Face::wrap(Env env, Term resource) const {
+// The same term as ssl2_api:wrap/2 makes.
+Term Api::wrap(Env env, Term resource) const {
   if (arity == kOwnArity) return enif_make_tuple2(env, record, resource);
   static const Term inet = enif_make_atom(env, "$inet");
   static const Term module = enif_make_atom(env, "ssl2_port");
@@ -37,8 +37,8 @@ Term Face::wrap(Env env, Term resource) const {
   return enif_make_tuple8(env, record, port, none, none, gen_tcp, none, none, resource);
 }
 
-Term Face::shown(Env env, Term reason) const {
-  if (!errs_like_ssl || reason != atoms.emsgsize) return reason;
+Term Api::error_reason(Env env, Term reason) const {
+  if (!has_ssl_errors || reason != atoms.emsgsize) return reason;
   Term no_bytes = 0;
   enif_make_new_binary(env, 0, &no_bytes);
   return enif_make_tuple2(env, atoms.invalid_packet, no_bytes);

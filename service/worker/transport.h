@@ -8,30 +8,30 @@
 namespace ssl2::worker {
 
 // What carries a connection's ciphertext. No call blocks.
-class Carrier {
+class Transport {
  public:
-  struct Transfer {
+  struct Result {
     std::size_t bytes = 0;
-    int error = 0;  // An errno. After EAGAIN or a short write, the carrier wakes its user when it can go on.
+    int error = 0;  // An errno. After EAGAIN or a short write, the transport wakes its user when it can go on.
 
     [[nodiscard]] bool must_wait() const { return error == EAGAIN; }
   };
 
-  virtual ~Carrier() = default;
+  virtual ~Transport() = default;
 
   void on_ready(std::function<void()> wake) { wake_ = std::move(wake); }
 
   // No bytes and no error is the end of the stream.
-  virtual Transfer read(std::span<std::byte> into) = 0;
-  // False if a read would have to wait, in which case the carrier wakes its user later.
+  virtual Result read(std::span<std::byte> into) = 0;
+  // False if a read would have to wait, in which case the transport wakes its user later.
   [[nodiscard]] virtual bool may_have_input() const = 0;
-  virtual Transfer write(std::span<const std::byte> bytes) = 0;
+  virtual Result write(std::span<const std::byte> bytes) = 0;
   virtual void shutdown_write() = 0;
   // Bytes that were written and that the other end has not yet taken.
   [[nodiscard]] virtual std::size_t undelivered() const = 0;
   // The user is finished with it. With `reset`, what is undelivered may be dropped.
   virtual void release(bool reset) = 0;
-  // The descriptor, or -1 if the carrier is not a socket.
+  // The descriptor, or -1 if the transport is not a socket.
   [[nodiscard]] virtual int socket() const = 0;
 
  protected:

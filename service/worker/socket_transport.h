@@ -2,18 +2,18 @@
 
 #include "ipc/fd.h"
 #include "service/io/loop.h"
-#include "service/worker/carrier.h"
+#include "service/worker/transport.h"
 
 namespace ssl2::worker {
 
 // A connected stream socket. A client may hold another copy of it, so nothing relies on its flags or on close().
-class SocketCarrier final : public Carrier {
+class SocketTransport final : public Transport {
  public:
-  SocketCarrier(io::Loop& loop, ipc::Fd socket, bool sent_fin = false);
+  SocketTransport(io::Loop& loop, ipc::Fd socket, bool sent_fin = false);
 
-  Transfer read(std::span<std::byte> into) override;
+  Result read(std::span<std::byte> into) override;
   [[nodiscard]] bool may_have_input() const override { return readable_; }
-  Transfer write(std::span<const std::byte> bytes) override;
+  Result write(std::span<const std::byte> bytes) override;
   void shutdown_write() override;
   [[nodiscard]] std::size_t undelivered() const override;
   void release(bool reset) override;

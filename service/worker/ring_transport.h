@@ -1,30 +1,30 @@
 #pragma once
 
-#include "service/worker/carrier.h"
 #include "service/worker/stream.h"
+#include "service/worker/transport.h"
 #include "shm/ring_reader.h"
 #include "shm/ring_writer.h"
 
 namespace ssl2::saved {
-class RingCarrier;
+class RingTransport;
 }
 
 namespace ssl2::worker {
 
 // A second pair of rings through which the client itself carries a connection's ciphertext. The client sees it as a
-// stream, the connection as its carrier, and either may finish with it first.
-class RingCarrier final : public Carrier, public Stream {
+// stream, the connection as its transport, and either may finish with it first.
+class RingTransport final : public Transport, public Stream {
  public:
-  RingCarrier(StreamHost& host, Handle handle);
+  RingTransport(StreamHost& host, Handle handle);
   // An empty message gives one that has left its slot.
-  RingCarrier(StreamHost& host, const saved::RingCarrier& from);
+  RingTransport(StreamHost& host, const saved::RingTransport& from);
 
-  void save(saved::RingCarrier& into) const;
+  void save(saved::RingTransport& into) const;
   [[nodiscard]] Handle handle() const { return handle_; }
 
-  Transfer read(std::span<std::byte> into) override;
+  Result read(std::span<std::byte> into) override;
   [[nodiscard]] bool may_have_input() const override { return may_have_input_; }
-  Transfer write(std::span<const std::byte> bytes) override;
+  Result write(std::span<const std::byte> bytes) override;
   void shutdown_write() override;
   [[nodiscard]] std::size_t undelivered() const override { return 0; }
   void release(bool reset) override;

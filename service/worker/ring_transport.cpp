@@ -1,16 +1,16 @@
-#include "service/worker/ring_carrier.h"
+#include "service/worker/ring_transport.h"
 
 #include "service/failure.h"
 
 namespace ssl2::worker {
 
-RingCarrier::RingCarrier(StreamHost& host, Handle handle)
+RingTransport::RingTransport(StreamHost& host, Handle handle)
     : host_(host),
       handle_(handle),
       input_(std::in_place, host.endpoint(), slot_of(handle)),
       output_(std::in_place, host.endpoint(), slot_of(handle)) {}
 
-Carrier::Transfer RingCarrier::read(std::span<std::byte> into) {
+Transport::Result RingTransport::read(std::span<std::byte> into) {
   if (!input_ || (input_end_ && input_->position() >= *input_end_)) return {};
   if (input_->available() == 0 && input_->await_data()) {
     may_have_input_ = false;
@@ -23,7 +23,7 @@ Carrier::Transfer RingCarrier::read(std::span<std::byte> into) {
   return {count, 0};
 }
 
-Carrier::Transfer RingCarrier::write(std::span<const std::byte> bytes) {
+Transport::Result RingTransport::write(std::span<const std::byte> bytes) {
   if (!output_ || output_ended_) return {0, EPIPE};
   const std::size_t count = output_->write(bytes);
   output_->publish();
@@ -31,33 +31,33 @@ Carrier::Transfer RingCarrier::write(std::span<const std::byte> bytes) {
   return {count, count == 0 ? EAGAIN : 0};
 }
 
-void RingCarrier::shutdown_write() {
+void RingTransport::shutdown_write() {
   if (!output_ || std::exchange(output_ended_, true)) return;
   host_.send(read_ended(handle_, output_->position(), std::nullopt));
 }
 
-void RingCarrier::release(bool /*reset*/) {
+void RingTransport::release(bool /*reset*/) {
   shutdown_write();
   if (output_) host_.send(write_failed(handle_, make_error(proto::Error::CLOSED, "the TLS session is closed")));
   released_ = true;
   leave_if_done();
 }
 
-void RingCarrier::take_turn() {
+void RingTransport::take_turn() {
   may_have_input_ = true;
   wake_user();
 }
 
-void RingCarrier::sweep() {
+void RingTransport::sweep() {
   if (output_) output_->sweep();
 }
 
-void RingCarrier::shutdown(shm::Position position) {
+void RingTransport::shutdown(shm::Position position) {
   if (!input_end_) input_end_ = position;
   take_turn();
 }
 
-void RingCarrier::close(const CloseRequest& request) {
+void RingTransport::close(const CloseRequest& request) {
   if (!output_) throw Failure(proto::Error::CLOSED, "the stream is closed");
   output_->reclaim();
   output_.reset();
@@ -67,7 +67,7 @@ void RingCarrier::close(const CloseRequest& request) {
   leave_if_done();
 }
 
-void RingCarrier::abandon(bool /*reset*/) {
+void RingTransport::abandon(bool /*reset*/) {
   output_.reset();
   input_end_ = 0;
   take_turn();
@@ -75,7 +75,7 @@ void RingCarrier::abandon(bool /*reset*/) {
 }
 
 // After the client's close, the session may still need the rest of the input.
-void RingCarrier::leave_if_done() {
+void RingTransport::leave_if_done() {
   if (output_ || !input_ || (!released_ && input_->position() < input_end_)) return;
   input_.reset();
   host_.reply(close_request_);

@@ -30,19 +30,19 @@ class Reply {
 };
 
 // Requests and events on one control socket. Any thread may post; one thread serves.
-class Line {
+class ControlLink {
  public:
   using Observer = std::function<void(const proto::Event&, std::vector<ipc::Fd>&)>;
 
-  explicit Line(ipc::Fd socket);
+  explicit ControlLink(ipc::Fd socket);
 
-  // The handler runs exactly once: on the serving thread, or here if the line has ended. Then it gets DRAINING.
+  // The handler runs exactly once: on the serving thread, or here if the link has ended. Then it gets DRAINING.
   void post(proto::Request request, ReplyHandler on_reply = {}, std::vector<ipc::Fd> fds = {});
   // Makes the current or the next serve() return.
   void wake();
 
   // Waits for the socket, for `also` to be readable or for the timeout (unless these are negative), and handles what
-  // came. The observer sees each event, replies too, before its handler does. Returns false at the end of the line.
+  // came. The observer sees each event, replies too, before its handler does. Returns false at the end of the link.
   bool serve(int also, int timeout_ms, const Observer& observer);
   // Answers all waiting and later requests.
   void end(const std::string& reason);
@@ -57,7 +57,7 @@ class Line {
   std::optional<ipc::Link> link_;
   std::unordered_map<std::uint64_t, ReplyHandler> handlers_;
   std::uint64_t last_id_ = 0;
-  proto::Event last_word_;
+  proto::Event final_error_;
 };
 
 }  // namespace ssl2::blocking

@@ -1,11 +1,11 @@
-#include "service/worker/lent_handshakes.h"
+#include "service/worker/retained_handshakes.h"
 
 #include "service/failure.h"
 #include "service/worker/connection.h"
 
 namespace ssl2::worker {
 
-LentHandshakes::LentHandshakes(io::Loop& loop, ipc::Fd link, tls::Keyring& keyring, std::uint32_t uid)
+RetainedHandshakes::RetainedHandshakes(io::Loop& loop, ipc::Fd link, tls::Keyring& keyring, std::uint32_t uid)
     : keyring_(keyring),
       uid_(uid),
       peer_(
@@ -15,12 +15,12 @@ LentHandshakes::LentHandshakes(io::Loop& loop, ipc::Fd link, tls::Keyring& keyri
   deadline_.start(Connection::kHandshakeLimit, [this] { peer_.reset(); });
 }
 
-void LentHandshakes::add(Handle handle, tls::Session&& session, std::shared_ptr<const Config> hosts,
-                         std::string chosen) {
+void RetainedHandshakes::add(Handle handle, tls::Session&& session, std::shared_ptr<const Config> hosts,
+                             std::string chosen) {
   handshakes_.try_emplace(handle, std::move(session), std::move(hosts), std::move(chosen));
 }
 
-void LentHandshakes::on_frame(const ipc::Frame& frame) {
+void RetainedHandshakes::on_frame(const ipc::Frame& frame) {
   saved::HandshakeCall call;
   if (!call.ParseFromString(frame.payload) || !handshakes_.contains(Handle{call.handle()})) return peer_->drop();
   const saved::HandshakeResult result = handshakes_.at(Handle{call.handle()}).step(call, *this);
@@ -28,16 +28,18 @@ void LentHandshakes::on_frame(const ipc::Frame& frame) {
   peer_->send(result);
 }
 
-std::shared_ptr<const tls::Context> LentHandshakes::context_for(const saved::HandshakeCall& call) const {
+std::shared_ptr<const tls::Context> RetainedHandshakes::context_for(const saved::HandshakeCall& call) const {
   if (!call.has_config()) return nullptr;
   auto roots = call.has_roots() ? tls::load_roots(parse_config(call.roots()).roots()) : nullptr;
   return tls::compile(parse_config(call.config()), uid_, keyring_, std::move(roots));
 }
 
-LentHandshakes::Handshake::Handshake(tls::Session&& session, std::shared_ptr<const Config> hosts, std::string chosen)
+RetainedHandshakes::Handshake::Handshake(tls::Session&& session, std::shared_ptr<const Config> hosts,
+                                         std::string chosen)
     : session_(std::move(session), *this), hosts_(std::move(hosts)), chosen_(std::move(chosen)) {}
 
-saved::HandshakeResult LentHandshakes::Handshake::step(saved::HandshakeCall& call, const LentHandshakes& owner) {
+saved::HandshakeResult RetainedHandshakes::Handshake::step(saved::HandshakeCall& call,
+                                                           const RetainedHandshakes& owner) {
   using Step = tls::Session::Step;
   input_ = std::as_writable_bytes(std::span(*call.mutable_input()));
   try {
@@ -59,7 +61,7 @@ saved::HandshakeResult LentHandshakes::Handshake::step(saved::HandshakeCall& cal
   return std::exchange(result_, {});
 }
 
-std::span<std::byte> LentHandshakes::Handshake::append_ciphertext(std::size_t size) {
+std::span<std::byte> RetainedHandshakes::Handshake::append_ciphertext(std::size_t size) {
   std::string& output = *result_.mutable_output();
   output.resize(output.size() + size);
   return std::as_writable_bytes(std::span(output)).last(size);

@@ -8,9 +8,9 @@ namespace ssl2::nif {
 
 // A caller's reference, kept beyond its call. An environment of its own would take 2.5 KiB for every socket with a
 // waiting `recv', so each scheduler fills one with as many references as that has room for, and the last frees it.
-class KeptReference {
+class PooledReference {
  public:
-  explicit KeptReference(Term reference) {
+  explicit PooledReference(Term reference) {
     // Never destroyed, since a thread may outlive this library.
     thread_local Batch& batch = *new Batch;
     if (batch.left == 0) batch = {new_env(), kPerEnvironment};

@@ -1,4 +1,4 @@
-#include "bindings/cpp/blocking/line.h"
+#include "bindings/cpp/blocking/control_link.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -44,15 +44,15 @@ proto::Event Reply::get(const Deadline& deadline, const char* activity) const {
   return event;
 }
 
-Line::Line(ipc::Fd socket) : wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), link_(std::move(socket)) {
+ControlLink::ControlLink(ipc::Fd socket) : wake_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), link_(std::move(socket)) {
   if (!wake_) throw system_failure(errno, "eventfd");
 }
 
-void Line::post(proto::Request request, ReplyHandler on_reply, std::vector<ipc::Fd> fds) {
+void ControlLink::post(proto::Request request, ReplyHandler on_reply, std::vector<ipc::Fd> fds) {
   std::unique_lock lock(mutex_);
   if (!link_) {
     lock.unlock();
-    if (on_reply) on_reply(last_word_);
+    if (on_reply) on_reply(final_error_);
     return;
   }
   if (on_reply) request.set_id(++last_id_);
@@ -61,9 +61,9 @@ void Line::post(proto::Request request, ReplyHandler on_reply, std::vector<ipc::
   if (!link_->flush()) wake();
 }
 
-void Line::wake() { ::eventfd_write(wake_.get(), 1); }
+void ControlLink::wake() { ::eventfd_write(wake_.get(), 1); }
 
-bool Line::serve(int also, int timeout_ms, const Observer& observer) {
+bool ControlLink::serve(int also, int timeout_ms, const Observer& observer) {
   if (!await_activity(also, timeout_ms)) return true;
   for (ipc::Frame& frame : exchange()) {
     proto::Event event;
@@ -75,18 +75,18 @@ bool Line::serve(int also, int timeout_ms, const Observer& observer) {
   return !link_->ended();
 }
 
-void Line::end(const std::string& reason) {
+void ControlLink::end(const std::string& reason) {
   std::unique_lock lock(mutex_);
-  last_word_.mutable_error()->set_kind(proto::Error::DRAINING);
-  last_word_.mutable_error()->set_text(reason);
+  final_error_.mutable_error()->set_kind(proto::Error::DRAINING);
+  final_error_.mutable_error()->set_text(reason);
   link_->flush();
   link_.reset();
   const auto handlers = std::exchange(handlers_, {});
   lock.unlock();
-  for (const auto& [id, handler] : handlers) handler(last_word_);
+  for (const auto& [id, handler] : handlers) handler(final_error_);
 }
 
-bool Line::await_activity(int also, int timeout_ms) {
+bool ControlLink::await_activity(int also, int timeout_ms) {
   std::unique_lock lock(mutex_);
   const auto wanted = static_cast<short>(link_->unsent_bytes() > 0 ? POLLIN | POLLOUT : POLLIN);
   std::array<pollfd, 3> fds{{{link_->fd(), wanted, 0}, {wake_.get(), POLLIN, 0}, {also, POLLIN, 0}}};
@@ -96,7 +96,7 @@ bool Line::await_activity(int also, int timeout_ms) {
   return fds[0].revents != 0;
 }
 
-std::vector<ipc::Frame> Line::exchange() {
+std::vector<ipc::Frame> ControlLink::exchange() {
   const std::scoped_lock lock(mutex_);
   link_->flush();
   link_->fill();
@@ -105,7 +105,7 @@ std::vector<ipc::Frame> Line::exchange() {
   return frames;
 }
 
-ReplyHandler Line::take_handler(std::uint64_t id) {
+ReplyHandler ControlLink::take_handler(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
   auto node = handlers_.extract(id);
   return node ? std::move(node.mapped()) : ReplyHandler();

@@ -13,9 +13,9 @@
 namespace ssl2::worker {
 
 // Those of one channel.
-class LentHandshakes {
+class RetainedHandshakes {
  public:
-  LentHandshakes(io::Loop& loop, ipc::Fd link, tls::Keyring& keyring, std::uint32_t uid);
+  RetainedHandshakes(io::Loop& loop, ipc::Fd link, tls::Keyring& keyring, std::uint32_t uid);
 
   // `hosts` and `chosen` are as in advance_handshake().
   void add(Handle handle, tls::Session&& session, std::shared_ptr<const Config> hosts, std::string chosen);
@@ -27,7 +27,7 @@ class LentHandshakes {
    public:
     Handshake(tls::Session&& session, std::shared_ptr<const Config> hosts, std::string chosen);
 
-    saved::HandshakeResult step(saved::HandshakeCall& call, const LentHandshakes& owner);
+    saved::HandshakeResult step(saved::HandshakeCall& call, const RetainedHandshakes& owner);
 
    private:
     std::span<std::byte>& waiting_ciphertext() override { return input_; }

@@ -1,4 +1,4 @@
-#include "service/worker/socket_carrier.h"
+#include "service/worker/socket_transport.h"
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -7,27 +7,27 @@
 namespace ssl2::worker {
 namespace {
 
-Carrier::Transfer transfer_from(ssize_t result) {
+Transport::Result result_from(ssize_t result) {
   if (result >= 0) return {static_cast<std::size_t>(result), 0};
   return {0, errno == EINTR ? EAGAIN : errno};
 }
 
 }  // namespace
 
-SocketCarrier::SocketCarrier(io::Loop& loop, ipc::Fd socket, bool sent_fin)
+SocketTransport::SocketTransport(io::Loop& loop, ipc::Fd socket, bool sent_fin)
     : socket_(std::move(socket)),
       watch_(
           loop, socket_.get(), [this] { become_ready(readable_); }, [this] { become_ready(writable_); }),
       sent_fin_(sent_fin) {}
 
-void SocketCarrier::become_ready(bool& direction) {
+void SocketTransport::become_ready(bool& direction) {
   direction = true;
   wake_user();
 }
 
-Carrier::Transfer SocketCarrier::read(std::span<std::byte> into) {
+Transport::Result SocketTransport::read(std::span<std::byte> into) {
   if (!readable_) return {0, EAGAIN};
-  const Transfer result = transfer_from(::recv(socket(), into.data(), into.size(), MSG_DONTWAIT));
+  const Result result = result_from(::recv(socket(), into.data(), into.size(), MSG_DONTWAIT));
   // A short read has emptied the socket: another would only say so.
   if (result.must_wait() || (result.bytes > 0 && result.bytes < into.size())) {
     readable_ = false;
@@ -36,9 +36,9 @@ Carrier::Transfer SocketCarrier::read(std::span<std::byte> into) {
   return result;
 }
 
-Carrier::Transfer SocketCarrier::write(std::span<const std::byte> bytes) {
+Transport::Result SocketTransport::write(std::span<const std::byte> bytes) {
   if (!writable_) return {0, EAGAIN};
-  const Transfer result = transfer_from(::send(socket(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
+  const Result result = result_from(::send(socket(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
   if (result.must_wait() || (result.error == 0 && result.bytes < bytes.size())) {
     writable_ = false;
     watch_.await_writable();
@@ -46,11 +46,11 @@ Carrier::Transfer SocketCarrier::write(std::span<const std::byte> bytes) {
   return result;
 }
 
-void SocketCarrier::shutdown_write() { sent_fin_ = ::shutdown(socket(), SHUT_WR) == 0; }
+void SocketTransport::shutdown_write() { sent_fin_ = ::shutdown(socket(), SHUT_WR) == 0; }
 
 // The kernel counts a FIN as a byte. Its count stays as it was when a connection is reset or times out, but the socket
 // then has no peer.
-std::size_t SocketCarrier::undelivered() const {
+std::size_t SocketTransport::undelivered() const {
   int bytes = 0;
   if (::ioctl(socket(), SIOCOUTQ, &bytes) != 0 || bytes == 0) return 0;
   if (sent_fin_) --bytes;
@@ -60,7 +60,7 @@ std::size_t SocketCarrier::undelivered() const {
 }
 
 // Also clears a linger time that a client may have set on its own copy, which would make close() block.
-void SocketCarrier::release(bool reset) {
+void SocketTransport::release(bool reset) {
   const linger option{reset ? 1 : 0, 0};
   ::setsockopt(socket(), SOL_SOCKET, SO_LINGER, &option, sizeof option);
 }

@@ -23,10 +23,10 @@ inline Clock::time_point restore_time(std::int64_t saved) { return Clock::time_p
 // For a timer. It is never negative.
 std::chrono::milliseconds time_until(Clock::time_point deadline);
 
-// Descriptors that their owners must keep open until the parcel has been sent.
+// Descriptors that their owners must keep open until the state message has been sent.
 class Outgoing {
  public:
-  // Returns its number in the parcel, which is 0 for -1.
+  // Returns its number in the state message, which is 0 for -1.
   std::uint32_t add(int fd);
   [[nodiscard]] const std::vector<int>& all() const { return fds_; }
 
@@ -50,16 +50,16 @@ class Incoming {
 ipc::Fd write_file(const google::protobuf::MessageLite& message);
 void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message);
 
-// One end of a SOCK_SEQPACKET pair that carries parcels. Its calls block, since nothing else may happen to the state
-// meanwhile. They throw std::runtime_error, whose text is for the old process to report.
-class Courier {
+// One end of a SOCK_SEQPACKET pair that carries state messages. Its calls block, since nothing else may happen to the
+// state meanwhile. They throw std::runtime_error, whose text is for the old process to report.
+class StateSocket {
  public:
-  explicit Courier(ipc::Fd socket) : socket_(std::move(socket)) {}
+  explicit StateSocket(ipc::Fd socket) : socket_(std::move(socket)) {}
 
   [[nodiscard]] int fd() const { return socket_.get(); }
   void set_deadline(Clock::time_point deadline) { deadline_ = deadline; }
 
-  // If it throws, the other side has not got the whole parcel.
+  // If it throws, the other side has not got the whole state message.
   void send(const google::protobuf::MessageLite& message, const Outgoing& descriptors = {}) const;
   Incoming receive(google::protobuf::MessageLite& message) const;
   // One bare packet, so that the other side needs neither memory nor a descriptor to take it.
