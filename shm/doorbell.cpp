@@ -8,7 +8,7 @@
 
 namespace ssl2::shm {
 
-// If the socket is full, the other side has enough rings waiting already.
+// If the socket is full, the other side has enough wake-ups pending already.
 void Doorbell::ring() const { ::send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
 bool Doorbell::drain() const {

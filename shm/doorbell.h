@@ -13,9 +13,9 @@ class Doorbell {
   [[nodiscard]] int fd() const { return socket_.get(); }  // Readable when the other side has rung.
 
   void ring() const;
-  // Takes the rings that have come. Returns false if the other side has closed its end.
+  // Reads and discards the pending wake-ups. Returns false if the other side has closed its end.
   [[nodiscard]] bool drain() const;
-  // The same question, without taking any.
+  // Whether the other side has closed its end. It discards nothing.
   [[nodiscard]] bool is_closed() const;
   // Sleeps until the other side rings or closes, or for `timeout_ms` if that is not negative.
   void wait(int timeout_ms) const;

@@ -19,7 +19,7 @@ class Pool {
   void give_back(Slot holder, BlockId block, bool idle);
 
   [[nodiscard]] std::uint32_t largest_affordable_class() const;
-  [[nodiscard]] std::size_t resident_bytes() const;  // At most: blocks that are leased or not yet punched.
+  [[nodiscard]] std::size_t resident_bytes() const;  // An upper bound: blocks that are leased or not yet punched.
   [[nodiscard]] std::vector<Slot> holders() const;
 
   // A sweep, about once a second, is: RingWriter::sweep on each holder, punch_some() until it is false, end_sweep().

@@ -48,7 +48,7 @@ std::uint64_t read_memory(const Value& value) {
   return *bytes;
 }
 
-// Messages quote paths, so a key that was pasted in place of one must not be taken for one.
+// Error messages quote paths, so a key that was pasted in place of a path must be refused without being quoted.
 fs::path read_path(const Value& value, const fs::path& folder) {
   constexpr std::size_t kTicketKeyDigits = 64;
   const std::string text = value.text();

@@ -13,7 +13,7 @@ struct EmbeddedEngine {
   std::string socket;  // Any user can bind such a name, so whoever connects must check who answers.
 };
 
-// Those in this network namespace. It only reads /proc.
+// Lists the embedded engines in this network namespace. It only reads /proc.
 std::vector<EmbeddedEngine> find_embedded_engines();
 
 }  // namespace ssl2::ctl

@@ -79,13 +79,13 @@ void StateSocket::send_packet(bool is_last, std::span<const int> fds) const {
   const std::array packet{static_cast<char>(is_last), static_cast<char>(fds.size())};
   while (ipc::send_with_descriptors(fd(), packet, fds) < 0) {
     if (errno == EPIPE || errno == ECONNRESET) throw_hangup();
-    // The second means that this user has too many descriptors in transit, until the other side has taken some.
+    // ETOOMANYREFS means that this user has too many descriptors in transit, until the other side has taken some.
     if (errno != EAGAIN && errno != ETOOMANYREFS && errno != EINTR) ipc::throw_errno("sending the state");
     await(POLLOUT);
   }
 }
 
-// Returns true for the last.
+// Returns true for the last packet of a message.
 bool StateSocket::receive_packet(std::vector<ipc::Fd>& fds) const {
   await(POLLIN);
   std::array<char, 2> packet{};

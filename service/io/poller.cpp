@@ -30,7 +30,8 @@ Poller::Poller() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
 bool Poller::dispatch() {
   const int count = ::epoll_wait(fd(), events_.data(), static_cast<int>(events_.size()), 0);
   batch_ = std::span(events_).first(std::max(count, 0));
-  // Before any callback, which may read from another watch's socket and then wait for more.
+  // Every watch learns of such an event before any callback runs, since a callback may read another watch's socket and
+  // then wait for more input.
   for (const epoll_event& event : batch_) {
     if ((event.events & kStopsReads) != 0) static_cast<Watch*>(event.data.ptr)->short_read_empties_ = false;
   }

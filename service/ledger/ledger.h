@@ -24,7 +24,7 @@ struct Limits {
   std::uint64_t workers;
 };
 
-// Something written in a ledger, and struck out when this is destroyed.
+// An amount that counts against a quota until the last copy of this is destroyed.
 using Charge = std::shared_ptr<void>;
 
 struct Page;

@@ -53,7 +53,8 @@ TrafficKey restore_key(const saved::Session& session, const Half& half) {
   return key;
 }
 
-// A fault points to a literal, and those of the old program are not in this one. There are only a few dozen.
+// A Fault's reason normally points to a string literal, so a restored one needs a copy that is never freed. There are
+// only a few dozen reasons.
 const char* lasting_copy(const std::string& reason) {
   static std::set<std::string> reasons;
   return reasons.insert(reason).first->c_str();

@@ -40,7 +40,7 @@ class Writer {
   void owe_key_update() { owes_update_ = true; }
   // Sends close_notify, or any other alert as a fatal one. Does nothing if the writer is closed.
   void close(Alert alert, Output& output);
-  // Closes it without a word.
+  // Closes the writer without sending an alert.
   void abandon();
 
   [[nodiscard]] bool closed() const { return closed_; }

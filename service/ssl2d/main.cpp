@@ -12,7 +12,7 @@
 namespace ssl2::ssl2d {
 namespace {
 
-// The engine starts in spite of a warning, so that is no failure.
+// A warning does not fail the check, since the engine would start in spite of it.
 int check(const supervisor::Flags& flags) {
   std::string text;
   for (const std::string& warning : supervisor::expiry_warnings(supervisor::load_settings(flags).identities)) {

@@ -24,7 +24,7 @@ void ignore(int signal) {
   if (std::signal(signal, SIG_IGN) == SIG_ERR) ipc::throw_errno("signal");
 }
 
-// A service manager or a terminal sends these to all of a service's processes, and means the first of them.
+// A service manager or a terminal sends these to all of a service's processes, but they are meant for the supervisor.
 void ignore_service_signals() {
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) ignore(signal);
 }
@@ -83,7 +83,7 @@ void prepare_worker(bool shared, const std::optional<config::User>& user) {
   if (user) become(*user);
   if (shared) drop_capabilities();
   check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot give up new privileges");
-  // A change of user resets the next two.
+  // The next two settings come after the change of user, which resets them.
   keep_memory_private(shared);
   check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "cannot follow the supervisor");
 }

@@ -49,7 +49,7 @@ void Admin::send_in_parts(const Caller& caller, const Reply& reply, std::functio
   statistics_.refresh(caller.id(), [reply, make = std::move(make)] { reply.send_in_parts(make); });
 }
 
-// A worker that has answered a survey has also obeyed the orders before it.
+// The reply waits for a report from every worker. Orders are handled in sequence, so each then has the new settings.
 void Admin::reload(const Caller& caller, const Reply& reply) {
   proto::Event event;
   for (std::string& warning : actions_.reload()) event.mutable_admin()->add_warnings(std::move(warning));

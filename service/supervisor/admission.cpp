@@ -36,7 +36,8 @@ std::optional<std::uint32_t> ambiguous_id(const std::string& kind) {
   return std::ifstream("/proc/sys/kernel/overflow" + kind) >> id ? id : kDefaultOverflowId;
 }
 
-// For this the kernel compares the real ids. It holds for the engine's own user, and under root for the namespace.
+// Whether this process may signal the caller, for which the kernel compares the real ids, mapped or not. That holds for
+// the engine's own user, and under root for the namespace.
 bool may_signal(pid_t pid) { return pid > 0 && ::kill(pid, 0) == 0; }
 
 }  // namespace

@@ -18,7 +18,7 @@ class CertificateRegister {
   void record(std::uint64_t worker, const proto::CertificateChanges& changes);
   void forget_worker(std::uint64_t worker);
 
-  // Each once for each user, however many of these VMs have it.
+  // Lists each certificate once for each user, however many of these VMs have it.
   void list(const std::vector<const Caller*>& vms, proto::CertificateList& into) const;
 
  private:
@@ -30,7 +30,7 @@ class CertificateRegister {
   std::map<std::pair<std::uint64_t, std::string>, Entry> entries_;  // By VM and fingerprint.
 };
 
-// Without its users.
+// The status of an identity's certificate, with `users` left empty.
 proto::CertificateStatus certificate_of(const LoadedIdentity& loaded);
 
 }  // namespace ssl2::supervisor

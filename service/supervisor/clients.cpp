@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint64_t kMaxUnattachedPerUser = 32;
 constexpr std::size_t kMaxJoinsPerClient = 32;
 constexpr std::chrono::seconds kOpenAgainDelay{1};
-// By then the VMs of the last engine have attached again, and have handed over the sockets that they kept.
+// How long a new engine gives the VMs of the last one to attach again and pass it their listening sockets.
 constexpr std::chrono::seconds kTimeToReturn{3};
 
 std::vector<ipc::Fd> only(ipc::Fd fd) {
@@ -46,7 +46,8 @@ void Clients::set_rules(std::vector<config::Rule> rules) {
     } else {
       log::warning(caller->describe() + " is no longer admitted");
       caller->drop();
-      // The link goes only in a later turn of the loop, and the reload must not be answered ahead of this.
+      // The caller's link closes only in a later turn of the loop. Its listeners and channels end now, before the
+      // reload is answered.
       withdraw(caller->id());
     }
   }

@@ -55,7 +55,7 @@ ipc::Fd open_listening_socket(const proto::Listen& listen, net::Requester reques
   return socket;
 }
 
-// Ids start anywhere, so that one which a VM kept from an earlier engine names nothing in this one.
+// Ids start at a random number, so that an id which a VM still has from an earlier engine names nothing in this one.
 Listeners::Listeners(WorkerPool& workers) : workers_(workers), last_id_(random_number() >> 16U) {}
 
 std::pair<proto::Listening, ipc::Fd> Listeners::open(std::uint64_t client, uid_t uid, const proto::Listen& listen,
@@ -96,7 +96,8 @@ void Listeners::close(std::uint64_t client, std::uint64_t listener, const io::Ca
   });
 }
 
-// A stalled worker's copy must not go on taking clients. A shared socket may have holders that have yet to attach.
+// Shuts the socket down, so that a stalled worker's copy takes no more connections. A shared socket is left listening,
+// since VMs that have yet to attach may hold it.
 void Listeners::close_port(std::uint64_t client, std::uint64_t listener, const io::Callback& on_dropped) {
   if (holds(client, listener) && !listeners_.at(listener).shared) {
     ::shutdown(listeners_.at(listener).socket.get(), SHUT_RD);

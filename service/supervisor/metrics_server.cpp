@@ -126,7 +126,7 @@ void MetricsServer::save(saved::Supervisor& into, handover::Outgoing& descriptor
 
 proto::Address MetricsServer::address() const { return net::local_address(socket_.get()); }
 
-// The oldest makes room, so that idle connections cannot keep a scraper out.
+// At the limit the oldest connection is closed, so that idle connections cannot keep a scraper out.
 void MetricsServer::add(ipc::Fd connection) {
   if (exchanges_.size() == kMaxExchanges) exchanges_.pop_front();
   exchanges_.emplace_back(std::make_shared<Exchange>(*this, std::move(connection)))->start();

@@ -114,7 +114,7 @@ std::optional<WorkerPool::Move> WorkerPool::end_move(const Worker& either) {
   const auto found = std::ranges::find_if(replacement_->moves, [&](const Move& move) { return move.has(either); });
   const Move move = *found;
   replacement_->moves.erase(found);
-  // Either may have ended meanwhile, and the next move can start.
+  // Either process may have exited meanwhile. Reaping also starts the next move.
   reap_soon_.start({}, [this] { reap(); });
   return move;
 }
@@ -155,7 +155,8 @@ void WorkerPool::on_not_moved(const Worker& worker, const std::string& why) {
   if (replacement_->error.empty()) replacement_->error = worker.name() + " carries on with its connections: " + why;
 }
 
-// A program that has died with one worker's connections gets no others, and the last one replaces it.
+// If the new program dies after taking one worker's connections, no more workers move to it, and the previous program
+// replaces the dead worker.
 void WorkerPool::on_exit_in_replacement(const Worker& worker, int wait_status) {
   replacement_->leaving.erase(&worker);
   if (replacement_->moved.erase(&worker) == 0 || wait_status == 0) return;
@@ -167,7 +168,7 @@ void WorkerPool::on_exit_in_replacement(const Worker& worker, int wait_status) {
   }
 }
 
-// While one of the two lives, it has yet to say whether the move has happened.
+// Ends the moves whose processes have both exited. While either lives, it can still report whether the move happened.
 void WorkerPool::end_orphaned_moves() {
   if (!replacement_) return;
   for (const Move move : std::vector(replacement_->moves)) {

@@ -58,7 +58,7 @@ std::vector<std::string> Secrets::configure(const Settings& settings, const std:
   return warnings;
 }
 
-// Returns a warning for each that keeps its old certificate.
+// Returns a warning for each identity that keeps its old certificate.
 std::vector<std::string> Secrets::replace_identities(std::vector<LoadedIdentity> fresh) {
   std::map<std::string, const LoadedIdentity*> running;
   for (const LoadedIdentity& loaded : identities_) running[loaded.named.name] = &loaded;

@@ -11,8 +11,7 @@
 
 namespace ssl2::supervisor {
 
-// The ticket keys and the identities: rotates the one, renews the other and works out who may use it, and gives both to
-// the workers.
+// Rotates the ticket keys, renews the identities and works out who may use each, and gives both to the workers.
 class Secrets {
  public:
   Secrets(io::Loop& loop, WorkerPool& workers);

@@ -46,7 +46,7 @@ void fill_source(proto::Source& source, const char* option, const std::filesyste
   source.add_parts(std::move(text));
 }
 
-// They go to a worker in one message, which also needs room for the users that come in through groups.
+// All identities go to a worker in one message, which also needs room for the users that come in through groups.
 std::vector<LoadedIdentity> load_identities(const std::vector<config::Identity>& named) {
   std::vector<LoadedIdentity> identities;
   std::size_t bytes = 0;

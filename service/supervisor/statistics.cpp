@@ -18,7 +18,7 @@ using std::chrono::milliseconds;
 
 // A worker that is stuck must not hide the state of the others.
 constexpr std::chrono::seconds kSurveyTimeout{5};
-// Without this limit a VM could fill the supervisor's memory with questions.
+// Without this limit a VM could fill the supervisor's memory with waiting requests.
 constexpr std::size_t kMaxWaitingPerRequester = 1024;
 
 template <typename Map>

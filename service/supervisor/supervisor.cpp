@@ -88,7 +88,7 @@ void Supervisor::on_ended(const Worker& worker) {
   statistics_.forget_worker(worker.id);
 }
 
-// Whatever can fail comes before the first change.
+// Every step that can fail comes before the first change, so a failed reload leaves the old settings in force.
 std::vector<std::string> Supervisor::reload() {
   try {
     Settings fresh = load_settings(flags_);

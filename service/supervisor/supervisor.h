@@ -9,7 +9,7 @@
 
 namespace ssl2::supervisor {
 
-// Wires the parts together, and takes the engine through start, reload, upgrade and stop.
+// Connects the supervisor's parts, and takes the engine through start, reload, upgrade and stop.
 class Supervisor {
  public:
   explicit Supervisor(Flags flags) : flags_(std::move(flags)) {}
@@ -38,7 +38,7 @@ class Supervisor {
   void serve_metrics(const std::optional<proto::Address>& address);
   MetricsServer::Source metrics_source();
 
-  // Those that are held wait in the kernel, also across an exec.
+  // Blocks or unblocks the signals. A blocked signal stays pending, also across an exec.
   static void hold_signals(bool held);
   void on_reload_signal();
   void on_stop_signal();

@@ -83,7 +83,8 @@ void Supervisor::upgrade(const proto::AdminRequest& request, const Reply& reply)
   });
 }
 
-// The round trip also gives the loop time for any signal that came before they were held.
+// Waits until no order or request is unanswered. The round trip to the workers also lets the loop handle any signal
+// that came before signals were blocked.
 void Supervisor::await_quiet() {
   workers_.ask_all({}, [this] {
     quiet_check_.start(std::chrono::milliseconds(1), [this] {
@@ -156,7 +157,7 @@ void Supervisor::resume(const ipc::Fd& file) {
   handover::read_file(file, state);
   handover::Incoming descriptors(std::vector<ipc::Fd>(state.descriptors().begin(), state.descriptors().end()));
   restore(state, descriptors);
-  // Older kernels name it after the descriptor that was executed.
+  // Older kernels name the process after the descriptor that was executed.
   ::prctl(PR_SET_NAME, std::filesystem::path(state.program_path()).filename().c_str());
   apply_settings();
   clients_.open_channels();

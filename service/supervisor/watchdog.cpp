@@ -27,7 +27,7 @@ void Watchdog::check(Worker& worker) const {
   const int silent_rounds = worker.silent_rounds++;
   if (silent_rounds == 0) worker.ask({}, [&worker](const proto::Report&) { worker.silent_rounds = 0; });
   if (silent_rounds != kRoundsPerLimit) return;
-  // It may be waiting for its successor, which has nothing to lose yet.
+  // The worker may only be blocked on its successor. That has no connections yet, so it is killed first.
   if (const Worker* successor = workers_.living_successor(worker)) {
     log::warning("new " + successor->name() + " is holding up " + worker.name() + "; killing it");
     worker.silent_rounds = 1;

@@ -130,7 +130,7 @@ void WorkerPool::reap() {
     const auto worker = next++;
     const std::optional<int> status = worker->status();
     if (!status || is_moving(*worker)) continue;
-    worker->reap();  // A move may have given it this status since the first look.
+    worker->reap();  // A move may have given it this status since the first call.
     std::list<Worker> ended;
     ended.splice(ended.end(), workers_, worker);
     if (replacement_) on_exit_in_replacement(ended.front(), *status);

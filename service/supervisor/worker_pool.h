@@ -12,7 +12,7 @@
 
 namespace ssl2::supervisor {
 
-// It keeps its id, its clients and its row when an upgrade moves it to another process.
+// A worker keeps its id, its clients and its ledger row when an upgrade moves it to another process.
 struct Worker : WorkerProcess {
   enum class State {
     kCandidate,  // Part of a set that serves only if all of it starts.
@@ -25,7 +25,7 @@ struct Worker : WorkerProcess {
   using WorkerProcess::WorkerProcess;
 
   void drain();
-  // Kills one that has nothing to lose.
+  // Kills a worker that has no clients.
   void dismiss();
 
   std::uint64_t id = 0;

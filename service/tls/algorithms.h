@@ -27,7 +27,7 @@ class Algorithms {
   // one that paused may have been given new lists after it sent its hello.
   [[nodiscard]] std::optional<std::string> objection(const SSL* ssl) const;
 
-  // Without protocols.
+  // The result has no ALPN protocols.
   [[nodiscard]] Offer offer() const;
   [[nodiscard]] bool allows_cipher(std::uint16_t id) const;
   [[nodiscard]] std::span<const std::uint16_t> signature_schemes() const { return signature_schemes_; }

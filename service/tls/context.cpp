@@ -57,7 +57,7 @@ std::string encode_alpn(const proto::TlsConfig& config) {
   return list;
 }
 
-// By the server's preference.
+// Chooses the protocol by the server's order of preference.
 int select_alpn(SSL*, const std::uint8_t** chosen, std::uint8_t* size, const std::uint8_t* offered,
                 unsigned offered_size, void* list) {
   const std::string& preferred = *static_cast<const std::string*>(list);

@@ -22,7 +22,7 @@ bool has_issued(const Certificate& issuer, const Certificate& subject) {
   return X509_check_issued(issuer.parsed.get(), subject.parsed.get()) == X509_V_OK;
 }
 
-// Names alone could pick an unrelated authority of the same name.
+// The signature is checked, because names alone could pick an unrelated authority of the same name.
 bool has_signed(const Certificate& issuer, const Certificate& subject) {
   if (!has_issued(issuer, subject)) return false;
   const Key key(X509_get_pubkey(issuer.parsed.get()));
@@ -81,7 +81,8 @@ std::string describe_unreadable_key(const X509* certificate) {
   return "the certificate's key is not an RSA, Ed25519, P-256, P-384 or P-521 key";
 }
 
-// Otherwise a sound key would be called damaged, or said not to match.
+// Reports a certificate whose type of key the library cannot read. Without this check, a sound private key would be
+// reported as damaged or as not matching.
 void require_readable_key(const proto::Credential& credential, std::span<const Certificate> given) {
   const auto is_readable = [](const Certificate& each) {
     const EVP_PKEY* key = X509_get0_pubkey(each.parsed.get());
@@ -122,7 +123,7 @@ bool suits(const Credential& credential, const SSL* ssl, const Algorithms& algor
   });
 }
 
-// OTP's order. Few peers of TLS 1.2 can take Ed25519.
+// Ranks keys in the order of OTP's ssl. Few peers of TLS 1.2 can take Ed25519.
 int rank_of(const EVP_PKEY* key, int version) {
   if (EVP_PKEY_id(key) == EVP_PKEY_ED25519) return version >= TLS1_3_VERSION ? 3 : 1;
   return EVP_PKEY_id(key) == EVP_PKEY_EC ? 2 : 0;

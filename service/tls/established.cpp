@@ -8,7 +8,8 @@
 namespace ssl2::tls {
 namespace {
 
-// For each connection. A server can send a ticket in 18 bytes, and each is passed on with a copy of the whole chain.
+// The most tickets that one connection passes on. A server can send a ticket in 18 bytes, and each is passed on with a
+// copy of the whole chain.
 constexpr std::uint8_t kMaxTickets = 32;
 
 record::Suite suite_of(const SSL* ssl) {
@@ -102,7 +103,7 @@ void Established::save(saved::Session& into) const {
   if (!tls12_session_.empty()) into.set_tls12_session(tls12_session_);
 }
 
-// Servers send their tickets together, at the start. Once data has followed them, the SSL is not worth its memory.
+// A client frees its SSL once data has followed a ticket, since servers send all their tickets at the start.
 Session::Read Established::read(std::span<std::byte> into) {
   const Session::Read read = layer_.read(host_.waiting_ciphertext(), into, *this);
   if (read.bytes > 0 && tickets_ > 0) ticket_maker_.reset();

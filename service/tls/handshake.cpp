@@ -111,8 +111,8 @@ void Handshake::adopt(std::shared_ptr<const Context> context) {
   set_verify_mode();
 }
 
-// On the SSL itself, because SSL_set_SSL_CTX does not carry the mode over. Under SSL_VERIFY_NONE a client would ignore
-// the callback's refusal, so a client that verifies nothing says so in the callback.
+// The mode is set on the SSL itself, because SSL_set_SSL_CTX does not carry the mode over. Under SSL_VERIFY_NONE a
+// client would ignore the callback's refusal, so a client that verifies nothing says so in the callback.
 void Handshake::set_verify_mode() {
   const proto::TlsConfig& settings = context_->settings();
   int mode = settings.server() && !settings.verify_peer() ? SSL_VERIFY_NONE : SSL_VERIFY_PEER;
@@ -198,7 +198,7 @@ Step Handshake::finish(proto::Established& established) {
   if (!settings.server() && !is_tls13 && settings.resume_tls12() && !established.resumed()) {
     established.set_session(encode_session(SSL_get_session(ssl_)));
   }
-  // Tickets would wait for the first write.
+  // An empty write sends the tickets now. BoringSSL would otherwise hold them until the first data.
   if (settings.server() && is_tls13 && settings.resume_tls13()) SSL_write(ssl_, "", 0);
   ERR_clear_error();
   return Step::established;

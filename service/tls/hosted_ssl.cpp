@@ -148,7 +148,8 @@ void HostedSsl::note_key_line(std::string_view line) {
   }
 }
 
-// BoringSSL cannot confirm max_fragment_length (RFC 6066). A device that asks has no room for more all the same.
+// BoringSSL cannot confirm max_fragment_length (RFC 6066). Records are still limited to that size, since a device that
+// asks has no room for larger ones.
 void HostedSsl::note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_like_otp) {
   client_hello_ = hello;
   alerts_like_otp_ = alerts_like_otp;

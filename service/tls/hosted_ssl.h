@@ -31,7 +31,8 @@ class HostedSsl {
   void trace();
 
   void note_client_hello(const SSL_CLIENT_HELLO& hello, bool alerts_like_otp);
-  // A server's view of it, inside BoringSSL's buffer. That may move at the next read, and from then on this is null.
+  // The ClientHello that a server has received, inside BoringSSL's buffer. That may move at the next read, and from
+  // then on this is null.
   [[nodiscard]] const SSL_CLIENT_HELLO* client_hello() const { return client_hello_ ? &*client_hello_ : nullptr; }
   // From here on, an alert from the peer may be its verdict on our own certificate.
   void note_peer_certificates() { has_peer_certificates_ = true; }

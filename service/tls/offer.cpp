@@ -9,7 +9,7 @@
 namespace ssl2::tls {
 namespace {
 
-// A hello can list 30,000 suites.
+// The most entries of a list that are shown. A hello can list 30,000 suites.
 constexpr std::size_t kMaxOffered = 40;
 constexpr std::size_t kMaxOfferedProtocols = 8;
 constexpr std::size_t kMaxProtocolBytes = 32;

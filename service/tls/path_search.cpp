@@ -74,7 +74,7 @@ bool PathSearch::extend(const Visit& visit) {  // NOLINT(misc-no-recursion): eac
   return is_dead_end && visit(path_, false);
 }
 
-// The likeliest come first, so that the first path is usually the last.
+// The likeliest issuers come first, so that usually only one path has to be tried.
 std::vector<PathSearch::Issuer> PathSearch::issuers_of(X509* subject) const {
   const X509_NAME* name = X509_get_issuer_name(subject);
   std::vector<Issuer> issuers;

@@ -9,7 +9,8 @@ namespace {
 
 using proto::Flaw;
 
-// Any policy will do, so policies matter only where an issuer constrains or maps them, or they are malformed.
+// No particular policy is required, so policies matter only where an issuer constrains or maps them, or they are
+// malformed.
 bool has_policy_rules(const X509* certificate) {
   const auto has = [&](int nid) { return X509_get_ext_by_NID(certificate, nid, -1) >= 0; };
   if (has(NID_policy_constraints) || has(NID_policy_mappings) || has(NID_inhibit_any_policy)) return true;
@@ -63,7 +64,7 @@ RevocationAndPolicies::RevocationAndPolicies(const proto::TlsConfig& config)
   must(X509_STORE_set_flags(store_.get(), flags));
 }
 
-// Beyond looking for the certificate in them.
+// Whether the CRLs themselves are validated, beyond looking for the certificate in them.
 bool RevocationAndPolicies::checks_crls() const {
   return mode_ == proto::TlsConfig::WHERE_GIVEN ? !crls_.empty() : mode_ != proto::TlsConfig::LISTED_ONLY;
 }

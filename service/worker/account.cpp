@@ -14,7 +14,8 @@
 namespace ssl2::worker {
 namespace {
 
-// Kept from connections, so that a worker which is full can still take a listener or a VM from the supervisor.
+// Connections may not use these descriptors, so that a worker which is full can still take a listener or a VM from the
+// supervisor.
 constexpr rlim_t kSpareDescriptors = 64;
 
 // What the memory quota counts for a compiled configuration: parsed certificates are larger than their encoding.

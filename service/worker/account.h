@@ -34,10 +34,11 @@ class Account {
 
   [[nodiscard]] bool is_busier_than_others() const { return row_.is_busier_than_others(); }
 
-  // Before a connection is counted under a listener. A new one displaces those that have closed and have no connection.
+  // Call it before a connection is counted under a listener. When the listener is new, the tallies of closed listeners
+  // without connections are merged away, so that they cannot pile up.
   void add_listener(std::uint64_t listener, const std::function<bool(std::uint64_t)>& is_open);
 
-  // Resets the counters. Of the holdings, it does not know the configurations.
+  // Resets the counters. The caller fills in the number of TLS configurations.
   proto::ChannelUsage take_usage();
 
  private:

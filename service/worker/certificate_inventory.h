@@ -10,15 +10,15 @@
 
 namespace ssl2::worker {
 
-// The certificates in the configurations that clients have on this worker. The supervisor is told only what changes,
-// so ten thousand of them cost nothing at the next question.
+// The certificates in the configurations that clients have on this worker. The supervisor is told only what changes, so
+// ten thousand of them cost nothing in the next report.
 class CertificateInventory {
  public:
-  // Each call of the first is undone by one of the second.
+  // Each add() is undone by one remove().
   void add(std::uint64_t client, const tls::Context& context);
   void remove(std::uint64_t client, const tls::Context& context);
 
-  // No more than fit a report.
+  // Returns at most as many changes as fit in one report.
   proto::CertificateChanges take_changes(bool from_nothing);
 
  private:

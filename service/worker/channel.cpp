@@ -12,7 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// An embedded engine ends with its VM, which has had its own wait for stalled peers if it ended in order.
+// An embedded engine should exit soon after its VM. A VM that stopped in order has already waited for stalled peers, so
+// this limit is short.
 constexpr StallLimit kAfterEmbeddedVm{.time = 5s, .resets = false};
 
 shm::Geometry affordable(shm::Geometry wanted, const proto::AddClient& client) {
@@ -159,7 +160,8 @@ bool Channel::list_connections(std::uint32_t first, std::uint32_t end, proto::Co
   return end < streams_.slots_end();
 }
 
-// What the client had sent still goes out, unless its memory has proved untrustworthy.
+// Ends the client's use of the channel. What it had sent is still delivered, unless `reset` says that it broke the
+// protocol and its rings cannot be trusted.
 void Channel::detach(bool reset) {
   flush_notifications();
   if (peer_ && shared_.report_end) shared_.report_end(client_);

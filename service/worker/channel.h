@@ -25,7 +25,7 @@ class Channel final : private StreamHost {
 
   // Gives a turn to some of the streams that wait with this weight. Returns false if there were none.
   bool serve(Weight weight);
-  // Sends the events and rings the doorbell that serve() may put off. Call it when there is no more work.
+  // Sends the queued events and rings the doorbell, both of which serve() delays. Call it when there is no more work.
   void flush_notifications();
   // Returns false if work came meanwhile.
   bool prepare_to_sleep();
@@ -49,7 +49,7 @@ class Channel final : private StreamHost {
   void save_configs(ConfigSaver& configs) const;
   void save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;
   [[nodiscard]] bool has_handshakes() const;
-  // After this it may only retain its handshakes and be destroyed, which the client does not notice.
+  // After give_up(), only retain_handshakes() and the destructor may be called. The client notices neither.
   void give_up();
   std::unique_ptr<RetainedHandshakes> retain_handshakes(ipc::Fd link);
   // The successor calls these. The listeners must be there before restore().

@@ -132,7 +132,7 @@ void Channel::restore(const saved::Channel& from, const ConfigRestorer& configs,
   opener_.restore(from, descriptors);
 }
 
-// All but the idle get a turn, in which they find out what they were waiting for.
+// Every connection that was not idle is scheduled, so that its first turn renews the waits that were not saved.
 void Channel::restore_streams(const saved::Channel& from, const ConfigRestorer& configs,
                               handover::Incoming& descriptors) {
   StreamHost& host = *this;

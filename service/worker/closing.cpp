@@ -8,7 +8,7 @@
 namespace ssl2::worker {
 namespace {
 
-// A peer that has been silent for long is looked at less often.
+// The interval between checks is this fraction of the stall so far, so a long-silent peer is checked less often.
 constexpr int kChecksPerStall = 8;
 
 }  // namespace
@@ -36,12 +36,12 @@ void Connection::shutdown(shm::Position position) {
   host_.schedule(handle_);
 }
 
-// A client that is exiting may never send its Close.
+// Ends the output at the position that the client marked in its ring, since an exiting client may never send Close.
 void Connection::follow_marked_end() {
   if (const std::optional<shm::Position> end = sender_.marked_end(); end && is<Established>()) shutdown(*end);
 }
 
-// The sender has finished.
+// Runs when the Sender has finished or failed.
 void Connection::end_output() {
   if (const std::optional<proto::Error>& failure = sender_.failure()) {
     host_.send(write_failed(handle_, *failure));
@@ -65,13 +65,13 @@ void Connection::close(const CloseRequest& request) {
   start_closing(request.id, request.reset);
 }
 
-// The client has not said that it reads no more, so the storage of what it has received stays as it is.
+// Unlike close(), this leaves the receiving ring's storage alone, because the client may still be reading it.
 void Connection::abandon(bool reset) {
   if (!reset) follow_marked_end();
   if (!reset && output_ < Output::flushing && !sender_.cut_short()) output_ = Output::cut;
   if (!is<Closing>()) return start_closing(0, reset);
   if (reset) return finish(true);
-  check_progress_in(kShortestCheckInterval);  // The stall limit may be another now.
+  check_progress_in(kShortestCheckInterval);  // The stall limit may be shorter without a client.
   host_.schedule(handle_);
 }
 
@@ -83,7 +83,7 @@ void Connection::prepare_for_exit() {
   host_.schedule(handle_);
 }
 
-// Ciphertext that the client carries is the client's to wait for.
+// A connection on a RingTransport reports nothing, since the client delivers that ciphertext itself.
 PendingBytes Connection::pending_bytes() {
   if (!is<Established, Closing>() || wire_.transport().socket() < 0) return {};
   const std::uint64_t in_ring = output_ < Output::flushing ? sender_.unsent() : 0;
@@ -105,7 +105,8 @@ void Connection::start_closing(RequestId id, bool reset) {
   host_.schedule(handle_);
 }
 
-// A peer that has closed too can cause no reset, so nothing is gained by waiting once it has everything.
+// The socket closes at once if the peer has closed too and has acknowledged everything, since no further input can
+// cause a reset.
 void Connection::closing_turn() {
   if (output_ != Output::ended) return;
   host_.reply(std::exchange(std::get<Closing>(state_).request, 0));

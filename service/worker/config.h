@@ -10,7 +10,8 @@
 
 namespace ssl2::worker {
 
-// This and the next keep the TlsConfig that they were made from, for the worker's successor in an upgrade.
+// TrustStore and Compiled store the encoded TlsConfig that they were made from, for the worker's successor in an
+// upgrade.
 struct TrustStore {
   std::shared_ptr<const tls::Roots> roots;
   std::string encoded;

@@ -10,7 +10,7 @@
 
 namespace ssl2::worker {
 
-// It keeps alive what it has numbered, so that no address comes to mean something else.
+// The saver holds on to every object that it has numbered, so that a new object cannot reuse the address.
 class ConfigSaver {
  public:
   // Returns its number, or 0 for null.

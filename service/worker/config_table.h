@@ -67,7 +67,7 @@ class ConfigTable {
   tls::Keyring& keyring_;
   CertificateInventory& inventory_;
   std::unordered_map<std::uint64_t, Entry> entries_;
-  // So that a renewal compiles only the hosts that have changed.
+  // With this cache, a renewal compiles only the hosts that have changed.
   tls::WeakCache<Compiled> hosts_;
 };
 

@@ -77,7 +77,7 @@ class Connection final : public Stream, private tls::SessionHost {
  private:
   using Clock = std::chrono::steady_clock;
 
-  // No event tells of an acknowledgement, so a closing connection has to look.
+  // The kernel signals no event for an acknowledgement, so a closing connection polls for progress.
   static constexpr std::chrono::seconds kShortestCheckInterval{1};
 
   struct Untouched {};
@@ -163,7 +163,7 @@ class Connection final : public Stream, private tls::SessionHost {
   Handle handle_;
   Meter meter_;
   Wire wire_;
-  // Its listener's, until the handshake starts. After that only if it has yet to choose among the hosts.
+  // The listener's configuration. Once the handshake has started, it is set only until a host has been chosen by SNI.
   std::shared_ptr<const Config> config_;
   std::optional<tls::Session> session_;
   std::unique_ptr<RemoteHandshake> remote_;  // In place of the session, for a handshake from before an upgrade.

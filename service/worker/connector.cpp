@@ -54,7 +54,7 @@ Connector::Connector(io::Loop& loop, Attempt attempt, Done done)
 }
 
 void Connector::on_writable() {
-  // A reset that follows the connection is for the handshake to report.
+  // A reset that comes after the connection was made counts as success here, and the handshake reports it.
   const int error = int_option(attempt_.socket.get(), SO_ERROR);
   if (error != 0 && error != ECONNRESET && error != EPIPE) return finish({}, posix_error(error, "connect"));
   finish(std::move(attempt_.socket), {});

@@ -3,7 +3,7 @@
 namespace ssl2::worker {
 namespace {
 
-// A look costs a system call for each connection. This keeps it to a few percent of the worker's time.
+// A check costs a system call for each connection. These limits hold the checks to a few percent of the worker's time.
 constexpr std::chrono::milliseconds kShortestPause{2};
 constexpr std::size_t kStreamsPerMillisecond = 50;
 

@@ -10,7 +10,7 @@ namespace ssl2::worker {
 // since a VM that halts runs nothing that could read the control socket.
 class ExitWatch {
  public:
-  // Starts at once, with the streams that exist now. `guard` runs each later look, which may throw shm::Violation.
+  // Starts at once, with the streams that exist now. `guard` runs each later check, which may throw shm::Violation.
   ExitWatch(io::Loop& loop, const StreamTable& streams, shm::ExitState& state, Guard guard);
 
  private:

@@ -90,7 +90,8 @@ void Handover::save(saved::Worker& into, handover::Outgoing& descriptors) {
     added.set_handshakes(descriptors.add(link.second.get()));
   }
   add_changes(*into.mutable_rest(), descriptors);
-  // They may hold the last charges of channels that have ended, and the row is ours only until the commit.
+  // The savers may hold the last charges of channels that have ended. Those must be released now, since the ledger row
+  // belongs to the successor after the commit.
   configs_.clear();
 }
 

@@ -11,11 +11,11 @@
 namespace ssl2::worker {
 namespace {
 
-// Every worker sees each connection. One that has more than its share lets the others go first for this long, and then
-// takes several, since the others are evidently held up.
+// Every worker sees each connection. A worker with more than its share waits this long, so that another can accept
+// first. If connections are still there, the others are held up, so it takes several.
 constexpr std::chrono::milliseconds kHeadStart{1};
 constexpr int kAcceptsAfterHeadStart = 16;
-// No event says that another worker has freed a part of the quota.
+// A full listener retries at this interval, since no event says that another worker has freed a part of the quota.
 constexpr std::chrono::milliseconds kWaitForRoom{20};
 
 bool is_shortage(int number) { return number == EMFILE || number == ENFILE || number == ENOBUFS || number == ENOMEM; }
@@ -103,7 +103,7 @@ Listener::Outcome Listener::serve_first() {
       waiter.handler->accept_failed(waiter.request.id, posix_error(EINVAL, "the listening socket has been broken"));
       return Outcome::no_room;
     }
-    // Another client may have room.
+    // The request goes to the back of the queue, since another client may have room.
     waiters_.push_back(waiter);
     if (has_connection()) waiter.handler->accept_delayed(error);
     return Outcome::no_room;

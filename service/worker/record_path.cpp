@@ -21,8 +21,9 @@ Turn Sender::run(tls::Session& session, Wire& wire) {
   if (failure_) return {};
   Turn turn;
   if (wire.flush()) turn.bytes = encrypt_batch(session);
-  // Room goes back before the system call, so that the client refills meanwhile. The last bytes stay claimed until
-  // the transport has them: a client that carries the ciphertext itself takes an empty ring to mean that.
+  // Ring space is released before the system call, so that the client can refill it meanwhile. The last bytes are
+  // released only once the transport has their ciphertext, because a carrier in the VM takes an empty ring as that
+  // signal.
   const bool more = sendable() > 0;
   if (more) ring_.release();
   if (!wire.flush()) return turn;

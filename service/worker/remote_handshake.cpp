@@ -26,7 +26,7 @@ void HandshakeLink::on_frame(const ipc::Frame& frame) {
   }
 }
 
-// A result that has come is still good if it is the handshake's last.
+// The link has closed, which fails every handshake except those whose final result has already come.
 void HandshakeLink::on_end() {
   for (const auto& [handle, handshake] : handshakes_) {
     if (handshake->result_ && handshake->result_->has_session()) continue;

@@ -12,7 +12,7 @@
 
 namespace ssl2::worker {
 
-// Those of one channel.
+// The handshakes that one channel had in progress at the upgrade.
 class RetainedHandshakes {
  public:
   RetainedHandshakes(io::Loop& loop, ipc::Fd link, tls::Keyring& keyring, std::uint32_t uid);

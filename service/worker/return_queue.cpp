@@ -10,10 +10,10 @@
 namespace ssl2::worker {
 namespace {
 
-// For a shortage in the kernel, whose end no event announces.
+// How long to wait before retrying after the kernel was short of resources, since no event says when that is over.
 constexpr std::chrono::milliseconds kShortageDelay{100};
 
-// The first writer to find the reading end closed gets the one error, and later ones the other.
+// The first writer to find the reading end closed gets ECONNREFUSED, and later ones get ENOTCONN.
 bool means_listener_is_gone(int number) { return number == ECONNREFUSED || number == ENOTCONN; }
 
 }  // namespace

@@ -18,7 +18,7 @@ class ReturnQueue : public std::enable_shared_from_this<ReturnQueue> {
 
   ReturnQueue(io::Loop& loop, Overflowing& overflowing, ipc::Fd writing_end);
 
-  // Returns false if it could not be kept.
+  // Queues a copy of the socket. Returns false if it could not.
   bool put(int socket);
 
   [[nodiscard]] int fd() const { return writing_end_.get(); }

@@ -11,9 +11,9 @@
 
 namespace ssl2::worker {
 
-// What a worker's channels have in common.
+// The state that all of a worker's channels use.
 struct Shared {
-  // The last of each kind that stays in force, encoded.
+  // The latest tuning, ticket keys and identities, encoded, for the successor in an upgrade.
   using SettingsOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
 
   io::Loop loop;

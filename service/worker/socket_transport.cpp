@@ -28,7 +28,7 @@ void SocketTransport::become_ready(bool& direction) {
 Transport::Result SocketTransport::read(std::span<std::byte> into) {
   if (!readable_) return {0, EAGAIN};
   const Result result = result_from(::recv(socket(), into.data(), into.size(), MSG_DONTWAIT));
-  // A short read has emptied the socket: another would only say so.
+  // A short read has emptied the socket, so another would only return EAGAIN.
   if (result.must_wait() || (result.bytes > 0 && result.bytes < into.size())) {
     readable_ = false;
     watch_.await_more_input();

@@ -14,7 +14,8 @@ namespace ssl2::worker {
 
 using RequestId = std::uint64_t;
 
-// A slot, and which of its occupants is meant.
+// Names a stream: its slot in the low 32 bits, and above them a generation, which tells it from earlier users of the
+// slot.
 enum class Handle : std::uint64_t {};
 constexpr shm::Slot slot_of(Handle handle) { return shm::Slot{static_cast<std::uint32_t>(handle)}; }
 constexpr std::uint64_t number_of(Handle handle) { return static_cast<std::uint64_t>(handle); }
@@ -28,7 +29,7 @@ struct StallLimit {
   bool resets;  // Otherwise the kernel goes on with the part that it has.
 };
 
-// What a stream has accepted and the peer does not have yet, in about as many bytes.
+// About how many bytes a stream has accepted that the peer does not have yet.
 struct PendingBytes {
   std::uint64_t unsent = 0;
   std::uint64_t unacknowledged = 0;  // In the kernel.

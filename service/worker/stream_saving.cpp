@@ -61,7 +61,7 @@ void Meter::save(saved::Meter& into) const {
 
 void Meter::restore(const saved::Meter& from) {
   count_under(from.listener());
-  counters().set_connections_opened(counters().connections_opened() - 1);  // It has been counted.
+  counters().set_connections_opened(counters().connections_opened() - 1);  // The old worker counted it.
   handshake_started_ = handover::restore_time(from.handshake_started());
   opened_ = handover::restore_time(from.opened());
   bytes_sent_ = from.bytes_sent();

@@ -7,7 +7,7 @@
 
 namespace ssl2::worker {
 
-// What carries a connection's ciphertext. No call blocks.
+// Moves a connection's ciphertext to and from its peer: a socket, or a pair of rings to the client. No call blocks.
 class Transport {
  public:
   struct Result {

@@ -15,8 +15,8 @@ class Wire;
 
 namespace ssl2::worker {
 
-// The most that one turn, and so one system call, sends and receives. What the kernel does not take of a batch is kept
-// aside, whereas reads ask for little more than the ring can take.
+// The most that one turn, and so one system call, sends and receives. What the kernel does not take of a batch is
+// buffered, whereas reads ask for little more than the ring can take.
 inline constexpr std::size_t kBatchBytes = std::size_t{128} * 1024;
 inline constexpr std::size_t kReadBytes = std::size_t{256} * 1024;
 
@@ -48,7 +48,7 @@ class Wire {
 
   // Adds bytes to the output, for the caller to fill.
   std::span<std::byte> append(std::size_t size);
-  // Writes what was appended, and keeps what the transport does not take. Returns true if nothing is kept.
+  // Writes what was appended, and buffers what the transport does not take. Returns true if all was written.
   bool flush();
   [[nodiscard]] bool flushed() const { return unsent_.empty(); }
   [[nodiscard]] int output_error() const { return output_error_; }

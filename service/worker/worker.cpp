@@ -90,8 +90,8 @@ void Worker::run() {
   supervisor_->send(usage_report(channels_));
 }
 
-// Light streams go first, and only one heavy turn and one handshake step pass between two looks at them.
-// Channels take those in rotation, so that a client's share does not grow with its number of connections.
+// Each round serves the light streams first, and then only one heavy turn and one handshake step. Channels take those
+// in rotation, so that a client's share does not grow with its number of connections.
 bool Worker::serve_round() {
   bool worked = false;
   for (const auto& channel : channels_) worked = channel->serve(Weight::light) || worked;
@@ -174,7 +174,7 @@ void Worker::obey(const proto::Order& order, std::vector<ipc::Fd> fds, proto::Re
   }
 }
 
-// If it fails, the supervisor offers the client another channel later.
+// If this fails, the supervisor opens another channel for the client later.
 void Worker::add_client(const proto::AddClient& order, std::vector<ipc::Fd> fds) {
   try {
     if (fds.size() < 2) throw Failure(posix_error(EMFILE, "attaching a client"));

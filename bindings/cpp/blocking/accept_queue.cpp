@@ -11,14 +11,15 @@
 namespace ssl2::blocking {
 namespace {
 
-// A worker that had no room for the listening socket is given it again by the supervisor, and tells no client.
+// How long to wait before asking a worker again that refused an accept. The supervisor gives the listening socket again
+// to a worker that had no room for it, but no event tells the client when.
 constexpr std::chrono::milliseconds kRefusalPause{50};
 
-// It is tried on one worker only, since it may be what ends that worker.
+// The configuration is tried on one worker only, since compiling it may be what kills that worker.
 void check_config(Attachment& attachment, const std::string& config, const Deadline& deadline) {
   proto::Request request;
   request.mutable_ping();
-  // A stalled worker must not get it.
+  // The check goes to the first worker that answers a ping, so that a stalled worker cannot hold it up.
   const Reply first;
   const auto chosen = std::make_shared<std::atomic<Channel*>>(nullptr);
   std::vector<std::shared_ptr<Channel>> channels = attachment.workers().channels;
@@ -207,7 +208,8 @@ void AcceptQueue::State::on_accept(const std::shared_ptr<Channel>& channel, cons
   wake();
 }
 
-// No caller waits. What a shared listener has taken meanwhile goes to its other clients. Releases the lock.
+// Runs when the last caller stops waiting. A shared listener gives its unclaimed connections back, for its other
+// clients to accept. Releases the lock.
 void AcceptQueue::go_idle(std::unique_lock<std::mutex>& lock, bool withdraw) {
   State& state = *state_;
   const auto unwanted = state.shared || state.closed ? std::exchange(state.arrivals, {}) : std::deque<Arrival>();

@@ -26,7 +26,7 @@ class AcceptQueue {
     std::shared_ptr<Channel> channel;
     proto::Opened opened;
   };
-  // What the replies' handlers use, and may use after the listener has gone.
+  // The state that reply handlers use. It is shared, since a reply may come after the listener is destroyed.
   struct State {
     void on_listening(const proto::Event& event, ipc::Fd copy, std::uint64_t its_engine, Attachment& attachment);
     void on_accept(const std::shared_ptr<Channel>& channel, const proto::Event& event);

@@ -119,7 +119,7 @@ void Attachment::serve(ControlLink& current) {
   current.end(reason);
 }
 
-// Returns false when it is time to stop.
+// Returns false if the attachment is being stopped.
 bool Attachment::attach_again() {
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, kAttachInterval, [this] { return stopping_.load(); })) {

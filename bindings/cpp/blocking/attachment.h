@@ -5,7 +5,7 @@
 namespace ssl2::blocking {
 
 // The connection to the engine's supervisor, and the channels that it opens. When the engine goes, it attaches to the
-// next one. No reply's handler may own it.
+// next one. A reply handler must not own the Attachment, whose destructor joins the thread that runs handlers.
 class Attachment {
  public:
   struct Workers {
@@ -25,7 +25,7 @@ class Attachment {
 
   // The next channel that takes work. Waits while there is none, and throws Error if the engine is gone.
   std::shared_ptr<Channel> channel(const Deadline& deadline);
-  // All that take work now.
+  // All the channels that take work now.
   Workers workers();
   // Runs on another thread whenever a channel becomes ready, for as long as the caller keeps it.
   void watch(const std::shared_ptr<std::function<void()>>& on_channel);
@@ -41,7 +41,7 @@ class Attachment {
   void stop();
 
   const std::string path_;
-  ipc::Fd listening_socket_;  // The thread's own.
+  ipc::Fd listening_socket_;  // Only `thread_` uses it.
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -7,13 +7,13 @@ namespace ssl2::blocking {
 namespace {
 
 constexpr std::chrono::seconds kSweepInterval{1};
-// Each counts against the user's quota in the engine.
+// The most configurations that stay loaded on a worker. Each counts against the user's quota in the engine.
 constexpr std::size_t kMaxConfigs = 16;
-// Between two looks at the control socket.
+// The most streams that are woken before the control socket is polled again.
 constexpr int kWakesPerTurn = 1024;
 
-// The worker keeps such an error under the configuration's id, though a reload or a freed quota may have cured it.
-// DRAINING is not among them: that reply can come from inside post(), under the lock.
+// The worker stores the error of a refused configuration under the configuration's id, though a reload or a freed quota
+// may have cured it. DRAINING is not among them: that reply can come from inside post(), under the lock.
 bool may_be_refused_config(const proto::Event& event) {
   const proto::Error::Kind kind = event.error().kind();
   return event.has_error() && (kind == proto::Error::OPTION || kind == proto::Error::QUOTA ||

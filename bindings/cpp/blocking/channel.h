@@ -73,7 +73,7 @@ class Channel {
   std::atomic<bool> failed_ = false;
   std::atomic<bool> sweeps_wanted_ = false;
   std::shared_ptr<shm::Endpoint> endpoint_;  // Set once, before there is any stream.
-  std::optional<Deadline> next_sweep_;       // The thread's own.
+  std::optional<Deadline> next_sweep_;       // Only `thread_` uses it.
 
   std::mutex mutex_;
   std::unordered_map<shm::Slot, std::shared_ptr<Stream>> streams_;

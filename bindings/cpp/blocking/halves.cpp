@@ -3,13 +3,13 @@
 namespace ssl2::blocking {
 namespace {
 
-// Passing through the mutex means that a caller has either not looked at the ring yet, or is already waiting.
+// Taking the mutex prevents a lost wake-up: a caller has then either not checked the ring yet, or is already waiting.
 void wake_all(std::mutex& mutex, std::condition_variable& changed) {
   std::unique_lock(mutex).unlock();
   changed.notify_all();
 }
 
-// Copies of an exception share their text, with a count that ThreadSanitizer cannot see.
+// Throws a new exception, because copies share their text through a reference count that ThreadSanitizer cannot see.
 [[noreturn]] void raise(const Error& error) { throw Error(error.code(), error.what(), error.number()); }
 
 }  // namespace

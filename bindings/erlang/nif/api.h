@@ -4,7 +4,7 @@
 
 namespace ssl2::nif {
 
-// How a socket looks in its messages: see ssl2_api.erl.
+// The API through which a socket was opened, which decides its tuple and the tags of its messages: see ssl2_api.erl.
 struct Api {
   Api(Env env, Term description);
 

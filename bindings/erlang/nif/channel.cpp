@@ -23,7 +23,7 @@ void Channel::start(Env env) {
   halt::add(*this);
 }
 
-// A dispatcher that ends in order has called end() by now.
+// Runs when the dispatcher has exited. Sockets are left only if it was killed, since it otherwise calls end() first.
 void Channel::down(Env env, const ErlNifPid& /*pid*/) {
   halt::remove(*this);
   const std::scoped_lock lock(mutex_);
@@ -74,7 +74,8 @@ Term Channel::poll(Env env, bool rung) {
 
 Term Channel::idle(Env env) {
   if (spinner_.should_poll_again()) {
-    // First the processes that were woken get their turn. Then the worker may be waiting for this very core.
+    // The first empty polls only let the woken Erlang processes run. Later ones also yield the core, in case the worker
+    // is waiting for it.
     if (++empty_polls_ > 2) std::this_thread::yield();
     return atoms.yield;
   }

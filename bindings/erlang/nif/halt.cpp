@@ -20,7 +20,7 @@ struct Registry {
   std::set<Channel*> channels;
 };
 
-// Never destroyed: schedulers run on while the process exits.
+// The registry is never destroyed, because schedulers run on while the process exits.
 Registry& registry() {
   static Registry& instance = *new Registry();
   return instance;
@@ -41,7 +41,7 @@ class Port {
     step();
   }
 
-  // It returns between steps, because other ports may have to be closed before our peers can go on.
+  // The driver returns to the VM between steps, because other ports may have to be closed before our peers can go on.
   void step() {
     Stage stage = Stage::delivered;
     std::uint64_t progress = 0;

@@ -1,5 +1,6 @@
 // Delivery while the VM halts. A halt stops no application and runs no process, but unless it is told not to flush, it
-// waits for every port that has something queued. So this is a port driver, whose one port always has.
+// waits for every port that has something queued. So this is a port driver, whose one port has a byte queued until
+// delivery is over.
 #pragma once
 
 #include <string>

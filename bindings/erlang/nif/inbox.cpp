@@ -6,7 +6,8 @@ namespace {
 using Kind = PacketReader::Next::Kind;
 
 constexpr int kMaxActiveCount = 32767;
-// More is copied by its receiver, so that bulk does not pass through the one dispatcher.
+// The largest packet that is sent along with a wake-up. The woken process copies a larger one itself, so that bulk data
+// does not pass through the single dispatcher.
 constexpr std::size_t kMaxWakeUpPacketBytes = 4096;
 
 }  // namespace
@@ -127,7 +128,7 @@ void Inbox::stop_waiting(Term reference) {
   std::erase_if(waiters_, [&](const Waiter& waiter) { return waiter.reference.is(reference); });
 }
 
-// If there is none for an active socket, the engine will say when there is.
+// If an active socket has no message, this also asks the engine for a notification when data comes.
 bool Inbox::has_message() {
   if (passive_messages_ > 0) return true;
   if (active_ == 0 || state_ != State::open) return false;
@@ -171,7 +172,7 @@ Inbox::Outcome Inbox::send_messages(Env env, bool can_decode, Budget& budget) {
     if (found.kind == Kind::undecoded && can_decode) outcome.result = found.term;
     outcome.needs_service = found.kind == Kind::out_of_budget || (found.kind == Kind::undecoded && !can_decode);
     if (found.kind == Kind::error && state_ == State::open) {
-      // In this order, or an owner that has been told could still send, and get `ok'.
+      // The socket closes before its owner is told. Otherwise the owner could still send afterwards, and get `ok'.
       outcome.finished = report_end(env);
       send_end(env, found.term);
     }
@@ -221,7 +222,7 @@ void Inbox::send_end(Env env, Term reason) {
   active_ = 0;
 }
 
-// Returns true if that has closed the socket.
+// Returns true if the socket is now closed, as exit_on_close asks.
 bool Inbox::report_end(Env env) {
   state_ = State::end_reported;
   if (!exit_on_close_) return false;
@@ -252,7 +253,8 @@ void Inbox::orphan() {
   if (!end_) record_end(atoms.closed);
 }
 
-// Spares a lone waiter its second call. The packet is consumed only if that process is alive to get it.
+// Sends a small packet with the wake-up, which spares the only waiter a second NIF call. The packet is consumed only if
+// that process is alive to get it.
 void Inbox::send_to_lone_waiter(Env env, Budget& budget) {
   if (waiters_.size() != 1 || state_ != State::open || reader_.input.size() > kMaxWakeUpPacketBytes) return;
   const Waiter& waiter = waiters_.front();

@@ -93,7 +93,7 @@ class Inbox {
   OwnEnv end_env_;
   std::optional<Term> end_;        // The reason, once no more bytes will come.
   int active_ = 0;                 // A count, or one of the two constants.
-  unsigned passive_messages_ = 0;  // That setopts has made due.
+  unsigned passive_messages_ = 0;  // Passive messages that setopts has caused, and that are not sent yet.
   State state_ = State::before_handshake;
   bool exit_on_close_ = true;
 };

@@ -16,7 +16,7 @@ class Messenger {
   [[nodiscard]] const ErlNifPid& owner() const { return owner_; }
   void set_owner(const ErlNifPid& owner) { owner_ = owner; }
 
-  // A callback has no process, and cannot wait for its turn.
+  // A resource callback may always send, since it has no process that could wait for the mailbox to be synced.
   [[nodiscard]] bool may_send(Env env) const {
     ErlNifPid caller{};
     return enif_self(env, &caller) == nullptr || is_free_for(caller);

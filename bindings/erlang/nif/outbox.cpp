@@ -177,7 +177,8 @@ bool Outbox::write_queue(Env env, Budget& budget) {
   if (!first_is_carried() || queue_.front().bytes > 0) {
     return !queue_.empty() && (budget.left() == 0 || !ring_->await_room());
   }
-  // The engine keeps its claim on the last bytes until their ciphertext is in the carrier's ring.
+  // An empty ring means that the message is encrypted: the engine releases the last plaintext only when its ciphertext
+  // is in the carrier's ring.
   if (!encrypted_ && !ring_->await_drained()) {
     encrypted_ = true;
     nif::send(env, *carrier_, atoms.encrypted);

@@ -13,7 +13,7 @@ class PacketReader {
   struct Next {
     enum class Kind { packet, undecoded, out_of_budget, incomplete, error } kind;
     Term term = 0;          // The packet, the undecoded bytes, or the reason.
-    std::size_t bytes = 0;  // That a packet takes in the stream.
+    std::size_t bytes = 0;  // How many bytes of the stream the packet takes.
   };
 
   PacketReader(const std::shared_ptr<shm::Endpoint>& channel, shm::Slot slot) : input(channel, slot) {}

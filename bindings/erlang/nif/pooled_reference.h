@@ -6,8 +6,9 @@
 
 namespace ssl2::nif {
 
-// A caller's reference, kept beyond its call. An environment of its own would take 2.5 KiB for every socket with a
-// waiting `recv', so each scheduler fills one with as many references as that has room for, and the last frees it.
+// A copy of a caller's reference that outlives the NIF call. An environment of its own would take 2.5 KiB for every
+// socket with a waiting `recv', so each scheduler fills one with as many references as that has room for, and the last
+// frees it.
 class PooledReference {
  public:
   explicit PooledReference(Term reference) {
