@@ -229,7 +229,7 @@ void Clients::open_channel(Caller& caller, Worker& worker) {
   }
   worker.tell(order, std::move(for_worker));
   proto::Event event;
-  event.mutable_channel_offer()->set_worker_pid(static_cast<std::uint32_t>(worker.pid()));
+  event.mutable_channel_offer();
   caller.send(event, only(std::move(callers_end)));
   channels_.emplace(caller.id(), worker.id);
 }

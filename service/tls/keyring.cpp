@@ -30,14 +30,14 @@ void Keyring::set_ticket_keys(const proto::TicketKeys& keys) {
 void Keyring::set_identities(const proto::Identities& identities) {
   std::map<std::string, Entry> loaded;
   for (const proto::Identity& each : identities.identities()) {
-    loaded[each.name()] = {load_identity(each), {each.uids().begin(), each.uids().end()}, each.everyone()};
+    loaded[each.name()] = {load_identity(each), {each.uids().begin(), each.uids().end()}};
   }
   identities_ = std::move(loaded);
 }
 
 std::shared_ptr<const Credential> Keyring::identity(const std::string& name, std::uint32_t uid) const {
   const auto found = identities_.find(name);
-  if (found == identities_.end() || !(found->second.everyone || std::ranges::count(found->second.uids, uid) > 0)) {
+  if (found == identities_.end() || std::ranges::count(found->second.uids, uid) == 0) {
     throw Failure(proto::Error::OPTION,
                   "the engine has no identity \"" + name + "\" that user " + std::to_string(uid) + " may use",
                   "identity");

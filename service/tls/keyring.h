@@ -33,7 +33,6 @@ class Keyring {
   struct Entry {
     std::shared_ptr<const Credential> credential;
     std::vector<std::uint32_t> uids;
-    bool everyone;
   };
 
   std::shared_ptr<const TicketSealer> ticket_sealer_;
