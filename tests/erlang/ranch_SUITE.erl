@@ -50,7 +50,10 @@ defaults(Config) ->
 
 %% A port in use, a missing file and a missing certificate each stop the listener from starting.
 listen_errors(Config) ->
-    Start = fun(Options) -> ranch:start_listener(other, ranch_ssl2, [{ip, ?LOOPBACK} | Options], echo_protocol, []) end,
+    %% Ranch forgets a failed listener's options only a moment later, so each has a name of its own.
+    Start = fun(Options) ->
+        ranch:start_listener(make_ref(), ranch_ssl2, [{ip, ?LOOPBACK} | Options], echo_protocol, [])
+    end,
     ?assertEqual({error, eaddrinuse}, Start([{port, start(Config, [], [])} | identity(Config)])),
     ?assertNotEqual(nomatch, string:find(io_lib:format("~0p", [{error, _} = Start([{certfile, "no.pem"}])]), "no.pem")),
     ?assertEqual({error, no_cert}, Start([])).
