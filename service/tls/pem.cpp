@@ -44,7 +44,10 @@ std::string plain_text(std::string_view bytes) {
   const std::size_t zeros = bytes.find(std::string_view("\0\0\0", 3));
   std::string text(bytes.substr(0, zeros));
   std::erase(text, '\0');
-  for (const auto& [spelling, meaning] : kSpellings) text = boost::replace_all_copy(text, spelling, meaning);
+  for (const auto& [spelling, meaning] : kSpellings) {
+    // The search is many times faster than a replacement that finds nothing.
+    if (text.find(spelling) != std::string::npos) text = boost::replace_all_copy(text, spelling, meaning);
+  }
   if (zeros != std::string_view::npos) {
     throw DamagedBlock("line " + std::to_string(std::ranges::count(text, '\n') + 1) +
                        " has zero bytes: it is damaged, or is UTF-32 and must be saved as UTF-8");
