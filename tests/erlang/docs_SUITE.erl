@@ -8,7 +8,7 @@ suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
     [every_block_is_accounted_for, links_resolve, readme_lists_every_page, configurations_pass, shell_blocks_parse,
-     layers_run_one_way | [Case || {Case, _, _} <- examples()]].
+     layers_run_one_way, named_code_exists | [Case || {Case, _, _} <- examples()]].
 
 %% The case that runs a block, the block's page, and words that only it has there.
 examples() ->
@@ -39,7 +39,7 @@ not_run() ->
      {"scripts/test-install calls a release so", "docs/clusters.md", "USE_NODETOOL"},
      {"it measures for minutes; bench_SUITE makes short runs", "docs/clusters.md", "--workloads cluster"},
      {"a drawing", "docs/design.md", "BEAM VM"},
-     {"a drawing", "docs/design.md", "ssl2_sup"},
+     {"a drawing, whose names named_code_exists looks up", "docs/design.md", "ssl2_sup"},
      {"a drawing", "docs/design.md", "Untouched"},
      {"a drawing", "docs/design.md", "opened ---"},
      {"it needs a container builder", "docs/install.md", "FROM debian"},
@@ -106,6 +106,25 @@ layers_run_one_way(_) ->
 callees(Module) ->
     {ok, {_, [{imports, Calls}]}} = beam_lib:chunks(code:which(Module), [imports]),
     lists:usort([Callee || {Callee, _, _} <- Calls]).
+
+%% Every source file, script and function of ours that a page names is there, and so is every process in the picture.
+named_code_exists(_) ->
+    Texts = [element(2, file:read_file(test_os:root(Page))) || Page <- ["CHANGELOG.md" | test_markdown:pages()]],
+    Tree = filelib:wildcard("{benchmarks,bindings,ipc,schemas,scripts,service,shm,tests}/**", test_os:root(".")),
+    Files = words(Texts, "(?<=`)(scripts/[\\w-]+|[\\w/]+\\.(erl|hrl|cpp|h|proto|pml)(?=`))"),
+    IsThere = fun(File) -> lists:any(fun(Path) -> lists:suffix([$/ | File], [$/ | Path]) end, Tree) end,
+    ?assertEqual([], [File || File <- Files, not IsThere(File)]),
+    ?assertEqual([], [Call || Call <- words(Texts, "(?<=`)\\w*ssl2\\w*:\\w+(/\\d)?"), not is_exported(Call)]),
+    {ok, [{application, ssl2, Keys}]} = file:consult(test_os:build("lib/ssl2/ebin/ssl2.app")),
+    Registered = [atom_to_list(Name) || Name <- proplists:get_value(registered, Keys)],
+    {_, Picture} = find("docs/design.md", "ssl2_sup"),
+    ?assertEqual([], [Name || Name <- words([Picture], "ssl2_\\w+") -- Registered, not IsThere(Name ++ ".erl")]).
+
+is_exported(Call) ->
+    [Module, Function | Arity] = string:lexemes(Call, ":/"),
+    Arities = [integer_to_list(N) || {Name, N} <- (list_to_atom(Module)):module_info(exports),
+                                     atom_to_list(Name) == Function],
+    Arities /= [] andalso Arity -- Arities == [].
 
 readme_switch(Config) -> replace_ssl(Config).
 
