@@ -1,8 +1,8 @@
 %% @private
-%% The entry point of ssl2-bench. Any module reports a fault of the user's or the machine's by fail/2.
+%% The entry point of ssl2-bench.
 -module(ssl2_bench).
 
--export([main/0, fail/2]).
+-export([main/0]).
 
 -spec main() -> no_return().
 main() ->
@@ -17,10 +17,6 @@ main() ->
             throw:{failed, Text} -> complain(Text, 1)
         end
     ).
-
--spec fail(io:format(), [term()]) -> no_return().
-fail(Format, Arguments) ->
-    throw({failed, io_lib:format(Format, Arguments)}).
 
 drop_emulator_errors(#{meta := #{error_logger := #{emulator := true}}}, _) -> stop;
 drop_emulator_errors(Event, _) -> Event.

@@ -85,7 +85,7 @@ bar({Index, Gain}, Y, Range) ->
     [Left, Right] = lists:sort([x(0, Range), x(math:log2(Gain), Range)]),
     [
         rectangle(Left, Y, Right - Left, ?BAR - 2, colour(Index)),
-        text(Right + 4, Y + ?BAR - 3, [{'font-size', 10}], [ssl2_bench_table:figure(Gain), "x"])
+        text(Right + 4, Y + ?BAR - 3, [{'font-size', 10}], [ssl2_bench_number:format(Gain), "x"])
     ].
 
 rectangle(X, Y, Width, Height, Fill) -> tag(rect, [{x, X}, {y, Y}, {width, Width}, {height, Height}, {fill, Fill}], []).

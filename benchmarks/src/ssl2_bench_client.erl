@@ -2,7 +2,7 @@
 %% The client end: one process per connection. It crashes on any error, and on any byte lost or gained.
 -module(ssl2_bench_client).
 
--export([probe/1, start_link/2, await/1, run/2, close/1, repeat/3]).
+-export([probe/1, start_link/2, await/1, run/2, close/1, repeat/3, add_up/1]).
 -export_type([target/0, tally/0]).
 
 -type target() :: {ssl2_bench_socket:profile(), inet:ip_address(), inet:port_number()}.
@@ -124,3 +124,9 @@ is_over({count, Total}, Done) -> Done >= Total;
 is_over({until, Time}, _) -> erlang:monotonic_time(microsecond) >= Time.
 
 tally({Count, Latencies}, BytesEach) -> #{messages => Count, bytes => Count * BytesEach, latencies_ns => Latencies}.
+
+-spec add_up([tally() | map()]) -> tally().
+add_up(Tallies) ->
+    Column = fun(Key) -> [maps:get(Key, Tally) || Tally <- Tallies] end,
+    #{messages => lists:sum(Column(messages)), bytes => lists:sum(Column(bytes)),
+      latencies_ns => lists:append(Column(latencies_ns))}.

@@ -21,7 +21,7 @@ run(Node, #{variant := Variant, connections := Senders, size := Size, limit := L
     Tallies = [erpc:receive_response(Request) || Request <- Requests],
     Elapsed = erlang:monotonic_time(microsecond) - Start,
     lists:foreach(fun gen_server:stop/1, Servers),
-    (ssl2_bench_measure:add_up(Tallies))#{seconds => Elapsed / 1.0e6}.
+    (ssl2_bench_client:add_up(Tallies))#{seconds => Elapsed / 1.0e6}.
 
 %% A mailbox that falls behind would otherwise be copied by every collection.
 options() -> [{spawn_opt, [{message_queue_data, off_heap}]}].

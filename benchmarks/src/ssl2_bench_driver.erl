@@ -120,7 +120,7 @@ run(Clients, Limit) ->
     Tallies = [ssl2_bench_client:await(ran) || _ <- Clients],
     Ended = os:system_time(nanosecond),
     process_flag(priority, Priority),
-    (ssl2_bench_measure:add_up(Tallies))#{started_ns => Started, ended_ns => Ended}.
+    (ssl2_bench_client:add_up(Tallies))#{started_ns => Started, ended_ns => Ended}.
 
 rest({seconds, Seconds}) -> {until, erlang:monotonic_time(microsecond) + round(Seconds * 1.0e6)};
 rest({count, _} = Count) -> Count.

@@ -16,7 +16,7 @@
 start(#{engine := Path}) ->
     case supervisor_pid(Path, 0) of
         {ok, Pid} -> #{path => Path, pid => Pid};
-        {error, Reason} -> ssl2_bench:fail("no engine at ~ts: ~s", [Path, inet:format_error(Reason)])
+        {error, Reason} -> ssl2_bench_error:fail("no engine at ~ts: ~s", [Path, inet:format_error(Reason)])
     end;
 start(#{scratch := Scratch} = Flags) ->
     Path = filename:join(Scratch, integer_to_list(erlang:unique_integer([positive])) ++ ".sock"),
@@ -24,7 +24,7 @@ start(#{scratch := Scratch} = Flags) ->
     Program = ssl2_bench_program:start(path(), ["--socket", Path | Workers]),
     case supervisor_pid(Path, ?START_RETRIES) of
         {ok, Pid} -> #{path => Path, pid => Pid, program => Program};
-        {error, _} -> ssl2_bench:fail("the engine did not start: ~ts", [ssl2_bench_program:stop(Program)])
+        {error, _} -> ssl2_bench_error:fail("the engine did not start: ~ts", [ssl2_bench_program:stop(Program)])
     end.
 
 -spec stop(t()) -> ok.

@@ -2,7 +2,7 @@
 %% One measurement: one workload, on one peer's rig, once.
 -module(ssl2_bench_measure).
 
--export([run/3, weighs_memory/1, add_up/1]).
+-export([run/3, weighs_memory/1]).
 -export_type([sample/0]).
 
 -type sample() :: #{atom() => number() | [integer()] | #{vm | engine := integer()}}.
@@ -55,19 +55,11 @@ warm_up(_, _, _) ->
 -spec weighs_memory(ssl2_bench_workloads:t()) -> boolean().
 weighs_memory(#{metrics := Metrics}) -> lists:member(idle_memory, Metrics).
 
--spec add_up([ssl2_bench_client:tally() | map()]) -> ssl2_bench_client:tally().
-add_up(Tallies) ->
-    #{
-        messages => lists:sum(column(messages, Tallies)),
-        bytes => lists:sum(column(bytes, Tallies)),
-        latencies_ns => lists:append(column(latencies_ns, Tallies))
-    }.
-
 column(Key, Maps) -> [maps:get(Key, Map) || Map <- Maps].
 
 combine(Runs) ->
     Nanoseconds = lists:max(column(ended_ns, Runs)) - lists:min(column(started_ns, Runs)),
-    (add_up(Runs))#{seconds => Nanoseconds / 1.0e9}.
+    (ssl2_bench_client:add_up(Runs))#{seconds => Nanoseconds / 1.0e9}.
 
 ends(local) -> 2;
 ends(_) -> 1.
@@ -80,7 +72,7 @@ targets(Rig, _, {Ip, Port}) ->
     [{Ip, [Port]} || _ <- ssl2_bench_rig:vm_pids(Rig)].
 
 bound({ok, Port}) -> Port;
-bound({error, Reason}) -> ssl2_bench:fail("cannot listen: ~0tp", [Reason]).
+bound({error, Reason}) -> ssl2_bench_error:fail("cannot listen: ~0tp", [Reason]).
 
 %% Returns a function that says how far memory has grown since now, if the workload has the metric.
 scales(Rig, #{metrics := Metrics, tuning := Tuning} = Workload) ->

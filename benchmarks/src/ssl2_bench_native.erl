@@ -35,7 +35,7 @@ line(close) ->
 reply(Port, Timeout) ->
     {ok, Tokens, _} = erl_scan:string(lists:flatten(read_line(Port, Timeout))),
     case erl_parse:parse_term(Tokens) of
-        {ok, {failed, Text}} -> ssl2_bench:fail("~ts", [Text]);
+        {ok, {failed, Text}} -> ssl2_bench_error:fail("~ts", [Text]);
         {ok, Term} -> Term
     end.
 
@@ -43,7 +43,7 @@ read_line(Port, Timeout) ->
     receive
         {Port, {data, {eol, Text}}} -> Text;
         {Port, {data, {noeol, Text}}} -> [Text, read_line(Port, Timeout)];
-        {Port, {exit_status, Status}} -> ssl2_bench:fail("the C++ peer ended with status ~b", [Status])
+        {Port, {exit_status, Status}} -> ssl2_bench_error:fail("the C++ peer ended with status ~b", [Status])
     after Timeout -> exit(timeout)
     end.
 

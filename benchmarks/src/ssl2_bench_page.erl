@@ -22,7 +22,7 @@ surroundings(Page) ->
     Pattern = ["(?s)^(.*)", ?BEGIN, ".*", ?END, "(.*)\\z"],
     case re:run(ssl2_bench_results:read_file(Page), Pattern, [{capture, all_but_first, binary}]) of
         {match, [Before, After]} -> {Before, After};
-        nomatch -> ssl2_bench:fail("~ts lacks the lines ~ts and ~ts", [Page, string:trim(?BEGIN), ?END])
+        nomatch -> ssl2_bench_error:fail("~ts lacks the lines ~ts and ~ts", [Page, string:trim(?BEGIN), ?END])
     end.
 
 write_chart(File, AllResults) ->

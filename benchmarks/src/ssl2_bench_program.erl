@@ -15,7 +15,7 @@ beside(Path) ->
 run(Name, Arguments) ->
     case output(open(Name, Arguments, [stderr_to_stdout]), <<>>) of
         {0, Output} -> Output;
-        {Status, Output} -> ssl2_bench:fail("~ts ended with status ~b: ~ts", [Name, Status, Output])
+        {Status, Output} -> ssl2_bench_error:fail("~ts ended with status ~b: ~ts", [Name, Status, Output])
     end.
 
 %% The program gets SIGTERM on stop/1, or when the caller ends.
@@ -42,7 +42,7 @@ open(Name, Arguments, Options) ->
 
 executable(Name) ->
     case os:find_executable(Name) of
-        false -> ssl2_bench:fail("~ts is not installed", [Name]);
+        false -> ssl2_bench_error:fail("~ts is not installed", [Name]);
         Path -> Path
     end.
 

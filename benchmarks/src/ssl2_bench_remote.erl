@@ -60,7 +60,7 @@ servers(#{connect := {Host, Port}}) ->
     ok = gen_tcp:close(Socket),
     case ssl2_bench_json:decode(Text) of
         {ok, Entries} when is_list(Entries) -> {Ip, Entries};
-        _ -> ssl2_bench:fail("what listens at ~ts:~b is not ssl2-bench", [Host, Port])
+        _ -> ssl2_bench_error:fail("what listens at ~ts:~b is not ssl2-bench", [Host, Port])
     end;
 servers(#{}) ->
     local.
@@ -83,4 +83,4 @@ resolve(Host) ->
     end.
 
 expect({ok, Value}, _, _) -> Value;
-expect({error, Reason}, Verb, Object) -> ssl2_bench:fail("cannot ~s ~ts: ~0tp", [Verb, Object, Reason]).
+expect({error, Reason}, Verb, Object) -> ssl2_bench_error:fail("cannot ~s ~ts: ~0tp", [Verb, Object, Reason]).

@@ -75,7 +75,7 @@ text(Characters) -> unicode:characters_to_binary(Characters).
 read(File) ->
     case ssl2_bench_json:decode(read_file(File)) of
         {ok, #{environment := #{}, rows := _, absent := _, failures := _} = Results} -> Results;
-        _ -> ssl2_bench:fail("~ts does not hold results of ssl2-bench", [File])
+        _ -> ssl2_bench_error:fail("~ts does not hold results of ssl2-bench", [File])
     end.
 
 -spec read_file(file:filename()) -> binary().
@@ -84,9 +84,12 @@ read_file(File) -> expect(file:read_file(File), "read", File).
 -spec write_file(file:filename(), unicode:chardata(), [append]) -> ok.
 write_file(File, Content, Modes) -> expect(file:write_file(File, text(Content), Modes), "write", File).
 
-expect(ok, _, _) -> ok;
-expect({ok, Value}, _, _) -> Value;
-expect({error, Reason}, Verb, File) -> ssl2_bench:fail("cannot ~s ~ts: ~ts", [Verb, File, file:format_error(Reason)]).
+expect(ok, _, _) ->
+    ok;
+expect({ok, Value}, _, _) ->
+    Value;
+expect({error, Reason}, Verb, File) ->
+    ssl2_bench_error:fail("cannot ~s ~ts: ~ts", [Verb, File, file:format_error(Reason)]).
 
 %% Those that have a figure in any row.
 -spec peers([row()]) -> [ssl2_bench_peers:t()].

@@ -72,7 +72,7 @@ steps(#rig{members = Members, timeout_ms = Timeout}, Steps) ->
     try
         [reply(Request, Timeout) || Request <- Requests]
     catch
-        exit:timeout -> ssl2_bench:fail("the step '~s' took more than ~b s", [name(hd(Steps)), Timeout div 1000])
+        exit:timeout -> ssl2_bench_error:fail("the step '~s' took more than ~b s", [name(hd(Steps)), Timeout div 1000])
     end.
 
 %% Puts the rig's server under an outside client.

@@ -15,7 +15,7 @@ run(#{workloads := Chosen} = Flags) ->
     Absent = [{Peer, Reason} || {_, Peer, {absent, Reason}} <- Cells],
     Present = [{Workload, Peer, Server} || {Workload, Peer, {ok, Server}} <- Cells],
     Present =:= [] andalso
-        ssl2_bench:fail("no chosen peer can run these workloads~s", [[["; ", R] || {_, R} <- Absent]]),
+        ssl2_bench_error:fail("no chosen peer can run these workloads~s", [[["; ", R] || {_, R} <- Absent]]),
     Environment = ssl2_bench_results:environment(Flags),
     Turns = [
         Cell
@@ -96,6 +96,6 @@ attempt(Fun) ->
     end.
 
 progress(#{metrics := [Metric | _]}, {ok, Sample}) ->
-    [ssl2_bench_table:figure(ssl2_bench_metrics:value(Metric, Sample)), " ", ssl2_bench_metrics:unit(Metric)];
+    [ssl2_bench_number:format(ssl2_bench_metrics:value(Metric, Sample)), " ", ssl2_bench_metrics:unit(Metric)];
 progress(_, {failed, Text}) ->
     ["failed: ", Text].

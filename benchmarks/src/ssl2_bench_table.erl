@@ -2,7 +2,7 @@
 %% Results as text.
 -module(ssl2_bench_table).
 
--export([text/1, cells/2, ratio/1, machine/1, parameters/1, notes/1, figure/1]).
+-export([text/1, cells/2, ratio/1, machine/1, parameters/1, notes/1]).
 
 -spec text(ssl2_bench_results:t()) -> unicode:chardata().
 text(#{environment := Environment, rows := Rows} = Results) ->
@@ -42,22 +42,22 @@ pad(Cell, Width) -> string:pad(Cell, Width + 3, leading).
 -spec cells([ssl2_bench_peers:t()], ssl2_bench_results:row()) -> [unicode:chardata()].
 cells(Peers, #{peers := Cells} = Row) -> [cell(maps:get(Peer, Cells, none)) || Peer <- Peers] ++ [floor_cell(Row)].
 
-floor_cell(#{floor := [Floor]}) -> figure(Floor);
+floor_cell(#{floor := [Floor]}) -> ssl2_bench_number:format(Floor);
 floor_cell(#{}) -> "-".
 
 cell(none) ->
     "-";
 cell(#{median := Median, min := Least, max := Most, samples := [_, _ | _]}) when Median > 0 ->
-    [figure(Median), " ±", integer_to_list(round(50 * (Most - Least) / Median)), "%"];
+    [ssl2_bench_number:format(Median), " ±", integer_to_list(round(50 * (Most - Least) / Median)), "%"];
 cell(#{median := Median}) ->
-    figure(Median).
+    ssl2_bench_number:format(Median).
 
 -spec ratio(ssl2_bench_results:row()) -> unicode:chardata().
 ratio(#{better := Better} = Row) ->
     case ssl2_bench_results:ratio(ssl2, Row) of
         none -> "-";
-        Ratio when (Ratio < 1) =:= (Better =:= <<"higher">>) -> [figure(Ratio), "x (worse)"];
-        Ratio -> [figure(Ratio), "x"]
+        Ratio when (Ratio < 1) =:= (Better =:= <<"higher">>) -> [ssl2_bench_number:format(Ratio), "x (worse)"];
+        Ratio -> [ssl2_bench_number:format(Ratio), "x"]
     end.
 
 -spec machine(map()) -> unicode:chardata().
@@ -72,9 +72,3 @@ parameters(#{tls := #{version := Version, cipher := Cipher, group := Group, key 
 notes(#{absent := Absent, failures := Failures}) ->
     [["Absent: ", Peer, " (", Reason, ")"] || #{peer := Peer, reason := Reason} <- Absent] ++
         [["Failed: ", Peer, " on ", Name, ": ", Why] || #{peer := Peer, workload := Name, reason := Why} <- Failures].
-
-%% At least three digits, and commas between thousands.
--spec figure(number()) -> unicode:chardata().
-figure(Number) when is_float(Number), abs(Number) < 9.995 -> float_to_list(Number, [{decimals, 2}]);
-figure(Number) when is_float(Number), abs(Number) < 99.95 -> float_to_list(Number, [{decimals, 1}]);
-figure(Number) -> re:replace(integer_to_list(round(Number)), "\\d(?=(\\d{3})+$)", "&,", [global, {return, list}]).

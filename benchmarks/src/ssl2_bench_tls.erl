@@ -101,6 +101,6 @@ check(plaintext) ->
     ok;
 check(Negotiated) ->
     case string:find(Negotiated, cipher()) of
-        nomatch -> ssl2_bench:fail("negotiated ~ts, not ~s", [Negotiated, cipher()]);
+        nomatch -> ssl2_bench_error:fail("negotiated ~ts, not ~s", [Negotiated, cipher()]);
         _ -> ok
     end.

@@ -111,7 +111,7 @@ limit({seconds, Seconds}, #{scale := Scale}) -> {seconds, Seconds * Scale}.
 -spec describe(t()) -> binary().
 describe(#{kind := cluster, variant := Variant, connections := Senders, size := Size, limit := Limit}) ->
     What = case Variant of messages -> " messages"; calls -> " calls"; timed_calls -> " round trip of a call" end,
-    From = case Senders of 1 -> "1 process"; _ -> [ssl2_bench_table:figure(Senders), " processes"] end,
+    From = case Senders of 1 -> "1 process"; _ -> [ssl2_bench_number:format(Senders), " processes"] end,
     iolist_to_binary(["Two nodes, ", times(Limit), bytes(Size), What, " from ", From]);
 describe(#{kind := Kind, connections := Connections, size := Size, limit := Limit} = Workload) ->
     iolist_to_binary([
@@ -131,7 +131,7 @@ activity(storm, _, Connections) -> ["Ping beside handshakes, ", Connections, " a
 activity(handshake, _, Connections) -> ["Full handshakes, ", Connections, " at a time"];
 activity(resumed, _, Connections) -> ["Resumed handshakes, ", Connections, " at a time"];
 activity(verified, _, Connections) -> ["Full handshakes with a verified chain, ", Connections, " at a time"];
-activity({hosts, Count}, _, _) -> ["Full handshakes, with ", ssl2_bench_table:figure(Count), " in sni_hosts"];
+activity({hosts, Count}, _, _) -> ["Full handshakes, with ", ssl2_bench_number:format(Count), " in sni_hosts"];
 activity(new_connections, Messages, _) -> ["Server alone on a core, a new connection for each ", Messages, " reply"];
 activity(http, Messages, Connections) -> ["Cowboy, ", Messages, " replies on ", Connections];
 activity(alone, Messages, Connections) -> ["Server alone on a core, ", Messages, " replies on ", Connections].
@@ -140,8 +140,8 @@ times({count, Count}) -> [integer_to_list(Count), " x "];
 times({seconds, _}) -> "".
 
 connections(1) -> "1 connection";
-connections(Count) -> [ssl2_bench_table:figure(Count), " connections"].
+connections(Count) -> [ssl2_bench_number:format(Count), " connections"].
 
 bytes(Size) when Size >= ?MB, Size rem ?MB =:= 0 -> [integer_to_list(Size div ?MB), " MB"];
 bytes(Size) when Size >= 1024, Size rem 1024 =:= 0 -> [integer_to_list(Size div 1024), " KiB"];
-bytes(Size) -> [ssl2_bench_table:figure(Size), " B"].
+bytes(Size) -> [ssl2_bench_number:format(Size), " B"].

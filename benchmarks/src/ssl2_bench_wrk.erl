@@ -29,11 +29,11 @@ load(Peer, #{connections := Connections, size := Size} = Workload, Ip, Port, Scr
     case re:run(Output, "result (\\d+) (\\d+) (\\d+) (\\d+) 0\n", [{capture, all_but_first, binary}]) of
         {match, Figures} ->
             [Replies, Bytes, Microseconds, Median] = lists:map(fun binary_to_integer/1, Figures),
-            Replies > 0 andalso Bytes >= Replies * Size orelse ssl2_bench:fail("wrk lacks bytes: ~ts", [Output]),
+            Replies > 0 andalso Bytes >= Replies * Size orelse ssl2_bench_error:fail("wrk lacks bytes: ~ts", [Output]),
             #{messages => Replies, bytes => Replies * Size, latencies_ns => [Median * 1000],
               seconds => Microseconds / 1.0e6};
         nomatch ->
-            ssl2_bench:fail("wrk met errors: ~ts", [Output])
+            ssl2_bench_error:fail("wrk met errors: ~ts", [Output])
     end.
 
 scheme(gen_tcp) -> "http";

@@ -20,15 +20,15 @@ end_per_suite(_) -> test_pair:stop().
 exports(_) ->
     ?assertEqual([], ssl:module_info(exports) -- ssl2_compat:module_info(exports)).
 
-%% The manual's tables have every export of ssl, and every TLS option that its types or ssl2_cb_info name.
+%% The manual's tables have every export of ssl, and every TLS option that its types or ssl2's parser name.
 manual_is_complete(_) ->
     {ok, Page} = file:read_file(test_os:root("docs/migrating.md")),
     {match, Quoted} = re:run(Page, "`(\\w+)(?:/([\\d,]+))?`", [global, {capture, [1, 2], list}]),
     Functions = [{list_to_atom(Name), Digit - $0} || [Name, Arities] <- Quoted, Digit <- Arities, Digit =/= $,],
     ?assertEqual([{module_info, 0}, {module_info, 1}], lists:sort(ssl:module_info(exports) -- Functions)),
-    ?assertEqual([], ssl2_cb_info:tls_names() -- [list_to_atom(Name) || [Name, ""] <- Quoted]),
+    ?assertEqual([], test_tls:option_names() -- [list_to_atom(Name) || [Name, ""] <- Quoted]),
     ?assertMatch([_, _ | _], options_of_ssl()),
-    ?assertEqual([], options_of_ssl() -- [cb_info | ssl2_cb_info:tls_names()]).
+    ?assertEqual([], options_of_ssl() -- test_tls:option_names()).
 
 options_of_ssl() ->
     {ok, {_, [{abstract_code, {_, Forms}}]}} = beam_lib:chunks(code:which(ssl), [abstract_code]),

@@ -156,19 +156,11 @@ crashes_hold_no_secrets(Config) ->
     _ = application:stop(ssl2),
     ok = application:start(ssl2).
 
-%% The manual names every option that the parser knows, and none is passed on to a cb_info module, which might
-%% ignore it.
+%% The manual names every option that the parser knows.
 every_option_is_in_the_manual(_) ->
     Manual = [element(2, file:read_file(test_os:root(Page))) || Page <- ["docs/tls-options.md", "docs/migrating.md"]],
-    {ok, {_, [{atoms, Atoms}]}} = beam_lib:chunks(code:which(ssl2_tls_options), [atoms]),
-    Values = [undefined, true, false, [], 1, "text", fun lists:sum/1],
-    IsKnown = fun(Name) ->
-        ssl2_tls_options:why_refused(Name) /= undefined
-            orelse lists:any(fun(Value) -> is_map(catch ssl2_tls_options:parse(server, [{Name, Value}])) end, Values)
-    end,
-    Known = [Name || {_, Name} <- Atoms, IsKnown(Name)],
-    ?assert(length(Known) > 60),
-    ?assertEqual([], Known -- ssl2_cb_info:tls_names()),
+    Known = test_tls:option_names(),
+    ?assert(length(Known) > 80),
     ?assertEqual([], [Name || Name <- Known, re:run(Manual, ["[`{]", atom_to_list(Name), "[`,]"]) == nomatch]).
 
 open(server, Config, Options) ->

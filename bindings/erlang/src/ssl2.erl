@@ -256,7 +256,7 @@ metrics() ->
 %% folder. It returns once no process runs the old program. A shared engine refuses; `ssl2ctl upgrade' is for that.
 -spec upgrade_engine() -> ok | {error, reason()}.
 upgrade_engine() ->
-    ssl2_embedded:upgrade().
+    ssl2_engine:upgrade().
 
 %% @doc A sentence for any error that this application returns.
 -spec format_error({error, reason()} | reason()) -> string().

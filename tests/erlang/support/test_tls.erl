@@ -10,7 +10,7 @@
 
 -export([sides/0, versions/0, all/1, groups/2, enter/2]).
 -export([spec/3, pair/3, connect/2, outcome/2, alert/2, verdict/3, verdict/4, presenting/1]).
--export([echo/2, info/2, serve/2, visit/2, with_tickets/1]).
+-export([echo/2, info/2, serve/2, visit/2, with_tickets/1, option_names/0]).
 
 -include_lib("stdlib/include/assert.hrl").
 
@@ -137,3 +137,8 @@ same_alert(Client, Server) ->
     hd(Alerts).
 
 is_alert(Reason) -> is_tuple(Reason) andalso element(1, Reason) == tls_alert.
+
+%% Every TLS option that the parser knows.
+option_names() ->
+    {ok, {_, [{atoms, Atoms}]}} = beam_lib:chunks(code:which(ssl2_tls_options), [atoms]),
+    [Name || {_, Name} <- Atoms, ssl2_tls_options:is_known(Name)].

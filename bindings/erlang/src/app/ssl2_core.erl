@@ -58,7 +58,7 @@ init([]) ->
 attach({error, Reason}) ->
     {stop, {shutdown, Reason}};
 attach({ok, Settings}) ->
-    {ok, Supervisor} = ssl2_sup:start_link(core, Settings),
+    {ok, Supervisor} = ssl2_core_sup:start_link(Settings),
     case ssl2_engine:await_start() of
         ok ->
             Core = self(),

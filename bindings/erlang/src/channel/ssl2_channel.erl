@@ -2,7 +2,7 @@
 %% How other processes talk to a channel's dispatcher. No late reply is left in a caller's mailbox.
 -module(ssl2_channel).
 
--export([start_link/2, call/3, request/3, await/2, open/4, claim/1, first_to_answer/2, notify/2, exit/2]).
+-export([call/3, request/3, await/2, open/4, claim/1, first_to_answer/2, notify/2, exit/2]).
 -export([admit/1, admits/1, close_unadmitted/2]).
 
 -compile({no_auto_import, [exit/2]}).
@@ -13,10 +13,6 @@
                    claim => atomics:atomics_ref()}.
 -type result() :: {ok, map() | ssl2_api:socket()} | {error, atom()} | {engine_error, map()}.
 -export_type([extra/0, result/0]).
-
--spec start_link(pid(), ssl2_nif:fd()) -> {ok, pid()} | ignore | {error, term()}.
-start_link(Parent, Fd) ->
-    gen_server:start_link(ssl2_dispatcher, {Parent, Fd}, []).
 
 %% The request's `config', if it has one, is a ssl2_tls_config:t().
 -spec call(pid(), map(), ssl2_deadline:t()) -> result().

@@ -4,6 +4,7 @@
 -module(ssl2_dispatcher).
 -behaviour(gen_server).
 
+-export([start_link/2]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2, format_status/1]).
 
 -include("stream/ssl2_row.hrl").
@@ -18,6 +19,10 @@
 }).
 
 -define(SWEEP_MS, 1000).
+
+-spec start_link(pid(), ssl2_nif:fd()) -> {ok, pid()} | ignore | {error, term()}.
+start_link(Parent, Fd) ->
+    gen_server:start_link(?MODULE, {Parent, Fd}, []).
 
 -spec init({pid(), ssl2_nif:fd()}) -> {ok, #state{}}.
 init({Parent, Fd}) ->

@@ -4,7 +4,7 @@
 %% plaintext stream.
 -module(ssl2_cb_info).
 
--export([connect/5, listen/3, tls_names/0]).
+-export([connect/5, listen/3]).
 
 -define(RAW, [{packet, 0}, {header, 0}, {active, false}, {mode, binary}]).
 -define(GEN_TCP_ONLY, [bind_to_device, debug, exclusiveaddruse, fd, netns, priority, recvtclass, recvtos, recvttl,
@@ -84,21 +84,6 @@ host({local, _}) -> undefined;
 host(#{addr := Address}) -> Address;
 host(Host) -> Host.
 
-is_ours({Name, _}) -> lists:member(Name, ssl2_transport:stream_options() ++ tls_names());
+%% A TLS option that ssl2 refuses is ours too, because a transport that was given it might ignore it.
+is_ours({Name, _}) -> lists:member(Name, ssl2_transport:stream_options()) orelse ssl2_tls_options:is_known(Name);
 is_ours(Option) -> Option =:= binary orelse Option =:= list.
-
-%% Refused options too: a transport that got one might ignore it.
--spec tls_names() -> [atom()].
-tls_names() ->
-    [allow_any_ca_purpose, alpn_advertised_protocols, alpn_preferred_protocols, anti_replay, beast_mitigation,
-     cacertfile, cacerts, cert, cert_policy_opts, certfile, certificate_authorities, certs_keys, chain, ciphers,
-     client_preferred_next_protocols, client_renegotiation, cookie, crl_cache, crl_check, crlfile, crls,
-     customize_hostname_check, depth, dh, dhfile, early_data, eccs, erl_dist, fail_if_no_peer_cert, fallback,
-     handshake, hibernate_after, honor_cipher_order, honor_ecc_order, identity, keep_secrets, key, key_update_at,
-     keyfile, ktls, log_alert, log_level, max_fragment_length, max_handshake_size, middlebox_comp_mode,
-     next_protocol_selector, next_protocols_advertised, ocsp_nonce, ocsp_responder_certs, ocsp_stapling,
-     padding_check, partial_chain, password, protocol, psk_groups, psk_identity, receiver_spawn_opts, renegotiate_at,
-     reuse_session, reuse_sessions, rfc2818_verification_hostname, secure_renegotiate, sender_spawn_opts,
-     server_name_indication, session_tickets, signature_algs, signature_algs_cert, sni_fun, sni_hosts, srp_identity,
-     ssl_imp, stapling, stateless_tickets_seed, supported_groups, use_srtp, use_ticket, user_lookup_fun, verify,
-     verify_client_once, verify_fun, verify_type, versions].

@@ -46,7 +46,7 @@ open(Transport, {error, _} = Error) ->
 
 -spec setopts(t(), term()) -> ok | {error, term()}.
 setopts(Listener, Options) ->
-    Ask = fun(ForKernel) -> ssl2_transport:ask(transport(Listener), set_options, ForKernel) end,
+    Ask = fun(ForKernel) -> ssl2_transport:kernel_options(transport(Listener), set_options, ForKernel) end,
     Apply = fun(Changes) -> ask(Listener, {change, Changes}) end,
     ssl2_options:change_listener(Listener, Options, fun() -> ask(Listener, options) end, Ask, Apply).
 
@@ -54,7 +54,7 @@ setopts(Listener, Options) ->
 getopts(Listener, Names) ->
     case ask(Listener, options) of
         {ok, Options} ->
-            Ask = fun(Queries) -> ssl2_transport:ask(transport(Listener), get_options, Queries) end,
+            Ask = fun(Queries) -> ssl2_transport:kernel_options(transport(Listener), get_options, Queries) end,
             ssl2_options:read(Names, ssl2_options:known(Options), Ask);
         {error, _} = Error ->
             Error

@@ -80,15 +80,15 @@ listen(Port, Given) ->
 %% On a listener of OTP's.
 -spec accept(term(), term()) -> term().
 accept(Listener, Timeout) ->
-    Result = (ssl2_replace:otp_module()):transport_accept(Listener, Timeout),
+    Result = (ssl2_replace_state:otp_module()):transport_accept(Listener, Timeout),
     _ = [ssl2_stats:count_on_otp(ssl2_otp_listeners:cause(Listener))
-         || {ok, _} <- [Result], ssl2_replace:is_installed()],
+         || {ok, _} <- [Result], ssl2_replace_state:is_installed()],
     Result.
 
 %% Adds options to the handshake of a socket of OTP's.
 -spec extend(handshake | handshake_continue, term(), term(), term()) -> term().
 extend(Function, Socket, Options, Timeout) ->
-    Otp = ssl2_replace:otp_module(),
+    Otp = ssl2_replace_state:otp_module(),
     case ssl2_otp_options:check(Options) of
         ok ->
             Otp:Function(Socket, ssl2_otp_options:guard(Options), Timeout);
@@ -126,7 +126,7 @@ format_error(Reason) ->
     in_otp_words(Reason).
 
 in_otp_words(Reason) ->
-    case ssl2_replace:otp_module() of
+    case ssl2_replace_state:otp_module() of
         undefined -> ssl2_error_text:format(Reason);
         Otp ->
             case Otp:format_error(Reason) of
@@ -144,7 +144,8 @@ upgrade_function(server) -> handshake.
 with_options(Role, Kind, Given, StaysOnOtp, OnOtp, Open) ->
     Options = release_defaults(Role, erlang:system_info(otp_release)) ++ ssl2_inet:flatten(Given),
     HandBack = fun(Cause) -> OnOtp(Cause, ssl2_otp_options:guard(Given)) end,
-    case {ssl2_replace:otp_module() =/= undefined andalso ssl2_otp_options:check(Given), ssl2_replace:is_installed()} of
+    HasOtp = ssl2_replace_state:otp_module() =/= undefined,
+    case {HasOtp andalso ssl2_otp_options:check(Given), ssl2_replace_state:is_installed()} of
         {ok, false} -> HandBack(none);
         {{error, _} = Error, false} -> Error;
         {ok, true} ->
@@ -221,7 +222,7 @@ recall(Peer) ->
 otp(Cause) ->
     _ = [application:ensure_all_started(ssl)
          || {Name, _} <- [Cause], Name =/= erl_dist, whereis(ssl_sup) =:= undefined],
-    ssl2_replace:otp_module().
+    ssl2_replace_state:otp_module().
 
 counted({Name, _} = Cause, Result) when element(1, Result) =:= ok ->
     report("connection", Cause),

@@ -71,7 +71,7 @@ cause({options, {Name, {_Path, Posix}}}, _) when
 ->
     none;
 cause({options, {Name, _} = Option}, _) ->
-    case lists:member(Name, ssl2_cb_info:tls_names()) orelse ssl2_inet:is_socket_option(Option) of
+    case ssl2_tls_options:is_known(Name) orelse ssl2_inet:is_socket_option(Option) of
         true -> Name;
         false -> none
     end;

@@ -31,7 +31,7 @@ needs_otp(Host, Port) ->
     [] =/= [Listener || {_, Listener, Cause} <- find(Port), lists:member(Cause, ?ALGORITHM_CAUSES),
                         {ok, _} <- [address(Listener)], is_this_host(Host)].
 
-address(Listener) -> (ssl2_replace:otp_module()):sockname(Listener).
+address(Listener) -> (ssl2_replace_state:otp_module()):sockname(Listener).
 
 find(Port) -> with_table(fun() -> ets:lookup(?MODULE, Port) end).
 

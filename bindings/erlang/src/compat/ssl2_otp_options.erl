@@ -42,6 +42,6 @@ additions({Name, _} = Option) -> [Option || lists:member(Name, ?ADDITIONS)];
 additions(_) -> [].
 
 has_known_name({Name, _} = Option) ->
-    lists:member(Name, ssl2_cb_info:tls_names()) orelse ssl2_inet:is_socket_option(Option);
+    ssl2_tls_options:is_known(Name) orelse ssl2_inet:is_socket_option(Option);
 has_known_name(Option) ->
     ssl2_inet:is_socket_option(Option).

@@ -4,9 +4,7 @@
 -module(ssl2_replace).
 
 -export([start/0]).
--export([install/0, restore/0, is_installed/0, otp_module/0]).
-
--define(OTP_MODULE, ssl2_otp_ssl).
+-export([install/0, restore/0]).
 
 %% @doc Turns the setting on and starts `ssl2', for a server whose release cannot be changed: put `-s ssl2_replace'
 %% first on its command line. It raises an error if `ssl2' cannot start, or runs already without the setting.
@@ -15,7 +13,7 @@ start() ->
     _ = application:load(ssl2),
     ok = application:set_env(ssl2, replace_ssl, true, [{persistent, true}]),
     ok = ssl2_compat:start(),
-    is_installed() orelse not ssl2_build:is_native() orelse error({replace_ssl, already_started}),
+    ssl2_replace_state:is_installed() orelse not ssl2_build:is_native() orelse error({replace_ssl, already_started}),
     ok.
 
 %% @private
@@ -33,22 +31,7 @@ install() ->
 %% the engine's sockets, and must get `closed' from them where OTP's module would crash.
 -spec restore() -> ok.
 restore() ->
-    _ = persistent_term:erase(?MODULE),
-    ok.
-
-%% @private
--spec is_installed() -> boolean().
-is_installed() ->
-    persistent_term:get(?MODULE, false).
-
-%% @private
-%% `undefined' in a release without the ssl application.
--spec otp_module() -> module() | undefined.
-otp_module() ->
-    case erlang:module_loaded(?OTP_MODULE) of
-        true -> ?OTP_MODULE;
-        false -> undefined
-    end.
+    ssl2_replace_state:set_installed(false).
 
 install(ok) -> installed(load_both());
 install({error, _} = Error) -> Error.
@@ -56,7 +39,7 @@ install({error, _} = Error) -> Error.
 installed(ok) ->
     ssl2_stats:create_table(),
     ssl2_otp_listeners:create_table(),
-    persistent_term:put(?MODULE, true),
+    ssl2_replace_state:set_installed(true),
     warn_of_listeners(whereis(ssl_listen_tracker_sup));
 installed({error, Reason}) ->
     {error, {replace_ssl, Reason}}.
@@ -74,7 +57,7 @@ warn_of_listeners(Supervisor) ->
     end.
 
 load_both() ->
-    case otp_module() =:= undefined andalso load_as(ssl, ?OTP_MODULE) of
+    case ssl2_replace_state:otp_module() =:= undefined andalso load_as(ssl, ssl2_replace_state:otp_name()) of
         {error, Reason} when Reason =/= {no_object_code, ssl} -> {error, Reason};
         _ -> load_stand_in()
     end.

@@ -17,7 +17,7 @@ start() -> start(temporary).
 
 -spec start(permanent | transient | temporary) -> ok | {error, term()}.
 start(Type) ->
-    case ssl2_replace:otp_module() =/= undefined andalso application:ensure_all_started(ssl, Type) of
+    case ssl2_replace_state:otp_module() =/= undefined andalso application:ensure_all_started(ssl, Type) of
         {error, _} = Error -> Error;
         _ -> ok
     end.
@@ -237,7 +237,7 @@ module_for(Socket) ->
     end.
 
 otp() ->
-    case ssl2_replace:otp_module() of
+    case ssl2_replace_state:otp_module() of
         undefined -> ssl2_compat;
         Module -> Module
     end.

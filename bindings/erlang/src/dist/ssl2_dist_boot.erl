@@ -10,7 +10,7 @@ start() ->
     Start = fun() ->
         load_nifs(),
         case ssl2_core:start() of
-            ok -> ssl2_dist_tls:load(client);
+            ok -> load(client);
             {error, _} = Error -> Error
         end
     end,
@@ -22,7 +22,13 @@ start() ->
 %% Only a node that listens needs a server's options.
 -spec start_server() -> ok | {error, string()}.
 start_server() ->
-    attempt(fun() -> ssl2_dist_tls:load(server) end).
+    attempt(fun() -> load(server) end).
+
+load(Role) ->
+    case ssl2_dist_tls:load(Role) of
+        ok -> ssl2_dist_certificates:watch(Role);
+        {error, _} = Error -> Error
+    end.
 
 attempt(Start) ->
     case with_file_server(Start) of

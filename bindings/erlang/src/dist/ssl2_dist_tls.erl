@@ -17,7 +17,7 @@ load(Role) ->
     case ssl2_dist_options:read(Role) of
         {ok, Given} ->
             case prepare(Role, Given) of
-                ok -> ssl2_dist_certificates:watch(Role);
+                ok -> ok;
                 {error, Reason} -> {error, {Role, Reason}}
             end;
         {error, _} = Error ->
@@ -64,7 +64,7 @@ lacks(server, Options) ->
 
 %% A release may have been built without the modules that the funs need.
 missing_code(Options) ->
-    Funs = ssl2_tls_verify:funs(Options),
+    Funs = ssl2_tls_options:verification_funs(Options),
     Modules = [public_key || Funs =/= []] ++
         [Module || {verify_fun, {Fun, _}} <- Funs, {module, Module} <- [erlang:fun_info(Fun, module)]],
     [io_lib:format("verification needs the module ~w, which is not in this release", [Module])

@@ -3,11 +3,9 @@
 %% It ignores the signals that stop a service, which are the VM's to act on.
 -module(ssl2_embedded).
 
--export([program/0, start/1, upgrade/0, stop/1, handle/1]).
+-export([program/0, start/1, stop/1, handle/1]).
 
 -define(MAX_LINE, 4096).
-%% Longer than the engine waits for its new workers, and for the last handshakes of the old ones.
--define(UPGRADE_TIMEOUT, 240000).
 
 -spec program() -> string().
 program() ->
@@ -30,16 +28,6 @@ workers_flag(default) ->
     "--default-workers=" ++ integer_to_list(lists:min([Schedulers, max(2, Schedulers div 2), 16]));
 workers_flag(Workers) ->
     "--workers=" ++ integer_to_list(Workers).
-
-%% A new release has its program in another folder.
--spec upgrade() -> ok | {error, term()}.
-upgrade() ->
-    Path = unicode:characters_to_binary(program(), unicode, file:native_name_encoding()),
-    Request = #{admin => #{verb => upgrade, program => Path}},
-    case ssl2_error:result(ssl2_engine:call(Request, ssl2_deadline:new(?UPGRADE_TIMEOUT))) of
-        {ok, _} -> ok;
-        {error, _} = Error -> Error
-    end.
 
 -spec stop(port()) -> ok.
 stop(Port) ->

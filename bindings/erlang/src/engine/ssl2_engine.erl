@@ -5,7 +5,7 @@
 -behaviour(gen_server).
 
 -export([channel/1, responsive_channel/1, subscribe/0, call/2, listen/2, listen_again/2, close_listener/2]).
--export([stats/0, metrics/0]).
+-export([stats/0, metrics/0, upgrade/0]).
 -export([start_link/1, await_start/0]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2]).
 
@@ -31,6 +31,8 @@
 -define(LONGEST_DELAY, 250).
 -define(EMBEDDED_START_TIMEOUT, 30000).
 -define(STATS_TIMEOUT, 15000).
+%% Longer than the engine waits for its new workers, and for the last handshakes of the old ones.
+-define(UPGRADE_TIMEOUT, 240000).
 -define(QUIET_MS, 60000).
 
 %% A channel that takes new work.
@@ -96,6 +98,16 @@ metrics() ->
     case ssl2_error:result(call(#{admin => #{verb => own_metrics}}, ssl2_deadline:new(?STATS_TIMEOUT))) of
         {ok, {parts, Text}} -> Text;
         {ok, _} -> {error, eproto};
+        {error, _} = Error -> Error
+    end.
+
+%% The request names the engine's program, because a new release has it in another folder.
+-spec upgrade() -> ok | {error, term()}.
+upgrade() ->
+    Path = unicode:characters_to_binary(ssl2_embedded:program(), unicode, file:native_name_encoding()),
+    Request = #{admin => #{verb => upgrade, program => Path}},
+    case ssl2_error:result(call(Request, ssl2_deadline:new(?UPGRADE_TIMEOUT))) of
+        {ok, _} -> ok;
         {error, _} = Error -> Error
     end.
 

@@ -43,7 +43,6 @@ alert(Number) ->
 %% The engine is not trusted with the atom table.
 name(Binary) ->
     try
-        _ = code:ensure_loaded(ssl2_tls_options),
         binary_to_existing_atom(Binary)
     catch
         error:badarg -> Binary

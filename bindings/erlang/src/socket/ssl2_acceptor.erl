@@ -4,6 +4,7 @@
 -module(ssl2_acceptor).
 -behaviour(gen_server).
 
+-export([start_link/1]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2, terminate/2, format_status/1]).
 
 -record(state, {
@@ -21,6 +22,10 @@
 -define(SHORTEST_WAIT_MS, 10).
 %% A caller that has been served is usually back sooner, so the workers keep their accepts for this long.
 -define(IDLE_AFTER_MS, 20).
+
+-spec start_link(pid()) -> {ok, pid()} | ignore | {error, term()}.
+start_link(Owner) ->
+    gen_server:start_link(?MODULE, Owner, [{hibernate_after, 10000}]).
 
 -spec init(pid()) -> {ok, #state{}}.
 init(Owner) ->
@@ -58,7 +63,7 @@ handle_call(describe, _From, #state{socket = Socket, options = Options, owner = 
     Description = #{id => ssl2_listen_socket:id(Socket), address => ssl2_listen_socket:address(Socket)},
     {reply, {ok, Description#{options => Options, owner => Owner}}, State};
 handle_call({kernel, Verb, Options}, _From, #state{socket = Socket} = State) ->
-    {reply, ssl2_listen_socket:ask(Socket, Verb, Options), State};
+    {reply, ssl2_listen_socket:kernel_options(Socket, Verb, Options), State};
 handle_call({change, Changes}, _From, #state{options = Options} = State) ->
     {reply, ok, State#state{options = ssl2_options:merge(Options, Changes)}};
 handle_call({owner, Owner}, _From, #state{owner = {_, Old}} = State) ->

@@ -5,7 +5,7 @@
 %% It is no `socket' handle, because closing one makes the socket block for all who hold it.
 -module(ssl2_listen_socket).
 
--export([open/2, id/1, address/1, handle/2, ask/3, close/1]).
+-export([open/2, id/1, address/1, handle/2, kernel_options/3, close/1]).
 
 -record(socket, {
     request :: map(),
@@ -75,8 +75,8 @@ answered({error, Reason}, #socket{address = {_, Port}, refusal = Before} = Socke
     Socket#socket{status = lost, refusal = Reason}.
 
 %% Sets or reads kernel options, and answers as the engine does for a connection.
--spec ask(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
-ask(#socket{fd = Fd}, Verb, Options) ->
+-spec kernel_options(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
+kernel_options(#socket{fd = Fd}, Verb, Options) ->
     Results = [ssl2_nif:fd_option(Fd, Verb, Level, Name, Value)
                || #{level := Level, name := Name, value := Value} <- Options],
     case lists:keyfind(error, 1, Results) of

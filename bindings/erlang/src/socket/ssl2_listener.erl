@@ -2,8 +2,7 @@
 %% Opens listeners, and is how other processes talk to one. The process itself is ssl2_acceptor.
 -module(ssl2_listener).
 
--export([listen/3, start_link/1, accept/2, close/1, sockname/1, setopts/2, getopts/2, controlling_process/2]).
--export([all/0]).
+-export([listen/3, accept/2, close/1, sockname/1, setopts/2, getopts/2, controlling_process/2, all/0]).
 
 -type t() :: ssl2_api:socket().
 
@@ -56,10 +55,6 @@ start(Request, #{api := Api} = Options, Tls) ->
     catch
         exit:_ -> {error, ssl2_not_started}
     end.
-
--spec start_link(pid()) -> {ok, pid()} | ignore | {error, term()}.
-start_link(Owner) ->
-    gen_server:start_link(ssl2_acceptor, Owner, [{hibernate_after, 10000}]).
 
 %% The listener keeps the time, so that a connection is never on its way to a caller that has given up.
 -spec accept(t(), timeout()) -> {ok, ssl2_socket:t()} | {error, term()}.

@@ -4,12 +4,14 @@
 
 -export([open/3, apply_options/2, established/2, shutdown/2, close/1, abort/1]).
 -export([row/1, call/4, ask/3, read_plain/2, unread/2]).
--export([setopts/2, change/2, getopts/2, getstat/2, controlling_process/2, address/2]).
+-export([setopts/2, change/2, getopts/2, kernel_options/3, getstat/2, controlling_process/2, address/2]).
 
 -include("stream/ssl2_row.hrl").
 
 -type t() :: ssl2_api:socket().
--export_type([t/0]).
+%% What a carrier moves ciphertext over: another socket of this application, or a socket of another module.
+-type transport() :: {own, t()} | ssl2_foreign_socket:t().
+-export_type([t/0, transport/0]).
 
 %% How long close/1 waits while a transport in the VM delivers nothing.
 -define(CARRIER_STALL_MS, 5000).
@@ -184,9 +186,19 @@ getopts(Socket, Names) ->
 
 ask_kernel(Socket, Name, Options) ->
     case row(Socket) of
-        {ok, #row{transport = #carrier{ask = Ask}}} -> Ask(Name, Options);
+        {ok, #row{transport = #carrier{transport = Transport}}} -> kernel_options(Transport, Name, Options);
         _ -> ask(Socket, {Name, #{options => Options}}, ssl2_deadline:control())
     end.
+
+%% Sets or reads options of the kernel's socket that lies under a transport, through any layers of TLS.
+-spec kernel_options(transport(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
+kernel_options({own, Outer}, Verb, Options) ->
+    case ask_kernel(Outer, Verb, Options) of
+        {error, _} when Verb =:= get_options -> {error, einval};
+        Result -> Result
+    end;
+kernel_options(Foreign, Verb, Options) ->
+    ssl2_foreign_socket:kernel_options(Foreign, Verb, Options).
 
 -spec getstat(t(), [atom()] | all) -> {ok, [{atom(), non_neg_integer()}]} | {error, closed | einval}.
 getstat(Socket, Names) ->

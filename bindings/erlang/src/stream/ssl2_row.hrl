@@ -37,8 +37,8 @@
     %% Whether the transport is another socket of this application.
     is_inner :: boolean(),
     delivery :: ssl2_delivery:gauge(),
-    %% Sets and reads kernel options in the engine's place.
-    ask :: fun((set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()})
+    %% The socket's kernel options are set and read through this, since the engine has no descriptor for it.
+    transport :: {own, ssl2_api:socket()} | {foreign, module(), term()}
 }).
 
 -record(row, {

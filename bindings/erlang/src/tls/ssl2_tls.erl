@@ -37,7 +37,7 @@ extend(Tls, Options) -> add(ssl2_tls_options:without_socket_options(Options), mi
 for_server(#tls{api = Api, given = Given} = Tls, Host, Peer) ->
     case ssl2_tls_policy:depends_on_locality(Api, Given) of
         true ->
-            Located = Tls#tls{locality = ssl2_tls_parameters:locality(Host, Peer, Given)},
+            Located = Tls#tls{locality = ssl2_tls_host:locality(Host, Peer, Given)},
             attempt(fun() -> merge(#{}, missing, Located) end, Tls);
         false ->
             {ok, Tls}

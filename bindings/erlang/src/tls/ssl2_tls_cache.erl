@@ -6,7 +6,7 @@
 -export([create_tables/0, put_session/2, get_session/1, take_session/1, file/3, put_note/2, get_note/1]).
 
 -define(SESSIONS, ssl2_tls_sessions).
--define(FILES, ssl2_tls_files).
+-define(FILES, ssl2_tls_recent_files).
 -define(NOTES, ssl2_tls_notes).
 -define(SIZES, ssl2_tls_cache_bytes).
 %% Of each table.

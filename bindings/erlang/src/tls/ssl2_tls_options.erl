@@ -1,20 +1,55 @@
 %% @private
-%% Checks each TLS option by itself, one clause each, and gathers them in a map. docs/tls-options.md is the reference.
-%% Errors are thrown, as `{options, {Name, Value}}' or `{wrong_role, Only, {Name, Value}}'.
+%% Checks each TLS option by itself, and gathers them in a map. rule/2 is the one list of the options, and
+%% docs/tls-options.md is their reference. Errors are thrown, as `{options, {Name, Value}}' or
+%% `{wrong_role, Only, {Name, Value}}'.
 -module(ssl2_tls_options).
 
--export([parse/2, without_socket_options/1, merge/2, why_refused/1, shown/2]).
+-export([parse/2, is_known/1, why_refused/1, without_socket_options/1, merge/2, verification_funs/1, shown/2]).
+
+%% A value that its option's rule neither takes nor ignores is refused.
+-record(rule, {
+    %% The values that have an effect, or a fun that returns the checked value and fails on a bad one.
+    takes = [] :: [term()] | fun((term()) -> term()),
+    %% The values that are accepted and change nothing, or a test for them.
+    ignores = [] :: [term()] | fun((term()) -> boolean()),
+    %% Whether `undefined' may be given, which is the same as leaving the option out.
+    nullable = false :: boolean(),
+    role = both :: client | server | both,
+    %% What the engine lacks, if that is the reason for refusing the other values.
+    why_refused :: string() | undefined
+}).
 
 -type t() :: #{atom() => term()}.
 -export_type([t/0]).
 
 -define(CREDENTIAL, [cert, certfile, key, keyfile, password, chain]).
+-define(BOOLEAN, [true, false]).
 -define(IS_TEXT(Value), (is_binary(Value) orelse is_list(Value))).
+
+-define(NO_DTLS, "DTLS is not supported").
+-define(NO_PSK, "PSK and SRP are not supported").
+-define(NO_OCSP, "OCSP stapling is not supported").
+-define(NO_CRL_FETCH,
+    "CRLs are never fetched: give them in crls, in crlfile or in a folder of ssl_crl_hash_dir, with verify_peer"
+).
 
 -spec parse(client | server, [term()]) -> t().
 parse(Role, Options) ->
     Last = maps:from_list([{canonical(Name), Option} || {Name, _} = Option <- lists:map(fun pair/1, Options)]),
     maps:filtermap(fun(Name, Option) -> parse_option(Role, Name, Option) end, Last).
+
+%% Whether this is the name of a TLS option, even of one that is always refused.
+-spec is_known(term()) -> boolean().
+is_known(Name) ->
+    rule(server, canonical(Name)) =/= unknown.
+
+%% What the engine lacks that the option would need, if that is why it is refused.
+-spec why_refused(term()) -> string() | undefined.
+why_refused(Name) ->
+    case rule(server, Name) of
+        #rule{why_refused = Why} -> Why;
+        unknown -> undefined
+    end.
 
 %% For options that come after the socket was opened.
 -spec without_socket_options(list()) -> list().
@@ -27,21 +62,12 @@ merge(Old, New) ->
     Replaced = [Name || {Given, Value} <- maps:to_list(New), Name <- replaces(Given, Value)],
     maps:merge(maps:without(Replaced, Old), New).
 
-%% What the engine lacks that the option would need, if that is why it is refused.
--spec why_refused(term()) -> string() | undefined.
-why_refused(Name) when Name =:= protocol; Name =:= use_srtp -> "DTLS is not supported";
-why_refused(Name) when Name =:= psk_identity; Name =:= srp_identity; Name =:= user_lookup_fun ->
-    "PSK and SRP are not supported";
-why_refused(renegotiate_at) -> "renegotiation is not supported";
-why_refused(Name) when Name =:= stapling; Name =:= ocsp_stapling -> "OCSP stapling is not supported";
-why_refused(Name) when Name =:= crl_cache; Name =:= crl_check ->
-    "CRLs are never fetched: give them in crls, in crlfile or in a folder of ssl_crl_hash_dir, with verify_peer";
-why_refused(early_data) -> "early data is not supported";
-why_refused(cert_policy_opts) -> "certificate policies cannot be required";
-why_refused(allow_any_ca_purpose) -> "an issuer's extended key usage is always checked";
-why_refused(erl_dist) -> "Erlang distribution runs on the engine with -proto_dist inet_ssl2";
-why_refused(ktls) -> "kernel TLS is not supported";
-why_refused(_) -> undefined.
+%% The options whose funs take part in verifying a peer. If there is none, the engine decides alone.
+-spec verification_funs(t()) -> [{atom(), term()}].
+verification_funs(Options) ->
+    Names = [verify_fun | [Name || #{verify := verify_peer} <- [Options],
+                                   Name <- [partial_chain, customize_hostname_check]]],
+    [{Name, Funs} || Name <- Names, #{Name := Funs} <- [Options], Funs =/= wildcards].
 
 %% A value as an error may repeat it: `hidden' if it may hold a key or a password.
 -spec shown(atom(), term()) -> term().
@@ -63,25 +89,29 @@ pair(Option) when tuple_size(Option) > 2 -> throw({options, {element(1, Option),
 pair(Other) -> throw({options, {not_an_option, shown(not_an_option, Other)}}).
 
 parse_option(Role, Name, {Spelling, Value}) ->
-    try check(Role, Name, Value) of
+    Rule = rule(Role, Name),
+    try check(Rule, Value) of
         ignore -> false;
-        {ok, Checked} -> only_for(Role, Name, Value) andalso {true, Checked}
+        {ok, Checked} when Rule#rule.role =:= both; Rule#rule.role =:= Role -> {true, Checked};
+        {ok, _} -> throw({wrong_role, Rule#rule.role, {Name, shown(Name, Value)}})
     catch
         error:_ -> throw({options, {Spelling, shown(Name, Value)}})
     end.
 
-only_for(Role, Name, Value) ->
-    Only = role_of(Name),
-    Only =:= both orelse Only =:= Role orelse throw({wrong_role, Only, {Name, shown(Name, Value)}}).
-
-role_of(Name) ->
-    Server = [alpn_preferred_protocols, sni_hosts, sni_fun, honor_cipher_order, stateless_tickets_seed],
-    Client = [alpn_advertised_protocols, server_name_indication, customize_hostname_check, use_ticket, fallback],
-    case {lists:member(Name, Server), lists:member(Name, Client)} of
-        {true, _} -> server;
-        {_, true} -> client;
-        _ -> both
+%% Fails on an unknown option, and on a value that is bad or refused.
+check(#rule{nullable = true}, undefined) ->
+    ignore;
+check(#rule{takes = Takes, ignores = Ignores}, Value) when Value =/= undefined ->
+    case is_ignored(Ignores, Value) of
+        true -> ignore;
+        false -> {ok, take(Takes, Value)}
     end.
+
+is_ignored(Values, Value) when is_list(Values) -> lists:member(Value, Values);
+is_ignored(Test, Value) -> Test(Value).
+
+take(Values, Value) when is_list(Values) -> true = lists:member(Value, Values), Value;
+take(Check, Value) -> Check(Value).
 
 %% Such as a key in an option for a file's name, or a list of options inside another.
 holds_secret(Bytes, _) when is_binary(Bytes) -> binary:match(Bytes, <<"PRIVATE KEY-----">>) =/= nomatch;
@@ -91,126 +121,189 @@ holds_secret({Name, Value}, Names) -> lists:member(Name, Names) orelse holds_sec
 holds_secret(Map, Names) when is_map(Map) -> holds_secret(maps:to_list(Map), Names);
 holds_secret(_, _) -> false.
 
-%% Fails on a value that is bad or refused.
-check(_, Name, undefined) ->
-    true = lists:member(Name, [
-        cert, key, cacerts, verify_fun, sni_fun, server_name_indication, alpn_advertised_protocols,
-        alpn_preferred_protocols, next_protocols_advertised, client_preferred_next_protocols, next_protocol_selector,
-        signature_algs, signature_algs_cert, supported_groups, use_ticket, reuse_session, early_data, anti_replay,
-        stateless_tickets_seed, max_fragment_length, hibernate_after, dh, psk_identity, srp_identity, user_lookup_fun,
-        use_srtp
-    ]),
-    ignore;
 %% Certificates and keys
-check(_, Name, Path) when Name =:= certfile; Name =:= keyfile; Name =:= cacertfile; Name =:= crlfile ->
-    false = holds_secret(Path, []),
-    {ok, path(Path)};
-check(_, cert, Der) when is_binary(Der) -> {ok, ssl2_secret:hide([Der])};
-check(_, cert, [_ | _] = Ders) -> {ok, ssl2_secret:hide(parts(Ders))};
-check(_, Name, []) when Name =:= chain; Name =:= crls -> ignore;
-check(_, chain, Pems) -> {ok, ssl2_secret:hide(parts(Pems))};
-check(_, key, {Type, Der}) when is_binary(Der) ->
-    true = lists:member(Type, [rsa, 'RSAPrivateKey', 'ECPrivateKey', 'PrivateKeyInfo']),
-    {ok, ssl2_secret:hide([Der])};
-check(_, password, Fun) when is_function(Fun, 0) -> {ok, ssl2_secret:hide(password(Fun()))};
-check(_, password, Text) -> {ok, ssl2_secret:hide(password(Text))};
-check(Role, certs_keys, List) -> {ok, [credential(Role, Map) || Map <- List, Map =/= #{}]};
-check(_, identity, Name) when is_atom(Name) -> {ok, atom_to_binary(Name)};
-check(_, identity, Name) -> {ok, text(Name)};
+rule(_, certfile) -> #rule{takes = fun file/1};
+rule(_, keyfile) -> #rule{takes = fun file/1};
+rule(_, cert) -> #rule{takes = fun cert/1, nullable = true};
+rule(_, chain) -> #rule{takes = fun(Pems) -> ssl2_secret:hide(parts(Pems)) end, ignores = [[]]};
+rule(_, key) -> #rule{takes = fun key/1, nullable = true};
+rule(_, password) -> #rule{takes = fun password/1};
+rule(Role, certs_keys) -> #rule{takes = fun(List) -> [credential(Role, Map) || Map <- List, Map =/= #{}] end};
+rule(_, identity) -> #rule{takes = fun identity/1};
 %% Verification
-check(_, verify, Mode) when Mode =:= verify_none; Mode =:= verify_peer -> {ok, Mode};
-check(_, cacerts, Pems) -> {ok, ssl2_tls_config:encode_source(roots, cacerts, parts(Pems))};
-check(_, crls, Pems) -> {ok, ssl2_tls_config:encode_source(crls, crls, parts(Pems))};
-check(_, crl_cache, {ssl_crl_hash_dir, {_, [{dir, Folder}]}}) -> {ok, {folder, path(Folder)}};
-check(_, crl_cache, {ssl_crl_cache, {_, []}}) -> {ok, inserted};
-check(_, crl_cache, {Module, {_, Arguments}} = Cache) when is_atom(Module), is_list(Arguments) -> {ok, {other, Cache}};
-check(_, crl_check, Mode) when is_boolean(Mode); Mode =:= peer; Mode =:= best_effort -> {ok, Mode};
-check(_, depth, Depth) when is_integer(Depth), Depth >= 0, Depth =< 255 -> {ok, Depth};
-check(_, rfc2818_verification_hostname, Ip) when is_tuple(Ip) -> {ok, text(inet:ntoa(Ip))};
-check(_, rfc2818_verification_hostname, Name) -> {ok, host_name(Name)};
-check(_, verify_fun, {Fun, _} = WithState) when is_function(Fun, 3); is_function(Fun, 4) -> {ok, WithState};
-check(_, verify_fun, Fun) when is_function(Fun, 1) -> {ok, {fun ssl2_tls_verify:legacy_fun/3, Fun}};
-check(_, Name, Fun) when Name =:= partial_chain orelse Name =:= sni_fun, is_function(Fun, 1) -> {ok, Fun};
-check(_, customize_hostname_check, []) -> ignore;
-check(_, customize_hostname_check, List) -> {ok, ssl2_tls_verify:hostname_rules(List)};
-check(_, Name, Flag) when
-    Name =:= fail_if_no_peer_cert; Name =:= certificate_authorities; Name =:= honor_cipher_order; Name =:= fallback
-->
-    {ok, boolean(Flag)};
+rule(_, verify) -> #rule{takes = [verify_none, verify_peer]};
+rule(_, cacertfile) -> #rule{takes = fun file/1};
+rule(_, cacerts) -> #rule{takes = fun(Pems) -> source(roots, cacerts, Pems) end, nullable = true};
+rule(_, crlfile) -> #rule{takes = fun file/1};
+rule(_, crls) -> #rule{takes = fun(Pems) -> source(crls, crls, Pems) end, ignores = [[]]};
+rule(_, crl_cache) -> #rule{takes = fun crl_cache/1, why_refused = ?NO_CRL_FETCH};
+rule(_, crl_check) -> #rule{takes = [peer, best_effort | ?BOOLEAN], why_refused = ?NO_CRL_FETCH};
+rule(_, depth) -> #rule{takes = fun(Depth) -> within(Depth, 0, 255) end};
+rule(_, rfc2818_verification_hostname) -> #rule{takes = fun host_or_address/1};
+rule(_, verify_fun) -> #rule{takes = fun verify_fun/1, nullable = true};
+rule(_, partial_chain) -> #rule{takes = fun unary_fun/1};
+rule(_, customize_hostname_check) -> #rule{takes = fun hostname_rules/1, ignores = [[]], role = client};
+rule(_, fail_if_no_peer_cert) -> #rule{takes = ?BOOLEAN};
+rule(_, certificate_authorities) -> #rule{takes = ?BOOLEAN};
 %% Algorithms
-check(_, versions, Names) ->
-    Numbers = [hd(ssl2_tls_names:number(version, Name)) || Name <- Names],
-    {ok, some([Number || Number <- Numbers, Number >= 16#0303])};
-check(_, ciphers, []) -> ignore;
-check(_, ciphers, Suites) -> {ok, some(ssl2_tls_names:suite_numbers(Suites))};
-check(_, Name, Groups) when Name =:= supported_groups; Name =:= eccs ->
-    true = lists:all(fun is_atom/1, Groups),
-    {ok, some([Number || Group <- Groups, Number <- ssl2_tls_names:number(group, Group)])};
-check(_, Name, Schemes) when Name =:= signature_algs; Name =:= signature_algs_cert ->
-    {ok, some(ssl2_tls_names:scheme_numbers(Schemes))};
+rule(_, versions) -> #rule{takes = fun versions/1};
+rule(_, fallback) -> #rule{takes = ?BOOLEAN, role = client};
+rule(_, ciphers) -> #rule{takes = fun(Suites) -> some(ssl2_tls_names:suite_numbers(Suites)) end, ignores = [[]]};
+rule(_, honor_cipher_order) -> #rule{takes = ?BOOLEAN, role = server};
+rule(_, supported_groups) -> #rule{takes = fun groups/1, nullable = true};
+rule(_, eccs) -> #rule{takes = fun groups/1};
+rule(_, signature_algs) -> #rule{takes = fun schemes/1, nullable = true};
+rule(_, signature_algs_cert) -> #rule{takes = fun schemes/1, nullable = true};
 %% Names and protocols
-check(_, Name, Protocols) when Name =:= alpn_advertised_protocols; Name =:= alpn_preferred_protocols ->
-    true = lists:all(fun(Protocol) -> byte_size(Protocol) > 0 andalso byte_size(Protocol) < 256 end, Protocols),
-    {ok, Protocols};
-check(_, server_name_indication, disable) -> {ok, disable};
-check(_, server_name_indication, Name) -> {ok, host_name(Name)};
-check(_, sni_hosts, []) -> ignore;
-check(_, sni_hosts, Hosts) -> {ok, maps:from_list(lists:reverse(lists:map(fun sni_host/1, Hosts)))};
-check(_, handshake, Mode) when Mode =:= hello; Mode =:= full -> {ok, Mode};
+rule(_, alpn_advertised_protocols) -> #rule{takes = fun protocols/1, nullable = true, role = client};
+rule(_, alpn_preferred_protocols) -> #rule{takes = fun protocols/1, nullable = true, role = server};
+rule(_, server_name_indication) -> #rule{takes = fun server_name/1, nullable = true, role = client};
+rule(_, sni_hosts) -> #rule{takes = fun sni_hosts/1, ignores = [[]], role = server};
+rule(_, sni_fun) -> #rule{takes = fun unary_fun/1, nullable = true, role = server};
+rule(_, handshake) -> #rule{takes = [hello, full]};
 %% Resumption
-check(client, session_tickets, Mode) when Mode =:= disabled; Mode =:= manual; Mode =:= auto -> {ok, Mode};
-check(server, session_tickets, Mode) ->
-    true = lists:member(Mode, [disabled, stateful, stateless, stateful_with_cert, stateless_with_cert]),
-    {ok, Mode};
-check(_, use_ticket, [#{ticket := Ticket} | _]) when is_binary(Ticket) -> {ok, ssl2_secret:hide(Ticket)};
-check(_, stateless_tickets_seed, Seed) when byte_size(Seed) >= 16 -> {ok, ssl2_secret:hide(Seed)};
-check(client, reuse_sessions, save) -> {ok, save};
-check(_, reuse_sessions, Flag) -> {ok, boolean(Flag)};
-check(client, reuse_session, Id) when is_binary(Id) -> {ok, {id, Id}};
-check(client, reuse_session, {Id, Data}) when is_binary(Id), is_binary(Data) -> {ok, {data, ssl2_secret:hide(Data)}};
-check(server, reuse_session, Fun) when is_function(Fun, 4) -> {ok, never};
-%% Limits and secrets
-check(_, max_handshake_size, Size) when is_integer(Size), Size > 0, Size < 1 bsl 24 -> {ok, Size};
-check(_, key_update_at, infinity) -> ignore;
-check(_, key_update_at, Bytes) when is_integer(Bytes), Bytes > 0 -> {ok, min(Bytes, 1 bsl 63)};
-check(_, keep_secrets, {When, Fun} = Log) when When =:= keylog orelse When =:= keylog_hs, is_function(Fun, 1) ->
-    {ok, Log};
-check(_, keep_secrets, Flag) -> {ok, boolean(Flag)};
-%% Logging
-check(_, log_level, Level) ->
-    true = lists:member(Level, [none, all, emergency, alert, critical, error, warning, notice, info, debug]),
-    {ok, Level};
-check(_, log_alert, Flag) -> {ok, boolean(Flag)};
-check(Role, Name, Value) ->
-    true = is_harmless(Role, Name, Value),
-    ignore.
+rule(client, session_tickets) -> #rule{takes = [disabled, manual, auto]};
+rule(server, session_tickets) ->
+    #rule{takes = [disabled, stateful, stateless, stateful_with_cert, stateless_with_cert]};
+rule(_, use_ticket) -> #rule{takes = fun first_ticket/1, nullable = true, role = client};
+rule(_, stateless_tickets_seed) -> #rule{takes = fun ticket_seed/1, nullable = true, role = server};
+rule(Role, reuse_sessions) -> #rule{takes = ?BOOLEAN ++ [save || Role =:= client]};
+rule(Role, reuse_session) -> #rule{takes = fun(Value) -> reuse_session(Role, Value) end, nullable = true};
+%% Limits, secrets and logging
+rule(_, max_handshake_size) -> #rule{takes = fun(Size) -> within(Size, 1, 1 bsl 24 - 1) end};
+rule(_, key_update_at) -> #rule{takes = fun key_update_at/1, ignores = [infinity]};
+rule(_, keep_secrets) -> #rule{takes = fun keep_secrets/1};
+rule(_, log_level) -> #rule{takes = [none, all, emergency, alert, critical, error, warning, notice, info, debug]};
+rule(_, log_alert) -> #rule{takes = ?BOOLEAN};
+%% Options of `ssl' that have nothing to act on here
+rule(_, verify_client_once) -> #rule{ignores = ?BOOLEAN};
+rule(_, secure_renegotiate) -> #rule{ignores = ?BOOLEAN};
+rule(_, client_renegotiation) -> #rule{ignores = ?BOOLEAN};
+rule(_, middlebox_comp_mode) -> #rule{ignores = ?BOOLEAN};
+rule(_, padding_check) -> #rule{ignores = ?BOOLEAN};
+rule(_, honor_ecc_order) -> #rule{ignores = ?BOOLEAN};
+rule(_, cookie) -> #rule{ignores = ?BOOLEAN};
+rule(_, ocsp_nonce) -> #rule{ignores = ?BOOLEAN};
+rule(_, ocsp_responder_certs) -> #rule{ignores = fun is_list/1};
+rule(_, psk_groups) -> #rule{ignores = fun is_list/1};
+rule(_, receiver_spawn_opts) -> #rule{ignores = fun is_list/1};
+rule(_, sender_spawn_opts) -> #rule{ignores = fun is_list/1};
+rule(_, next_protocols_advertised) -> #rule{ignores = fun is_list/1, nullable = true};
+rule(_, client_preferred_next_protocols) ->
+    #rule{ignores = fun(Preference) -> is_list(element(2, Preference)) end, nullable = true};
+rule(_, next_protocol_selector) -> #rule{ignores = fun(Fun) -> is_function(Fun, 1) end, nullable = true};
+rule(Role, dh) -> #rule{ignores = fun(Der) -> Role =:= server andalso is_binary(Der) end, nullable = true};
+rule(Role, dhfile) -> #rule{ignores = fun(Path) -> Role =:= server andalso ?IS_TEXT(Path) end};
+rule(_, hibernate_after) -> #rule{ignores = fun is_timeout/1, nullable = true};
+rule(_, beast_mitigation) -> #rule{ignores = [disabled, one_n_minus_one, zero_n]};
+rule(Role, max_fragment_length) ->
+    #rule{ignores = [Size || Role =:= client, Size <- [512, 1024, 2048, 4096]], nullable = true};
+rule(Role, anti_replay) ->
+    #rule{ignores = fun(Filter) -> Role =:= server andalso is_replay_filter(Filter) end, nullable = true};
+rule(_, cb_info) -> #rule{ignores = fun(Transport) -> element(1, Transport) =:= gen_tcp end};
+rule(_, ssl_imp) -> #rule{ignores = fun(_) -> true end};
+%% Options that are refused, unless their value asks for nothing
+rule(_, protocol) -> #rule{ignores = [tls], why_refused = ?NO_DTLS};
+rule(_, use_srtp) -> #rule{nullable = true, why_refused = ?NO_DTLS};
+rule(_, psk_identity) -> #rule{nullable = true, why_refused = ?NO_PSK};
+rule(_, srp_identity) -> #rule{nullable = true, why_refused = ?NO_PSK};
+rule(_, user_lookup_fun) -> #rule{nullable = true, why_refused = ?NO_PSK};
+rule(_, renegotiate_at) -> #rule{why_refused = "renegotiation is not supported"};
+rule(_, stapling) -> #rule{ignores = [no_staple], why_refused = ?NO_OCSP};
+rule(_, ocsp_stapling) -> #rule{ignores = [false], why_refused = ?NO_OCSP};
+rule(Role, early_data) ->
+    #rule{ignores = [disabled || Role =:= server], nullable = true, why_refused = "early data is not supported"};
+rule(_, cert_policy_opts) -> #rule{ignores = [[]], why_refused = "certificate policies cannot be required"};
+rule(_, allow_any_ca_purpose) ->
+    #rule{ignores = [false], why_refused = "an issuer's extended key usage is always checked"};
+rule(_, erl_dist) ->
+    #rule{ignores = [false], why_refused = "Erlang distribution runs on the engine with -proto_dist inet_ssl2"};
+rule(_, ktls) -> #rule{ignores = [false], why_refused = "kernel TLS is not supported"};
+rule(_, _) -> unknown.
 
-%% Options that change nothing here, and the values of refused options that ask for nothing.
-is_harmless(_, Name, Flag) when
-    Name =:= verify_client_once; Name =:= secure_renegotiate; Name =:= middlebox_comp_mode; Name =:= padding_check;
-    Name =:= honor_ecc_order; Name =:= cookie; Name =:= ocsp_nonce; Name =:= client_renegotiation
-->
-    is_boolean(Flag);
-is_harmless(_, Name, false) ->
-    lists:member(Name, [erl_dist, ktls, ocsp_stapling, allow_any_ca_purpose]);
-is_harmless(_, Name, List) when
-    Name =:= next_protocols_advertised; Name =:= receiver_spawn_opts; Name =:= sender_spawn_opts;
-    Name =:= psk_groups; Name =:= ocsp_responder_certs
-->
-    is_list(List);
-is_harmless(_, client_preferred_next_protocols, Preference) -> is_list(element(2, Preference));
-is_harmless(server, dh, Der) -> is_binary(Der);
-is_harmless(server, dhfile, Path) -> ?IS_TEXT(Path);
-is_harmless(_, next_protocol_selector, Fun) -> is_function(Fun, 1);
-is_harmless(_, hibernate_after, Time) -> Time =:= infinity orelse (is_integer(Time) andalso Time >= 0);
-is_harmless(_, beast_mitigation, Mode) -> lists:member(Mode, [disabled, one_n_minus_one, zero_n]);
-is_harmless(client, max_fragment_length, Size) -> lists:member(Size, [512, 1024, 2048, 4096]);
-is_harmless(server, early_data, Mode) -> Mode =:= disabled;
-is_harmless(server, anti_replay, Filter) -> Filter =:= '10k' orelse Filter =:= '100k' orelse tuple_size(Filter) =:= 3;
-is_harmless(_, cb_info, Transport) -> element(1, Transport) =:= gen_tcp;
-is_harmless(_, ssl_imp, _) -> true;
-is_harmless(_, Name, Value) ->
-    lists:member({Name, Value}, [{protocol, tls}, {stapling, no_staple}, {cert_policy_opts, []}]).
+file(Path) ->
+    false = holds_secret(Path, []),
+    path(Path).
+
+cert(Der) when is_binary(Der) -> ssl2_secret:hide([Der]);
+cert([_ | _] = Ders) -> ssl2_secret:hide(parts(Ders)).
+
+key({Type, Der}) when is_binary(Der) ->
+    true = lists:member(Type, [rsa, 'RSAPrivateKey', 'ECPrivateKey', 'PrivateKeyInfo']),
+    ssl2_secret:hide([Der]).
+
+password(Fun) when is_function(Fun, 0) -> ssl2_secret:hide(password_bytes(Fun()));
+password(Text) -> ssl2_secret:hide(password_bytes(Text)).
+
+identity(Name) when is_atom(Name) -> atom_to_binary(Name);
+identity(Name) -> text(Name).
+
+source(Field, Option, Pems) -> ssl2_tls_config:encode_source(Field, Option, parts(Pems)).
+
+crl_cache({ssl_crl_hash_dir, {_, [{dir, Folder}]}}) -> {folder, path(Folder)};
+crl_cache({ssl_crl_cache, {_, []}}) -> inserted;
+crl_cache({Module, {_, Arguments}} = Cache) when is_atom(Module), is_list(Arguments) -> {other, Cache}.
+
+host_or_address(Ip) when is_tuple(Ip) -> text(inet:ntoa(Ip));
+host_or_address(Name) -> host_name(Name).
+
+verify_fun({Fun, _} = WithState) when is_function(Fun, 3); is_function(Fun, 4) -> WithState;
+verify_fun(Fun) when is_function(Fun, 1) -> {fun ssl2_verify_fun:legacy_fun/3, Fun}.
+
+unary_fun(Fun) when is_function(Fun, 1) -> Fun.
+
+%% Nearly every HTTP client passes public_key's fun for wildcards. It accepts every name that the engine does, so the
+%% engine pauses for it only if it finds no match.
+hostname_rules(Rules) ->
+    true = lists:all(fun is_hostname_rule/1, Rules),
+    case Rules of
+        [{match_fun, Fun}] ->
+            IsHttps = erlang:fun_info(Fun, module) =:= {module, public_key} andalso
+                Fun =:= public_key:pkix_verify_hostname_match_fun(https),
+            if IsHttps -> wildcards; true -> Rules end;
+        _ ->
+            Rules
+    end.
+
+is_hostname_rule({match_fun, Fun}) -> is_function(Fun, 2);
+is_hostname_rule({Name, Fun}) -> (Name =:= fail_callback orelse Name =:= fqdn_fun) andalso is_function(Fun, 1).
+
+versions(Names) ->
+    Numbers = [hd(ssl2_tls_names:number(version, Name)) || Name <- Names],
+    some([Number || Number <- Numbers, Number >= 16#0303]).
+
+groups(Groups) ->
+    true = lists:all(fun is_atom/1, Groups),
+    some([Number || Group <- Groups, Number <- ssl2_tls_names:number(group, Group)]).
+
+schemes(Schemes) -> some(ssl2_tls_names:scheme_numbers(Schemes)).
+
+protocols(Protocols) ->
+    true = lists:all(fun(Protocol) -> byte_size(Protocol) > 0 andalso byte_size(Protocol) < 256 end, Protocols),
+    Protocols.
+
+server_name(disable) -> disable;
+server_name(Name) -> host_name(Name).
+
+%% The first entry for a name wins, as with `ssl'.
+sni_hosts(Hosts) -> maps:from_list(lists:reverse(lists:map(fun sni_host/1, Hosts))).
+
+first_ticket([#{ticket := Ticket} | _]) when is_binary(Ticket) -> ssl2_secret:hide(Ticket).
+
+ticket_seed(Seed) when byte_size(Seed) >= 16 -> ssl2_secret:hide(Seed).
+
+reuse_session(client, Id) when is_binary(Id) -> {id, Id};
+reuse_session(client, {Id, Data}) when is_binary(Id), is_binary(Data) -> {data, ssl2_secret:hide(Data)};
+reuse_session(server, Fun) when is_function(Fun, 4) -> never.
+
+key_update_at(Bytes) when is_integer(Bytes), Bytes > 0 -> min(Bytes, 1 bsl 63).
+
+keep_secrets({When, Fun} = Log) when When =:= keylog orelse When =:= keylog_hs, is_function(Fun, 1) -> Log;
+keep_secrets(Flag) when is_boolean(Flag) -> Flag.
+
+is_timeout(Time) -> Time =:= infinity orelse (is_integer(Time) andalso Time >= 0).
+
+is_replay_filter(Filter) -> Filter =:= '10k' orelse Filter =:= '100k' orelse tuple_size(Filter) =:= 3.
 
 credential(Role, Map) ->
     [] = maps:keys(Map) -- [identity | ?CREDENTIAL],
@@ -233,8 +326,8 @@ part(Nested) -> parts(Nested).
 path(Path) when is_binary(Path), Path =/= <<>> -> Path;
 path([_ | _] = Path) -> [_ | _] = unicode:characters_to_list(Path).
 
-password(Bytes) when is_binary(Bytes) -> Bytes;
-password(Chars) when is_list(Chars) -> <<_/binary>> = unicode:characters_to_binary(Chars).
+password_bytes(Bytes) when is_binary(Bytes) -> Bytes;
+password_bytes(Chars) when is_list(Chars) -> <<_/binary>> = unicode:characters_to_binary(Chars).
 
 host_name(Name) ->
     Host = string:trim(text(Name), trailing, "."),
@@ -243,7 +336,7 @@ host_name(Name) ->
 
 text(Text) when ?IS_TEXT(Text) -> <<_, _/binary>> = unicode:characters_to_binary(Text).
 
-boolean(Flag) when is_boolean(Flag) -> Flag.
+within(N, Min, Max) when is_integer(N), N >= Min, N =< Max -> N.
 
 some([_ | _] = List) -> List.
 

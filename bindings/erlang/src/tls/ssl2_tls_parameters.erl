@@ -2,7 +2,7 @@
 %% The HandshakeParameters for one connection: the name to send, the name to expect, and where to pause.
 -module(ssl2_tls_parameters).
 
--export([server/1, listener/2, client/2, locality/3]).
+-export([server/1, listener/2, client/2]).
 
 -spec server(ssl2_tls:t()) -> map().
 server(Tls) ->
@@ -28,7 +28,7 @@ listener(Tls, Hosts) ->
 -spec client(ssl2_tls:t(), term()) -> {ok, map()} | {error, term()}.
 client(Tls, Host) ->
     Options = ssl2_tls:options(Tls),
-    Name = name(Host),
+    Name = ssl2_tls_host:name(Host),
     case {expected(Options, ssl2_tls:api(Tls), Name), Options} of
         {undefined, #{verify := verify_peer}} ->
             {error, {options, {server_name_indication, {invalid, "there is no host to verify: name it, or disable"}}}};
@@ -37,51 +37,12 @@ client(Tls, Host) ->
             {ok, (checks(Expected, Tls))#{server_name => Sni, pause_at_hello => pauses_at_hello(Options)}}
     end.
 
-%% A server is local only if both its name and its address say so. A resolver can give `localhost' any address, and a
-%% tunnel from a loopback port leads to the host that an upgrade names in `server_name_indication'.
--spec locality(term(), term(), ssl2_tls_options:t()) -> local | remote.
-locality(undefined, Peer, #{server_name_indication := Name}) when is_binary(Name) ->
-    locality(Name, Peer, #{});
-locality(Host, Peer, _) ->
-    case [is_local_name(Name) || Name <- [name(Host)], Name =/= undefined] ++ [is_local(Peer) || Peer =/= undefined] of
-        [true] -> local;
-        [true, true] -> local;
-        _ -> remote
-    end.
-
-is_local_name(Name) ->
-    case inet:parse_strict_address(binary_to_list(Name)) of
-        {ok, Ip} -> is_loopback(Ip);
-        {error, _} -> string:equal(binary_to_list(Name), "localhost", true)
-    end.
-
-is_local({local, _}) -> true;
-is_local({Ip, _}) -> is_loopback(Ip);
-is_local(_) -> false.
-
-is_loopback({127, _, _, _}) -> true;
-is_loopback({0, 0, 0, 0, 0, 0, 0, 1}) -> true;
-is_loopback({0, 0, 0, 0, 0, 16#ffff, High, _}) -> High bsr 8 =:= 127;
-is_loopback(_) -> false.
-
 pauses_at_hello(Options) -> maps:get(handshake, Options, full) =:= hello.
 
 expected(#{rfc2818_verification_hostname := Name}, _, _) -> Name;
 expected(#{server_name_indication := disable}, Api, Host) when Api =:= ssl; Host =:= undefined -> none;
 expected(#{server_name_indication := Name}, _, _) when is_binary(Name) -> Name;
 expected(_, _, Host) -> Host.
-
-%% An empty name would mean no check.
-name(undefined) -> undefined;
-name(Host) when is_atom(Host) -> name(atom_to_binary(Host));
-name(Ip) when tuple_size(Ip) =:= 4; tuple_size(Ip) =:= 8 -> name(inet:ntoa(Ip));
-name(Host) when is_list(Host) -> name(unicode:characters_to_binary(Host));
-name(Host) when Host =:= <<>>; not is_binary(Host) -> undefined;
-name(Host) ->
-    case binary:last(Host) of
-        $. -> name(binary:part(Host, 0, byte_size(Host) - 1));
-        _ -> Host
-    end.
 
 %% SNI may not hold an address.
 server_name(Name) when is_binary(Name) ->
@@ -105,7 +66,7 @@ checks(Expected, Tls) ->
     Api = ssl2_tls:api(Tls),
     Checks = (maps:merge(subject(Expected), matching(Api, Options)))#{refuse_self_signed => Api =:= ssl,
                                                                       alerts_like_otp => Api =:= ssl},
-    case ssl2_tls_verify:funs(Options) of
+    case ssl2_tls_options:verification_funs(Options) of
         [] -> Checks;
         _ -> Checks#{pause_to_verify => true, find_every_path => is_map_key(verify_fun, Options),
                      verifier => ssl2_tls_verify:verifier(Options)}

@@ -85,7 +85,7 @@ with_resumption(Role, Given, Options) ->
 
 has_verification_funs(server, #{verify := verify_none}) -> false;
 has_verification_funs(client, #{reuse_session := _}) -> false;
-has_verification_funs(_, Options) -> ssl2_tls_verify:funs(Options) =/= [].
+has_verification_funs(_, Options) -> ssl2_tls_options:verification_funs(Options) =/= [].
 
 with_roots(Role, Api, #{verify := verify_peer} = Options) ->
     case has_any([cacerts, cacertfile], Options) of

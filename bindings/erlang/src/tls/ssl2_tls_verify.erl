@@ -2,7 +2,7 @@
 %% Runs `customize_hostname_check', `partial_chain' and `verify_fun' over the paths that the engine found for a peer.
 -module(ssl2_tls_verify).
 
--export([hostname_rules/1, funs/1, verifier/1, verify/3, legacy_fun/3]).
+-export([verifier/1, verify/3]).
 
 -export_type([verdict/0, path/0]).
 
@@ -15,35 +15,15 @@
 
 -define(BAD_CERTIFICATE, 42).
 
-%% Nearly every HTTP client passes public_key's fun for wildcards. It accepts every name that the engine does, so the
-%% engine pauses for it only if it finds no match.
--spec hostname_rules([{atom(), function()}]) -> wildcards | [{atom(), function()}].
-hostname_rules(Rules) ->
-    true = lists:all(fun is_hostname_rule/1, Rules),
-    case Rules of
-        [{match_fun, Fun}] ->
-            IsHttps = erlang:fun_info(Fun, module) =:= {module, public_key} andalso
-                Fun =:= public_key:pkix_verify_hostname_match_fun(https),
-            if IsHttps -> wildcards; true -> Rules end;
-        _ ->
-            Rules
-    end.
-
-%% The options whose funs have a say. If there is none, the engine decides alone.
--spec funs(ssl2_tls_options:t()) -> [{atom(), term()}].
-funs(Options) ->
-    Names = [verify_fun | [Name || #{verify := verify_peer} <- [Options],
-                                   Name <- [partial_chain, customize_hostname_check]]],
-    [{Name, Funs} || Name <- Names, #{Name := Funs} <- [Options], Funs =/= wildcards].
-
-%% A digest of those funs, to which sessions are tied. It takes milliseconds for one that closes over a trust store.
+%% A digest of the verification funs, so that a session resumes only under the funs that verified its peer. It is left
+%% out when nothing resumes, because it takes milliseconds for a fun that closes over a trust store.
 -spec verifier(ssl2_tls_options:t()) -> binary().
 verifier(#{reuse_sessions := false, session_tickets := disabled} = Options) when
     not is_map_key(reuse_session, Options)
 ->
     <<>>;
 verifier(Options) ->
-    erlang:md5(term_to_binary(without_creators(funs(Options)))).
+    erlang:md5(term_to_binary(without_creators(ssl2_tls_options:verification_funs(Options)))).
 
 %% Takes a Verification, and the HandshakeParameters that led to it.
 -spec verify(map(), map(), ssl2_tls:t()) -> verdict().
@@ -54,25 +34,11 @@ verify(#{certificates := [Peer | _] = Ders, paths := Paths} = Verification, Para
     end,
     first_accepted(Verify, Paths).
 
-%% The old form of `verify_fun', which takes a list of errors.
--spec legacy_fun(term(), term(), Fun) -> {valid | unknown, Fun} | {fail, term()} when
-    Fun :: fun(([term()]) -> boolean()).
-legacy_fun(_, {bad_cert, _} = Reason, Fun) ->
-    case Fun([Reason]) of
-        true -> {valid, Fun};
-        false -> {fail, Reason}
-    end;
-legacy_fun(_, {extension, _}, Fun) -> {unknown, Fun};
-legacy_fun(_, _, Fun) -> {valid, Fun}.
-
 %% On OTP 25 a fun also names the process that made it.
 without_creators(Fun) when is_function(Fun) -> {'fun', lists:keydelete(pid, 1, erlang:fun_info(Fun))};
 without_creators(List) when length(List) >= 0 -> lists:map(fun without_creators/1, List);
 without_creators({First, Second}) -> {pair, without_creators(First), without_creators(Second)};
 without_creators(Other) -> {Other}.
-
-is_hostname_rule({match_fun, Fun}) -> is_function(Fun, 2);
-is_hostname_rule({Name, Fun}) -> (Name =:= fail_callback orelse Name =:= fqdn_fun) andalso is_function(Fun, 1).
 
 %% A refusal is that of the best path.
 first_accepted(Verify, [Best | Others]) ->

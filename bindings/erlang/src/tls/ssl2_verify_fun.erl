@@ -6,7 +6,7 @@
 %% certificate valid, and never twice about one flaw.
 -module(ssl2_verify_fun).
 
--export([run/2]).
+-export([run/2, legacy_fun/3]).
 
 -include_lib("public_key/include/public_key.hrl").
 
@@ -38,6 +38,17 @@ run(#{certificates := Ders, flaws := Flaws} = Path, #{verify_fun := {Fun, State}
                                               not lists:member({blamed_index(Index, Kind), Kind}, Excused)]};
         {error, Reason} -> {refusal(Reason, Flaws), Flaws}
     end.
+
+%% The old form of `verify_fun', which takes a list of errors.
+-spec legacy_fun(term(), term(), Fun) -> {valid | unknown, Fun} | {fail, term()} when
+    Fun :: fun(([term()]) -> boolean()).
+legacy_fun(_, {bad_cert, _} = Reason, Fun) ->
+    case Fun([Reason]) of
+        true -> {valid, Fun};
+        false -> {fail, Reason}
+    end;
+legacy_fun(_, {extension, _}, Fun) -> {unknown, Fun};
+legacy_fun(_, _, Fun) -> {valid, Fun}.
 
 %% public_key would not call the fun for a peer that is its own anchor.
 validate(#{anchored := true}, [#cert{otp = Peer}], _, Run) ->

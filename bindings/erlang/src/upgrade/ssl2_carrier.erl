@@ -39,7 +39,7 @@ open(Transport, Received, Options, Deadline) ->
 
 open_own(Transport, Received, #{socket := ForKernel} = Options, Deadline) ->
     Result =
-        case make_raw(Transport) =:= ok andalso ssl2_transport:ask(Transport, set_options, ForKernel) of
+        case make_raw(Transport) =:= ok andalso ssl2_transport:kernel_options(Transport, set_options, ForKernel) of
             {ok, _} -> start(open_halves(Options, Deadline), Transport, Received);
             {error, _} = Error -> Error;
             false -> {error, closed}
@@ -84,7 +84,7 @@ start({ok, Socket, Ciphertext}, Transport, Received) ->
             Writer = set_group_leader(ssl2_carrier_writer:start(Plain, Stream, Transport)),
             Carrier = #carrier{reader = Reader, writer = Writer, plain = Plain, delivery = ssl2_delivery:new(),
                                  is_inner = ssl2_api:is_ours(ssl2_transport:socket(Transport)),
-                                 ask = fun(Name, Options) -> ssl2_transport:ask(Transport, Name, Options) end},
+                                 transport = ssl2_transport:target(Transport)},
             _ = ssl2_socket_table:take_over(Plain, ssl2_transport:addresses(Transport), Early),
             _ = [ssl2_socket_table:set_carrier(Half, Carrier) || Half <- [Plain, Stream]],
             Reader ! {?MODULE, start, Socket, Carrier},

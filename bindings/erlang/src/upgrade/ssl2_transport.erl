@@ -3,9 +3,9 @@
 %% A module named by `cb_info' need only export send/2, setopts/2, controlling_process/2 and close/1.
 -module(ssl2_transport).
 
--export([callbacks/1, new/2, gen_tcp/0, socket/1, is_native/1, is_tls/1, call/3]).
+-export([callbacks/1, new/2, gen_tcp/0, socket/1, target/1, is_native/1, is_tls/1, call/3]).
 -export([activate/1, event/2, take_messages/1]).
--export([stream_options/0, inherited/1, addresses/1, ask/3, backlog/1]).
+-export([stream_options/0, inherited/1, addresses/1, kernel_options/3, backlog/1]).
 
 %% Linux's TCP_INFO, up to the last field that is needed.
 -define(IPPROTO_TCP, 6).
@@ -16,7 +16,7 @@
 %% As many as `ssl' asks for.
 -define(ACTIVE_MESSAGES, 100).
 
--record(transport, {module :: module(), socket :: term(), tags :: tags()}).
+-record(transport, {target :: ssl2_socket:transport(), tags :: tags()}).
 
 %% A transport without a passive tag is asked for one message at a time.
 -type tags() :: {Data :: atom(), Closed :: atom(), Error :: atom(), Passive :: atom() | none}.
@@ -42,58 +42,69 @@ callbacks(Options) ->
     {error, {options, {not_a_list, ssl2_tls_options:shown(not_a_list, Options)}}}.
 
 -spec new(callbacks(), term()) -> {ok, t()} | {error, enotsock}.
-new({ssl, _}, Socket) when element(1, Socket) =:= sslsocket -> new(native, Socket);
-new({Module, Tags}, Socket) -> {ok, #transport{module = Module, socket = Socket, tags = Tags}};
-new(native, {ssl2_socket, _} = Socket) -> new({ssl2, {ssl2, ssl2_closed, ssl2_error, none}}, Socket);
+new({ssl, _}, Socket) when element(1, Socket) =:= sslsocket ->
+    {ok, #transport{target = ssl_target(Socket), tags = {ssl, ssl_closed, ssl_error, none}}};
+new({Module, Tags}, Socket) ->
+    {ok, #transport{target = {foreign, Module, Socket}, tags = Tags}};
+new(native, {ssl2_socket, Stream} = Socket) when is_reference(Stream) ->
+    {ok, #transport{target = {own, Socket}, tags = {ssl2, ssl2_closed, ssl2_error, none}}};
 new(native, Socket) when element(1, Socket) =:= sslsocket ->
-    Module = case ssl2_api:is_ours(Socket) of true -> ssl2_compat; false -> ssl end,
-    {ok, #transport{module = Module, socket = Socket, tags = {ssl, ssl_closed, ssl_error, none}}};
+    case ssl2_api:is_ours(Socket) andalso not is_own_connection(Socket) of
+        true -> {error, enotsock};
+        false -> new({ssl, {ssl, ssl_closed, ssl_error, none}}, Socket)
+    end;
 new(native, Socket) when is_port(Socket); element(1, Socket) =:= '$inet' -> new(gen_tcp(), Socket);
 new(native, {'$socket', _} = Socket) -> new({socket, {'$socket', '$socket', '$socket', none}}, Socket);
 new(native, _) -> {error, enotsock}.
+
+ssl_target(Socket) ->
+    case is_own_connection(Socket) of
+        true -> {own, Socket};
+        false -> {foreign, ssl, Socket}
+    end.
+
+is_own_connection(Socket) ->
+    ssl2_api:is_ours(Socket) andalso is_reference(ssl2_api:unwrap(Socket)).
 
 -spec gen_tcp() -> callbacks().
 gen_tcp() -> {gen_tcp, {tcp, tcp_closed, tcp_error, none}}.
 
 -spec socket(t()) -> term().
-socket(#transport{socket = Socket}) -> Socket.
+socket(#transport{target = {own, Socket}}) -> Socket;
+socket(#transport{target = {foreign, _, Socket}}) -> Socket.
 
-%% Whether the bytes on its descriptor are the stream itself, and the descriptor can be had.
+-spec target(t()) -> ssl2_socket:transport().
+target(#transport{target = Target}) -> Target.
+
+%% Whether the engine can take over the transport's descriptor, and would find the stream's own bytes on it.
 -spec is_native(t()) -> boolean().
-is_native(#transport{module = gen_tcp, socket = {'$inet', gen_tcp_socket, {_, {'$socket', _}}}}) ->
-    %% On OTP 25, reading what it has buffered hangs if it was ever active.
+is_native(#transport{target = {foreign, gen_tcp, {'$inet', gen_tcp_socket, {_, {'$socket', _}}}}}) ->
+    %% On OTP 25, reading what such a socket has buffered hangs if it was ever active.
     erlang:system_info(otp_release) >= "29";
-is_native(#transport{module = Module, socket = Socket}) ->
-    Module =:= socket orelse (Module =:= gen_tcp andalso is_port(Socket)).
+is_native(#transport{target = {foreign, Module, Socket}}) ->
+    Module =:= socket orelse (Module =:= gen_tcp andalso is_port(Socket));
+is_native(#transport{target = {own, _}}) ->
+    false.
 
 -spec is_tls(t()) -> boolean().
-is_tls(#transport{module = Module}) ->
-    lists:member(Module, [ssl, ssl2, ssl2_compat]).
+is_tls(#transport{target = {own, _}}) -> true;
+is_tls(#transport{target = {foreign, Module, _}}) when Module =:= ssl; Module =:= ssl2; Module =:= ssl2_compat -> true;
+is_tls(_) -> false.
 
-%% Calls the transport's function on its socket. One that it lacks gives `enotsup'.
+%% Calls a function of the gen_tcp kind on the transport's socket. One that the transport lacks gives `enotsup'.
 -spec call(t(), atom(), [term()]) -> term().
-call(#transport{module = socket, socket = Socket}, Function, []) when Function =:= peername; Function =:= sockname ->
-    case socket:Function(Socket) of
-        {ok, #{family := local, path := Path}} -> {ok, {local, Path}};
-        {ok, #{addr := Ip, port := Port}} -> {ok, {Ip, Port}};
-        _ -> {error, enotsup}
-    end;
-call(#transport{module = socket}, Function, _) when Function =/= close ->
-    {error, enotsup};
-call(#transport{module = Module, socket = Socket}, Function, Args) ->
-    Home = home(Module, Function),
-    _ = erlang:module_loaded(Home) orelse code:ensure_loaded(Home),
-    case erlang:function_exported(Home, Function, length(Args) + 1) of
-        true -> apply(Home, Function, [Socket | Args]);
-        false -> {error, enotsup}
-    end.
+call(#transport{target = {own, Socket}}, Function, Args) -> call_own(Function, Socket, Args);
+call(#transport{target = Foreign}, Function, Args) -> ssl2_foreign_socket:call(Foreign, Function, Args).
 
-home(gen_tcp, Function) when
-    Function =:= setopts; Function =:= getopts; Function =:= getstat; Function =:= peername; Function =:= sockname
-->
-    inet;
-home(Module, _) ->
-    Module.
+call_own(send, Socket, [Data]) -> ssl2_stream:send(ssl2_api:unwrap(Socket), Data);
+call_own(setopts, Socket, [Options]) -> ssl2_socket:setopts(Socket, Options);
+call_own(getopts, Socket, [Names]) -> ssl2_socket:getopts(Socket, Names);
+call_own(getstat, Socket, [Names]) -> ssl2_socket:getstat(Socket, Names);
+call_own(controlling_process, Socket, [Owner]) -> ssl2_socket:controlling_process(Socket, Owner);
+call_own(sockname, Socket, []) -> ssl2_socket:address(Socket, local);
+call_own(peername, Socket, []) -> ssl2_socket:address(Socket, peer);
+call_own(shutdown, Socket, [How]) -> ssl2_socket:shutdown(Socket, How);
+call_own(close, Socket, []) -> ssl2_socket:close(Socket).
 
 %% Asks for messages. A module of `cb_info' may take several of its own for one that it passes on, as while it holds
 %% back half a frame, so one at a time would stall it.
@@ -112,7 +123,8 @@ event(_, _) -> other.
 
 %% The bytes that an active socket has put in the caller's mailbox.
 -spec take_messages(t()) -> iodata().
-take_messages(#transport{socket = Socket, tags = {Data, _, _, _}} = Transport) ->
+take_messages(#transport{tags = {Data, _, _, _}} = Transport) ->
+    Socket = socket(Transport),
     receive
         {Data, Socket, Bytes} -> [Bytes | take_messages(Transport)]
     after 0 -> []
@@ -144,19 +156,7 @@ backlog(Transport) ->
                    State =/= ?TCP_CLOSE],
     {lists:sum(Queued), lists:sum(InKernel)}.
 
-%% Sets or reads kernel options in the engine's place, and answers as it would.
--spec ask(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
-ask(_, set_options, []) ->
-    {ok, #{}};
-ask(Transport, set_options, Options) ->
-    case call(Transport, setopts, [lists:map(fun ssl2_inet:decode_option/1, Options)]) of
-        ok -> {ok, #{}};
-        {error, _} = Error -> Error
-    end;
-ask(Transport, get_options, Queries) ->
-    Answers = [Answer || Query <- Queries, {ok, [Option]} <- [call(Transport, getopts, [[ssl2_inet:name(Query)]])],
-                         {ok, #{socket := [Answer]}} <- [ssl2_options:parse_changes([Option])]],
-    case length(Answers) =:= length(Queries) of
-        true -> {ok, #{options => #{options => Answers}}};
-        false -> {error, einval}
-    end.
+%% Sets or reads options of the kernel's socket that lies under the transport.
+-spec kernel_options(t(), set_options | get_options, [ssl2_inet:option()]) -> {ok, map()} | {error, term()}.
+kernel_options(_, set_options, []) -> {ok, #{}};
+kernel_options(#transport{target = Target}, Verb, Options) -> ssl2_socket:kernel_options(Target, Verb, Options).
