@@ -23,7 +23,7 @@ probe(Target) ->
     ssl2_bench_socket:close(Socket),
     Negotiated.
 
-%% This, run/2 and close/1 each have an answer, for await/1.
+%% This function, run/2 and close/1 each make the client send one answer, which await/1 receives.
 -spec start_link(target(), task()) -> pid().
 start_link(Target, Task) ->
     Parent = self(),

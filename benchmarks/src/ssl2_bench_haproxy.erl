@@ -30,7 +30,7 @@ configuration(Scratch, Host, Port, Backend) ->
         [Host, Port, ssl2_bench_tls:certfile(Scratch), Version, Cipher, Group, Host, Backend]
     )).
 
-%% HAProxy cannot choose one itself.
+%% Finds a free port, because HAProxy cannot choose one itself.
 free_port(Ip) ->
     {ok, Listener} = gen_tcp:listen(0, [{ip, Ip}]),
     {ok, Port} = inet:port(Listener),

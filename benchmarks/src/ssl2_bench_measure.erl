@@ -51,7 +51,8 @@ warm_up(Rig, #{variant := {hosts, _}, limit := {seconds, Seconds}} = Workload, T
 warm_up(_, _, _) ->
     ok.
 
-%% If so it needs a new rig, which has no freed memory to use again.
+%% Whether the workload measures memory. If it does, it needs a new rig, since a used one has freed memory that would
+%% hide growth.
 -spec weighs_memory(ssl2_bench_workloads:t()) -> boolean().
 weighs_memory(#{metrics := Metrics}) -> lists:member(idle_memory, Metrics).
 

@@ -91,7 +91,7 @@ expect({ok, Value}, _, _) ->
 expect({error, Reason}, Verb, File) ->
     ssl2_bench_error:fail("cannot ~s ~ts: ~ts", [Verb, File, file:format_error(Reason)]).
 
-%% Those that have a figure in any row.
+%% The peers that have a figure in any row.
 -spec peers([row()]) -> [ssl2_bench_peers:t()].
 peers(Rows) ->
     [Peer || Peer <- ssl2_bench_peers:all(), lists:any(fun(#{peers := Cells}) -> is_map_key(Peer, Cells) end, Rows)].

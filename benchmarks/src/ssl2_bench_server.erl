@@ -32,7 +32,8 @@ start(Profile, Service, Ip, Port) ->
 -spec stop(t()) -> ok.
 stop({Profile, Listener}) -> ssl2_bench_socket:close_listener(Profile, Listener).
 
-%% Found by looking, since a register of them would add to the memory and the time that are measured.
+%% The connections' processes are found by a scan, since a register of them would add to the memory and the time that
+%% are measured.
 -spec processes() -> [pid()].
 processes() ->
     [Pid || Pid <- erlang:processes(), process_info(Pid, initial_call) =:= {initial_call, {?MODULE, accept, 3}}].

@@ -38,7 +38,7 @@ align([Header | _] = Lines) ->
 
 pad(Cell, Width) -> string:pad(Cell, Width + 3, leading).
 
-%% One for each peer, and then the floor.
+%% A row's cells: one for each peer, and then the floor.
 -spec cells([ssl2_bench_peers:t()], ssl2_bench_results:row()) -> [unicode:chardata()].
 cells(Peers, #{peers := Cells} = Row) -> [cell(maps:get(Peer, Cells, none)) || Peer <- Peers] ++ [floor_cell(Row)].
 

@@ -12,7 +12,7 @@
 pinned() ->
     #{version => <<"TLSv1.3">>, cipher => list_to_binary(cipher()), group => <<"X25519">>, key => <<"ECDSA P-256">>}.
 
-%% The fastest on this processor.
+%% The cipher that is fastest on this processor.
 cipher() ->
     case ssl2_bench_proc:has_aes_instructions() of
         true -> "TLS_AES_128_GCM_SHA256";
@@ -47,7 +47,7 @@ write_chain(Scratch) ->
 
 chain_file(Name, Scratch) -> filename:join(Scratch, atom_to_list(Name) ++ ".pem").
 
-%% It holds the key too.
+%% The leaf's file, which holds its key too.
 -spec certfile(file:filename()) -> file:filename().
 certfile(Scratch) -> filename:join(Scratch, "server.pem").
 

@@ -204,12 +204,12 @@ certificate_chain(Listener) when ?is_listener(Listener) -> {error, enotconn}.
 negotiated_protocol(Socket) when ?is_socket(Socket) -> ssl2_session:negotiated_protocol(Socket);
 negotiated_protocol(Listener) when ?is_listener(Listener) -> {error, enotconn}.
 
-%% @doc What the handshake settled, without secrets.
+%% @doc What the handshake negotiated, without secrets.
 -spec connection_information(socket()) -> {ok, [{atom(), term()}]} | {error, reason()}.
 connection_information(Socket) when ?is_socket(Socket) -> ssl2_session:connection_information(Socket);
 connection_information(Listener) when ?is_listener(Listener) -> {error, enotconn}.
 
-%% @doc The named items of what the handshake settled.
+%% @doc The named items of what the handshake negotiated.
 -spec connection_information(socket(), [atom()]) -> {ok, [{atom(), term()}]} | {error, reason()}.
 connection_information(Socket, Items) when ?is_socket(Socket) -> ssl2_session:connection_information(Socket, Items);
 connection_information(Listener, _) when ?is_listener(Listener) -> {error, enotconn}.

@@ -1,4 +1,4 @@
-%% @doc TLS for any carrier: plaintext in and ciphertext out, and the reverse. The engine has no socket; the caller
+%% @doc TLS for any transport: plaintext in and ciphertext out, and the reverse. The engine has no socket; the caller
 %% moves the ciphertext.
 %%
 %% A codec has two halves, {@link plain/1} and {@link carrier/1}. Each is an `ssl2' socket, so active mode, packets and
@@ -109,7 +109,8 @@ needs_socket(Option) ->
         {error, _} -> false
     end.
 
-%% The result is kept with the ciphertext half, since a failure closes the other.
+%% The handshake's result is stored in the row of the ciphertext half, because a failed handshake closes the plaintext
+%% half.
 run({ok, Plain, Ciphertext}, RunHandshake) ->
     _ = ssl2_socket_table:set_caller(ssl2_api:unwrap(Plain), self()),
     Pid = proc_lib:spawn(fun() ->

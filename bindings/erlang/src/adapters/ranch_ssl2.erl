@@ -18,7 +18,7 @@
 -type handshake_result() :: {ok, socket()} | {ok, socket(), HelloExtensions :: map()} | error().
 -type address() :: {inet:ip_address(), inet:port_number()}.
 
-%% As ranch_ssl's.
+%% The same defaults as ranch_ssl's.
 -define(LISTEN_DEFAULTS, [{backlog, 1024}, {nodelay, true}, {reuseaddr, true}, {send_timeout, 30000},
                           {send_timeout_close, true}]).
 %% Ranch's own 8 KiB would cost a read of the file for every half record.
@@ -198,7 +198,7 @@ listen_with(Options) when length(Options) >= 0 ->
 listen_with(NotAList) ->
     ssl2:listen(0, NotAList).
 
-%% ssl2_cowboy names a face.
+%% ssl2_cowboy chooses the sockets' API through the private option `ssl2_api'.
 open(Options) ->
     Api = proplists:get_value(ssl2_api, Options, ssl2),
     ssl2_cb_info:listen(Api, 0, ?LISTEN_DEFAULTS ++ proplists:delete(ssl2_api, Options)).
@@ -207,7 +207,7 @@ open(Options) ->
 module_for({ssl2_socket, Wrapped}) when is_tuple(Wrapped) -> ssl2_compat;
 module_for(_) -> ssl2.
 
-%% As ranch_ssl does, since TLS 1.3 has no use for them.
+%% The options that are dropped when TLS 1.3 is the only version. ranch_ssl drops them too.
 outdated({versions, ['tlsv1.3']}) -> [psk_identity, user_lookup_fun];
 outdated(_) -> [].
 

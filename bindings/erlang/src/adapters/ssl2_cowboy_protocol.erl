@@ -1,10 +1,10 @@
 %% @private
-%% The Ranch protocol of `ssl2_cowboy': shakes hands, then becomes the Cowboy connection that ALPN chose.
+%% The Ranch protocol of `ssl2_cowboy': it does the handshake, and then becomes the Cowboy connection that ALPN chose.
 -module(ssl2_cowboy_protocol).
 
 -export([start_link/3, start_link/4, init/4]).
 
-%% Cowboy's own bound.
+%% The same timeout as Cowboy's own protocol has.
 -define(PROXY_HEADER_TIMEOUT, 1000).
 
 %% Ranch 1.x.

@@ -1,6 +1,7 @@
 %% @private
-%% Keeps the core running in a VM whose distribution is ssl2's. Distribution and the application start and stop in any
-%% order, so it belongs to neither. The first of them starts it, and the kernel stops it when the VM does.
+%% Keeps the core (see ssl2_core_sup) running in a VM whose distribution is ssl2's. Distribution and the application
+%% start and stop in any order, so the core belongs to neither. The first of them starts it, and the kernel stops it
+%% when the VM stops.
 -module(ssl2_core).
 -behaviour(gen_server).
 
@@ -27,7 +28,7 @@ start() ->
         {error, _} = Error -> Error
     end.
 
-%% Those with which it was started.
+%% The settings with which the core was started.
 -spec settings() -> {ok, ssl2_settings:t()} | {error, ssl2_not_started}.
 settings() ->
     try
@@ -36,7 +37,8 @@ settings() ->
         exit:_ -> {error, ssl2_not_started}
     end.
 
-%% Runs in the kernel's supervisor, as the start of a child that is already there.
+%% The start function of the core's child specification. It runs in the kernel's supervisor, and links that to the
+%% running process.
 -spec adopt(pid()) -> {ok, pid()}.
 adopt(Core) ->
     link(Core),
@@ -45,9 +47,9 @@ adopt(Core) ->
 -spec init([]) -> {ok, state()} | {stop, {shutdown, term()}}.
 init([]) ->
     process_flag(trap_exit, true),
-    %% An application kills the processes of its group when it stops.
+    %% Leaves the caller's application, which would kill this process when it stops.
     group_leader(whereis(init), self()),
-    %% The controller keeps an application's settings to itself until it is loaded.
+    %% The application's settings cannot be read until it is loaded.
     _ = application:load(ssl2),
     case ssl2_build:is_native() andalso ssl2_build:check_modules() of
         ok -> ssl2_tls_environment:load(), attach(ssl2_settings:read());
@@ -69,8 +71,8 @@ attach({ok, Settings}) ->
             {stop, {shutdown, Reason}}
     end.
 
-%% The kernel stops after every application, and this supervisor lets the core deliver for as long as that takes.
-%% During boot it is not there yet, and the first call waits until it is.
+%% Makes the core a child of kernel_safe_sup, which stops after every application and lets the core deliver for as long
+%% as that takes. That supervisor does not exist yet during boot, so the call to kernel_sup waits until it does.
 join_kernel(Core) ->
     _ = supervisor:count_children(kernel_sup),
     Child = #{id => Core, start => {?MODULE, adopt, [Core]}, restart => temporary, shutdown => infinity},
@@ -78,7 +80,7 @@ join_kernel(Core) ->
 
 -spec handle_call(settings, gen_server:from(), state()) -> {reply, {ok, ssl2_settings:t()}, state()}.
 handle_call(settings, _From, {Supervisor, Settings} = State) ->
-    %% A restart that is under way ends first.
+    %% This call returns only once any restart of the core's children has finished.
     _ = supervisor:count_children(Supervisor),
     {reply, {ok, Settings}, State}.
 

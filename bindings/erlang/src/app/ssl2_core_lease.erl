@@ -1,6 +1,6 @@
 %% @private
-%% The application's place on a core that it shares with Erlang distribution. The application's sockets are open only
-%% while this process runs. It ends with the engine's process, so that the listeners do too.
+%% The application's use of a core that it shares with Erlang distribution. The application's sockets are open only
+%% while this process runs. It exits when ssl2_engine does, so that the supervisor stops the listeners too.
 -module(ssl2_core_lease).
 -behaviour(gen_server).
 

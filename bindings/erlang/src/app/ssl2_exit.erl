@@ -1,6 +1,7 @@
 %% @private
 %% Holds the application's stop, and the VM's halt, for as long as peers take what was sent to them.
-%% Its process does nothing but stop, after the listeners and before the engine.
+%% Its process works only in terminate/2, which the supervisor runs after the listeners have stopped and before the
+%% engine does.
 -module(ssl2_exit).
 -behaviour(gen_server).
 
@@ -21,14 +22,16 @@
 start_link(Settings) ->
     gen_server:start_link(?MODULE, limits(Settings), []).
 
-%% For a stop that the channels outlive. They go on delivering, so only transports in the VM are waited for.
+%% Closes the application's sockets while distribution keeps the core. The channels go on delivering, so only carriers
+%% are waited for.
 -spec close_application(ssl2_settings:t()) -> ok.
 close_application(Settings) ->
     ssl2_channel:admit(distribution),
     close(fun(Channels, Deadline) -> ssl2_channel:close_unadmitted(Channels, Deadline), [] end, limits(Settings)).
 
-%% Each link's socket takes what the VM has queued for it. No link goes down before all have fallen silent, or `global'
-%% would report the first losses to the remaining nodes, and they would drop each other.
+%% Has each distribution link move what the VM has queued to its socket, and send no more. That must be done for all
+%% links before any goes down, or `global' would report the first losses to the remaining nodes, and they would drop
+%% each other.
 -spec finish_links() -> ok.
 finish_links() ->
     Deadline = ssl2_deadline:control(),
@@ -47,7 +50,7 @@ init(#{unsent := Unsent, unacknowledged := Unacknowledged} = Limits) ->
     remove_halt_port(),
     Command = lists:concat([ssl2_nif:halt_driver(), " ", Unsent, " ", Unacknowledged]),
     Port = open_port({spawn_driver, Command}, []),
-    %% The driver takes any close but a kill for a halt.
+    %% The driver treats any close but a kill as the VM's halt, so the port must not close with this process.
     unlink(Port),
     register(?HALT_PORT, Port),
     {ok, Limits}.
@@ -82,7 +85,7 @@ remove_halt_port() ->
             ok
     end.
 
-%% TLS inside TLS goes first, while its transport is open.
+%% Closes the sockets that run inside another TLS socket first, while that one is still open.
 close_inner() ->
     Inner = [Carrier || #carrier{is_inner = true, writer = Writer} = Carrier <- ssl2_socket_table:carriers(),
                         is_process_alive(Writer)],
@@ -118,7 +121,7 @@ await_delivery(Close, Limits, Before, Since) ->
             Left
     end.
 
-%% A port with a queue would hold the VM's end for as long as its peer is stalled.
+%% Resets the stalled carriers if the VM is stopping, because a port with queued bytes would keep the VM from exiting.
 give_up() ->
     logger:warning("ssl2 has given up on peers that take no more of what was sent to them"),
     Stalled = [Carrier || {stopping, _} <- [init:get_status()], Carrier <- ssl2_socket_table:carriers(),

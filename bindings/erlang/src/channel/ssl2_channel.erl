@@ -7,7 +7,8 @@
 
 -compile({no_auto_import, [exit/2]}).
 
-%% `open' makes the reply a socket of that face, owned by the caller. The next three are for its row.
+%% With `open', the reply is a socket of that API, owned by the caller. `listener', `shared_config' and `options' go
+%% into its row.
 -type extra() :: #{fds => [ssl2_nif:fd()], config => ssl2_tls_config:t(), roots => ssl2_tls_config:roots(),
                    open => ssl2_api:t(), listener => pid(), shared_config => ssl2_nif:shared_map(), options => map(),
                    claim => atomics:atomics_ref()}.
@@ -32,13 +33,14 @@ request(Channel, Request, Extra) ->
 await(Ref, Deadline) ->
     reply(Ref, #{}, Deadline).
 
-%% A request that opens a socket. If that comes too late, the dispatcher closes it.
+%% Sends a request that opens a socket. If the socket opens after the deadline, the dispatcher closes it.
 -spec open(pid(), map(), extra(), ssl2_deadline:t()) -> result().
 open(Channel, Request, Extra, Deadline) ->
     Claimable = Extra#{claim => atomics:new(1, [])},
     reply(request(Channel, Request, Claimable), Claimable, Deadline).
 
-%% True for whichever is first: the dispatcher that has a socket for the caller, or the caller that has timed out.
+%% Settles the race between a dispatcher that has a socket for the caller, and the caller's timeout. Only the first of
+%% the two to call this gets true.
 -spec claim(extra()) -> boolean().
 claim(#{claim := Claim}) -> atomics:exchange(Claim, 1, 1) =:= 0;
 claim(#{}) -> true.

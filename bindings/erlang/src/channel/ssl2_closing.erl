@@ -26,7 +26,7 @@ close(Stream, Cause) ->
             Error
     end.
 
-%% An owner that did not ask for the close still gets what has arrived, and then hears of the end.
+%% When the application or the channel ends, the owner still gets what has arrived, and then hears of the end.
 let_go_of_input(Stream, exit) ->
     _ = ssl2_nif:stop_input(Stream, keep),
     ssl2_stream:drain(Stream);
@@ -34,7 +34,8 @@ let_go_of_input(Stream, _) ->
     _ = ssl2_nif:close_input(Stream),
     ok.
 
-%% A connection that is dropped unused because its listener has stopped may be served by another VM.
+%% A connection that is closed before its handshake because its listener has stopped is given back to the engine, since
+%% another VM that shares the listener can still serve it.
 manner(Cause, #row{state = #opened{listener = Listener}}) when
     is_pid(Listener), Cause =:= owner_exit orelse Cause =:= exit
 ->

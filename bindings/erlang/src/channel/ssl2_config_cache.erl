@@ -5,7 +5,8 @@
 
 -export([new/0, use_roots/2, use_config/2, trim/1, forget/2, expire/1, is_empty/1]).
 
-%% A tree, because comparing a binary with itself is free and hashing a trust store is not.
+%% The entries are in a tree and not a map, because comparing a binary with itself is free and hashing a trust store is
+%% not.
 -record(cache, {
     entries = gb_trees:empty() :: gb_trees:tree(key(), {id(), LastUse :: integer(), Bytes :: non_neg_integer()}),
     bytes = 0 :: non_neg_integer(),
@@ -25,7 +26,7 @@
 new() ->
     #cache{}.
 
-%% These two give the fields for a request. Call trim/1 once that is sent.
+%% use_roots/2 and use_config/2 return the fields for a request. Call trim/1 once that is sent.
 -spec use_roots(ssl2_tls_config:roots(), t()) -> {#{roots_id => id(), roots => binary()}, t()}.
 use_roots(none, Cache) ->
     {#{}, Cache};
@@ -43,7 +44,8 @@ use_config({Roots, Config}, Cache) ->
         {new, Id, Next} -> {Fields#{config_id => Id, config => Config}, Next}
     end.
 
-%% The rest give the ids that the worker should drop. This one makes room by dropping the least recently used quarter.
+%% trim/1, forget/2 and expire/1 return the ids that the worker should drop. trim/1 makes room by dropping the least
+%% recently used quarter.
 -spec trim(t()) -> {[id()], t()}.
 trim(#cache{entries = Entries, bytes = Bytes} = Cache) ->
     case gb_trees:size(Entries) of
@@ -69,7 +71,8 @@ expire(#cache{clock = Now, expired_at = Then} = Cache) ->
 is_empty(#cache{entries = Entries}) ->
     gb_trees:is_empty(Entries).
 
-%% Listeners take their ids from the same source. An equal key is not stored again, or it would keep another copy.
+%% Ids are unique in the VM, because listeners' configurations have ids on the same worker. A hit keeps the stored key,
+%% since storing the caller's equal one would keep a second copy alive.
 use(Key, Size, #cache{entries = Entries, bytes = Bytes, clock = Now} = Cache) ->
     case gb_trees:next(gb_trees:iterator_from(Key, Entries)) of
         {Stored, {Id, _, _}, _} when Stored =:= Key ->

@@ -56,7 +56,8 @@ handle_info({violation, _}, State) ->
 handle_info(Message, State) ->
     {noreply, info(Message, State)}.
 
-%% No Close is answered any more, so no storage is released. The engine delivers what is in the rings.
+%% Closes the sockets but releases no storage, because no answer to a Close can arrive any more. The engine still
+%% delivers what is in the rings.
 -spec terminate(term(), #state{}) -> ok.
 terminate(_Reason, #state{channel = undefined}) ->
     ok;
@@ -120,7 +121,7 @@ request({_, Ref} = From, Body, Extra, #state{requests = Requests} = State) ->
 admits(Options, #state{phase = Phase}) ->
     Phase =/= exiting andalso ssl2_channel:admits(Options).
 
-%% A carrier closes its half itself, when it has passed the last bytes on.
+%% A carrier's ciphertext socket stays open here. The carrier closes it when it has passed the last bytes on.
 close_unadmitted(#state{sockets = Sockets} = State) ->
     Stays = fun
         ({ok, #row{state = #ciphertext{}, transport = #carrier{}}}) -> true;
@@ -140,7 +141,7 @@ close(Stream, Cause, #state{requests = Requests} = State) ->
             State
     end.
 
-%% Whatever an event makes go wrong, terminate/2 must see the sockets that those before it opened.
+%% Each event has its own `try', so that if one fails, terminate/2 still sees the sockets that earlier ones opened.
 handle_events([], open, State) ->
     {noreply, State};
 handle_events([], closed, #state{phase = draining} = State) ->
@@ -217,7 +218,7 @@ with_stream(Handle, Fun, #state{sockets = Sockets}) ->
 reason(#{error := Error}) -> ssl2_error:from_engine(Error);
 reason(_) -> closed.
 
-%% An alert is for the reader to report.
+%% Only a receiver is told of an alert. A sender gets `closed'.
 send_error(Reason) when is_atom(Reason) -> Reason;
 send_error(_) -> closed.
 

@@ -69,7 +69,8 @@ trim_configs(Used, Requests) when map_size(Used) =:= 0 -> Requests;
 trim_configs(_, #requests{configs = Configs} = Requests) ->
     plan_expiry(drop_configs(ssl2_config_cache:trim(Configs), Requests)).
 
-%% A configuration that was refused may compile later. One past the quota displaces no other, so its roots stay.
+%% Forgets a configuration that the worker refused, so that it is sent again next time, when it may compile. If it only
+%% exceeded the quota, the worker still has its roots.
 review_configs(#{error := #{kind := quota, option := <<"tls_configurations">>}}, Used, Requests) ->
     forget_configs(maps:with([config_id], Used), Requests);
 review_configs(#{error := #{kind := Kind}}, Used, Requests)

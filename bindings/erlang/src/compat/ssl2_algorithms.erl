@@ -82,7 +82,8 @@ signature_schemes(_, 'tlsv1.2') ->
 signature_schemes(_, Version) ->
     error({signature_algs_not_supported_in_protocol_version, Version}).
 
-%% The first three sign no handshake here, but admit certificates that are signed with PSS.
+%% The engine signs no handshake with the `rsa_pss_pss' schemes. They are listed to admit certificates that are signed
+%% with PSS.
 pss() ->
     [rsa_pss_pss_sha512, rsa_pss_pss_sha384, rsa_pss_pss_sha256, rsa_pss_rsae_sha512, rsa_pss_rsae_sha384,
      rsa_pss_rsae_sha256].

@@ -67,7 +67,7 @@ listen(Port, Options) when is_integer(Port), is_list(Options) ->
 listen(_, _) ->
     refuse_arguments().
 
-%% As `ssl' does, but without the options, and so any key or password, in the stack trace.
+%% Raises the same error as `ssl', but keeps the options, and so any key or password, out of the stack trace.
 -spec refuse_arguments() -> no_return().
 refuse_arguments() -> error(function_clause).
 
@@ -214,7 +214,7 @@ peername(Socket) -> if_connection(Socket, fun() -> like_inet(ssl2:peername(Socke
 sockname(Listener) when ?is_cb_listener(Listener) -> ssl2_cb_listener:call(Listener, sockname, []);
 sockname(Socket) -> like_inet(ssl2:sockname(Socket)).
 
-%% `ssl' asks the port, and that is what a closed one answers.
+%% `ssl' passes these calls to its port, and a closed port answers `einval'.
 like_inet({error, closed}) -> {error, einval};
 like_inet(Result) -> Result.
 

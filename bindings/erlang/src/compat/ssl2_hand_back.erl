@@ -1,5 +1,5 @@
 %% @private
-%% Opens the sockets of `replace_ssl': on the engine if it can carry them, and otherwise on OTP's `ssl', which is then
+%% Opens the sockets of `replace_ssl': on the engine if it can serve them, and otherwise on OTP's `ssl', which is then
 %% given the caller's options as they came.
 -module(ssl2_hand_back).
 
@@ -77,7 +77,7 @@ listen(Port, Given) when is_integer(Port), length(Given) >= 0 ->
 listen(Port, Given) ->
     ssl2_compat:listen(Port, Given).
 
-%% On a listener of OTP's.
+%% Accepts on a listener that was handed back to OTP, and counts the connection.
 -spec accept(term(), term()) -> term().
 accept(Listener, Timeout) ->
     Result = (ssl2_replace_state:otp_module()):transport_accept(Listener, Timeout),
@@ -97,7 +97,8 @@ extend(Function, Socket, Options, Timeout) ->
             Error
     end.
 
-%% For what only a socket of OTP's could have served. These errors have no room for advice, so the log gets it.
+%% Logs advice, once for each cause, when a call fails that only a socket of OTP's could have served. The error itself
+%% has no room for it.
 -spec explain(renegotiation | downgrade | late_options, Result) -> Result.
 explain(late_options, {error, {options, {Name, _}} = Reason} = Error) ->
     _ = [logger:warning("The option ~0tp came when the engine had the connection already. ~ts~ts",
@@ -111,7 +112,7 @@ explain(What, {error, notsup} = Error) ->
 explain(_, Result) ->
     Result.
 
-%% OTP's words, for the errors that it knows.
+%% Uses OTP's text for the errors that OTP knows, and ssl2's for the rest.
 -spec format_error(term()) -> string().
 format_error({error, Reason}) ->
     format_error(Reason);
@@ -138,9 +139,9 @@ in_otp_words(Reason) ->
 upgrade_function(client) -> connect;
 upgrade_function(server) -> handshake.
 
-%% Open is given the engine's options, and a fun that leaves the socket to OTP for a cause, or `never'.
-%% An option that OTP does not know may be a misspelt one, so only the operator sends it there: by `keep_on_otp', or by
-%% stopping ssl2.
+%% Calls Open with the engine's options, and with a fun that hands the socket back to OTP for a cause, or `never'. An
+%% option that OTP does not know may be a misspelt one that OTP would ignore. So such options go to OTP only if the
+%% operator says so, by `keep_on_otp' or by stopping ssl2.
 with_options(Role, Kind, Given, StaysOnOtp, OnOtp, Open) ->
     Options = release_defaults(Role, erlang:system_info(otp_release)) ++ ssl2_inet:flatten(Given),
     HandBack = fun(Cause) -> OnOtp(Cause, ssl2_otp_options:guard(Given)) end,
@@ -190,14 +191,15 @@ own_listener({Host, Port}) ->
         false -> none
     end.
 
-%% OTP offers no more versions than the engine unless it is told to.
+%% Whether a second try on OTP might succeed. OTP offers no more versions than the engine unless it is told to.
 could_help({tls_alert, {protocol_version, _}}, Options) ->
     Allowed = lists:flatten([application:get_env(ssl, protocol_version, [])]),
     lists:last([Allowed | [Given || {versions, Given} <- Options]]) -- ['tlsv1.3', 'tlsv1.2'] =/= [];
 could_help(_, _) ->
     true.
 
-%% If OTP gets no answer from the peer at all, the first error says more.
+%% Connects again on OTP. If that gets no answer from the peer at all, the engine's error is returned, because it says
+%% more.
 retry({peer, Host, Port, _} = Peer, {tls_alert, {_, Text}} = Reason, HandBack) ->
     Why = io_lib:format("~0tp, port ~b, needs an algorithm or an encoding that the engine does not take (~ts)",
                         [Host, Port, string:replace(Text, ssl2_error:advice(), "")]),
@@ -218,7 +220,8 @@ recall(Peer) ->
         _ -> none
     end.
 
-%% A program that has so far run on the engine may not have started OTP's application. Distribution does without it.
+%% Returns OTP's module, and starts its application, which a program that has so far run on the engine may not have
+%% done. Distribution runs without that application.
 otp(Cause) ->
     _ = [application:ensure_all_started(ssl)
          || {Name, _} <- [Cause], Name =/= erl_dist, whereis(ssl_sup) =:= undefined],

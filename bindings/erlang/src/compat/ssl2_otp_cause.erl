@@ -11,11 +11,12 @@
 -export_type([t/0]).
 
 -define(CREDENTIAL, [cert, certfile, key, keyfile]).
-%% Those that only a worker can refuse, and what they depend on.
+%% The options that only a worker can refuse, and those that they depend on.
 -define(COMPILED, [password, certs_keys, sni_hosts, verify, cacerts, cacertfile, crl_check, crl_cache, versions,
                    ciphers, eccs, supported_groups, signature_algs, signature_algs_cert | ?CREDENTIAL]).
 
-%% What the engine would ignore, or would refuse only when it has a connection that it cannot give back.
+%% Finds a cause before the engine is tried: an option that it would ignore, or would refuse only once it has a
+%% connection that it cannot give back.
 -spec predict(client | server, listener | connection, list(), ssl2_deadline:t()) -> t() | none.
 predict(Role, Kind, Options, Deadline) ->
     case lists:filtermap(fun(Option) -> ignored(Role, Option, Options) end, Options) ++ outdated(Kind, Options) of
@@ -26,7 +27,7 @@ predict(Role, Kind, Options, Deadline) ->
             check_on_worker(Role, Kind, Compiled, Deadline)
     end.
 
-%% Takes the reason of an error from the engine's side.
+%% The cause behind an error from the engine, if OTP might not have had that error.
 -spec of_refusal(term(), list()) -> t() | none.
 of_refusal(Reason, Options) ->
     case cause(Reason, Options) of
@@ -49,7 +50,7 @@ ignored(_, {Name, Protocols}, Options) when
 ignored(_, _, _) ->
     false.
 
-%% OTP refuses these beside TLS 1.3 alone, and Ranch counts on that error.
+%% OTP refuses these options when TLS 1.3 is the only version, and Ranch counts on that error.
 outdated(listener, Options) ->
     [{incompatible_options, "An option is for versions before TLS 1.3"}
      || lists:keyfind(versions, 1, lists:reverse(Options)) =:= {versions, ['tlsv1.3']},
@@ -104,7 +105,7 @@ check_roots(Role, Options) ->
         false -> none
     end.
 
-%% A listener's options are compiled before its port opens.
+%% A listener needs no trial here, because its options are compiled before its port opens.
 compile(_, listener, _, _) ->
     ok;
 compile(Role, connection, Options, Deadline) ->
@@ -121,7 +122,8 @@ load({ok, Config}, {ok, Channel}, Deadline) ->
 load({ok, _}, NoChannel, _) -> NoChannel;
 load(NoConfig, _, _) -> NoConfig.
 
-%% It costs the same for any number of roots. Two sets of options with one fingerprint only share a verdict.
+%% A short stand-in for an option in the cache's key, whose cost does not grow with the number of roots. A collision
+%% only makes two sets of options share a verdict.
 fingerprint({cacerts, [First | _] = Roots}) when length(Roots) > 8 -> {length(Roots), First, lists:last(Roots)};
 fingerprint({password, _}) -> password;
 fingerprint({certs_keys, List}) when length(List) >= 0 ->

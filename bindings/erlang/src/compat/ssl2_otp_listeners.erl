@@ -1,14 +1,14 @@
 %% @private
-%% The listeners that `replace_ssl' has handed back to OTP's `ssl', with the cause for each. The last one on a port
-%% stands for it, which also bounds the table.
+%% The listeners that `replace_ssl' has handed back to OTP's `ssl', with the cause for each. Only the latest listener on
+%% each port is recorded, which bounds the table.
 -module(ssl2_otp_listeners).
 
 -export([create_table/0, add/2, cause/1, needs_otp/2]).
 
-%% Such a listener is likely to offer nothing that a client on the engine can take.
+%% A listener that was handed back for one of these is likely to share no algorithm with a client on the engine.
 -define(ALGORITHM_CAUSES, [key, cacerts, versions, ciphers, eccs, supported_groups, signature_algs]).
 
-%% The caller owns it.
+%% The calling process owns the table.
 -spec create_table() -> ok.
 create_table() ->
     ?MODULE = ets:new(?MODULE, [named_table, public, {read_concurrency, true}]),
@@ -24,8 +24,8 @@ add(Listener, Cause) ->
 cause(Listener) ->
     hd([Cause || {ok, {_, Port}} <- [address(Listener)], {_, _, Cause} <- find(Port)] ++ [opened_earlier]).
 
-%% Whether a client would reach one of them that the engine may not be able to talk to. A program's own tests connect
-%% like that, to a server that accepts only once, or through an upgrade: neither can be tried twice.
+%% Whether a client would reach such a listener in this VM. It must then start on OTP, because a program's own tests
+%% often connect to a server that accepts only once, or through an upgrade, and neither can be tried twice.
 -spec needs_otp(term(), term()) -> boolean().
 needs_otp(Host, Port) ->
     [] =/= [Listener || {_, Listener, Cause} <- find(Port), lists:member(Cause, ?ALGORITHM_CAUSES),

@@ -1,6 +1,7 @@
 %% @private
-%% Keeps OTP's `ssl' from dropping an option. It passes over those that it does not know, unless they reach gen_tcp:
-%% so in an upgrade, in `sni_hosts', from `sni_fun' and in the calls that add options to a handshake.
+%% Keeps OTP's `ssl' from silently ignoring an option. OTP notices an unknown option only when it passes that to
+%% gen_tcp, which it does not do in an upgrade, in `sni_hosts', for the result of `sni_fun', or in the calls that add
+%% options to a handshake.
 -module(ssl2_otp_options).
 
 -export([check/1, are_known/2, guard/1]).

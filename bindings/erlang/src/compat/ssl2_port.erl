@@ -17,7 +17,7 @@ getstat(Port, Names) -> ssl2_compat:getstat(socket(Port), Names).
 
 -spec getopts(t(), term()) -> result(list()).
 getopts({_, _, Wrapped} = Port, Names) ->
-    %% ssl2_compat would change their order.
+    %% This bypasses ssl2_compat, which would reverse the order of the options.
     Module = if is_tuple(Wrapped) -> ssl2_cb_listener; true -> ssl2 end,
     case Module:getopts(socket(Port), Names) of
         {ok, Options} -> {ok, lists:map(fun raw/1, Options)};
@@ -58,7 +58,7 @@ info(Port) ->
 -spec socket_to_list(t()) -> string().
 socket_to_list({_, _, Wrapped}) -> lists:flatten(io_lib:format("#ssl2<~b>", [erlang:phash2(Wrapped)])).
 
-%% Only ahead of the handshake. A timeout closes the socket.
+%% Reads raw bytes, which is possible only before the handshake. A timeout closes the socket.
 -spec recv(t(), non_neg_integer(), timeout()) -> result(binary()).
 recv({_, _, Stream} = Port, Length, Timeout) when is_reference(Stream) ->
     recv(socket(Port), Length, ssl2_deadline:new(Timeout), <<>>);

@@ -8,7 +8,7 @@
 
 -export([ssl2_stand_in/0]).
 
-%% Tells it from OTP's module. A stripped release keeps no attributes.
+%% Marks the loaded `ssl' as this module and not OTP's. It is a function because a stripped release keeps no attributes.
 -spec ssl2_stand_in() -> true.
 ssl2_stand_in() -> true.
 
@@ -159,8 +159,8 @@ export_key_materials(Socket, Labels, Contexts, Lengths, Consume) ->
 -spec prf(term(), term(), term(), term(), term()) -> term().
 prf(Socket, Secret, Label, Seed, Length) -> (module_for(Socket)):prf(Socket, Secret, Label, Seed, Length).
 
-%% The lists are OTP's. Programs make options of them that must also serve a connection that is handed back, and OTP's
-%% own processes take their defaults from them.
+%% The lists of algorithms come from OTP's module. Programs make options of them that must also serve a connection that
+%% is handed back, and OTP's own processes take their defaults from them.
 
 -spec versions() -> term().
 versions() -> (otp()):versions().

@@ -14,7 +14,7 @@
 -type driver() :: inet_tcp | inet6_tcp.
 
 -define(PROTOCOL, tls).
-%% A VM that is out of descriptors would otherwise spin at the highest priority.
+%% The pause after a failed accept. Without it, a VM that is out of descriptors would spin at the highest priority.
 -define(ACCEPT_PAUSE_MS, 100).
 
 -spec childspecs(module()) -> {ok, [supervisor:child_spec()]}.
@@ -46,7 +46,7 @@ accept(Driver, Listener) ->
     Kernel = self(),
     spawn_opt(fun() -> accept_next(Driver, Listener, Kernel) end, [link, {priority, max}]).
 
-%% Each connection shakes hands in a process of its own, so a silent client holds up no other.
+%% Each connection does its handshake in a process of its own, so a silent client holds up no other.
 accept_next(Driver, Listener, Kernel) ->
     case Driver:accept(Listener) of
         {ok, Tcp} ->
@@ -76,7 +76,8 @@ setup(Driver, Node, Type, Self, Names, SetupTime) ->
         connect(Driver, Names, Handshake#hs_data{other_node = Node, request_type = Type})
     end).
 
-%% Anyone can make it shake hands, so it gets the kernel's high priority only once TLS has let the peer in.
+%% Anyone can make this process run a handshake, so it gets the kernel's high priority only once TLS has let the peer
+%% in.
 spawn_link_owner(Self, SetupTime, Run) ->
     Handshake = #hs_data{kernel_pid = self(), this_node = Self, this_flags = 0},
     spawn_opt(fun() ->
@@ -143,7 +144,8 @@ find(Driver, Name, Host) ->
             {error, Other}
     end.
 
-%% A node that is not there is no news, and neither is a probe of the port.
+%% expect/2 ends the attempt without a report, and so does expect/3 for a peer that only disconnects or stalls. Nodes
+%% that are down and probes of the port are too common to log.
 expect({ok, Value}, _) -> Value;
 expect({error, Reason}, Node) -> ?shutdown2(Node, {shutdown, Reason}).
 

@@ -4,7 +4,7 @@
 
 -export([start/0, start_server/0]).
 
-%% The start of a supervisor's child, which leaves no process behind.
+%% The start function of a supervisor's child. It leaves no process for the supervisor to watch.
 -spec start() -> ignore | {error, string()}.
 start() ->
     Start = fun() ->
@@ -36,7 +36,8 @@ attempt(Start) ->
         {error, Reason} -> refuse("ssl2 cannot start distribution: " ++ ssl2_dist_options:format_error(Reason))
     end.
 
-%% During boot a failure would bury its cause in the kernel's crash reports, and write the options into a crash dump.
+%% Halts with one line during boot, where returning an error would bury its cause in the kernel's crash reports, and
+%% write the options into a crash dump.
 refuse(Text) ->
     case is_booting() of
         true ->
@@ -50,8 +51,8 @@ refuse(Text) ->
 is_booting() ->
     whereis(kernel_refc) =:= undefined.
 
-%% OTP 25 starts distribution before its file server, and before the `on_load' functions of a release have run. Later
-%% releases of OTP do those two first, and so does this.
+%% OTP 25 starts distribution before its file server, and before the `on_load' functions of a release have run. These
+%% two functions do both early, as later releases of OTP do.
 with_file_server(Fun) ->
     case gen_server:start({local, file_server_2}, file_server, [], []) of
         {ok, Server} -> try Fun() after gen_server:stop(Server) end;

@@ -11,7 +11,7 @@
 
 -define(RESTART_MS, 1000).
 
-%% For as long as the caller lives.
+%% Watches the role's certificates for as long as the caller lives.
 -spec watch(client | server) -> ok.
 watch(Role) ->
     start({self(), Role}, 0).
@@ -47,7 +47,8 @@ handle_info({'DOWN', _, process, _, _}, State) ->
 handle_info(_, State) ->
     {noreply, State}.
 
-%% The configuration's owner ends with this process, and is of no use once the core that it subscribed to has gone.
+%% Replaces this process with a new one. That also ends its ssl2_config_owner, which is of no use once the core that it
+%% subscribed to has gone.
 start_again(State) ->
     ok = start(State, ?RESTART_MS),
     {stop, normal, State}.

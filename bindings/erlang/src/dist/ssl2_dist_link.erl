@@ -1,7 +1,7 @@
 %% @private
-%% One link to another node, on an established socket. It has three linked processes: OTP's own, which shakes hands and
-%% then watches the ticks, a writer, and a reader. Each packet has a length of four bytes before it, and an empty one is
-%% a tick. None of the three waits in ssl2's code, so a purge of old code spares them.
+%% One link to another node, on an established socket. It has three linked processes: OTP's own, which does
+%% distribution's handshake and then watches the ticks, a writer, and a reader. Each packet has a length of four bytes
+%% before it, and an empty one is a tick. None of the three waits in ssl2's code, so a purge of old code spares them.
 -module(ssl2_dist_link).
 
 -export([run/3]).
@@ -36,10 +36,11 @@ as_list(Error) -> Error.
 tick({_, Writer}) ->
     ssl2_dist_writer:tick(Writer).
 
-%% They are there after a close too, which is the reader's to report.
+%% Reads the NIF's counters, which outlast a close. This call must not fail, because it is the reader that reports a
+%% closed link.
 -spec counts(link()) -> {ok, Reads :: non_neg_integer(), Writes :: non_neg_integer(), Queued :: non_neg_integer()}.
 counts({Socket, _}) ->
-    {{_, Reads, _}, {_, Writes, _}, Queued} = ssl2_nif:traffic(element(2, Socket)),
+    {{_, Reads, _}, {_, Writes, _}, Queued} = ssl2_nif:traffic(ssl2_api:unwrap(Socket)),
     {ok, Reads, Writes, Queued}.
 
 -spec setopts(link(), list()) -> ok | {error, term()}.

@@ -111,7 +111,7 @@ encoding(Bytes) ->
         Named -> Named
     end.
 
-%% It holds an expression and not a term, so that it can have funs.
+%% The file holds an expression and not a term, so that its options can have funs.
 evaluate(Path, Characters) ->
     Parsed = case erl_scan:string(Characters) of
         {ok, [], _} -> {ok, []};

@@ -1,7 +1,7 @@
 %% @private
 %% Each role's TLS configuration, and the handshake that makes a TCP connection a link's socket. The files are read
-%% again for each link. Until renewed ones are usable, as while a certificate is written but its key is not, the old
-%% ones stay. So they do while a new certificate is not valid and the old one is.
+%% again for each link. The old ones stay in use while the renewed ones are unusable, as when a certificate has been
+%% written but its key has not. They also stay while a new certificate is not valid and the old one is.
 -module(ssl2_dist_tls).
 
 -export([load/1, current/1, client/3, server/3]).
@@ -24,7 +24,7 @@ load(Role) ->
             Error
     end.
 
-%% As the last link used them.
+%% The role's TLS options, with the files as the last link read them.
 -spec current(client | server) -> ssl2_tls:t().
 current(Role) ->
     element(2, persistent_term:get({?MODULE, Role})).
@@ -82,7 +82,7 @@ client(Tcp, Host, Port) ->
 server(Tcp, Ip, Allowed) ->
     secure(server, Tcp, fun(Socket, Tls, Deadline) ->
         {ok, ForPeer} = ssl2_tls:extend(Tls, ssl2_dist_peer:server_options(ssl2_tls:options(Tls), Ip, Allowed)),
-        _ = ssl2_socket_table:set_options(element(2, Socket), #{}, ForPeer),
+        _ = ssl2_socket_table:set_options(ssl2_api:unwrap(Socket), #{}, ForPeer),
         ssl2_handshake:server(Socket, Deadline)
     end).
 

@@ -21,7 +21,7 @@
 
 -define(OLDEST_PROTOCOL, 2).
 -define(NEWEST_PROTOCOL, 2).
-%% More than an engine sends.
+%% No working engine sends an answer this large. The limit keeps a faulty one from filling the VM's memory.
 -define(MAX_ANSWER_BYTES, 32 * 1024 * 1024).
 
 -spec open(string()) -> {ok, t()} | {error, atom()}.
@@ -55,7 +55,8 @@ request(#{admin := #{verb := own_metrics}} = Request, From, Attachment) ->
 request(Request, From, Attachment) ->
     send(Request, [], {call, From}, Attachment).
 
-%% A dead listener may hold the port, with its 'DOWN' message still on the way.
+%% First closes the listeners whose processes have died. One of them may hold the port, with its 'DOWN' message still on
+%% the way.
 -spec listen(map(), [ssl2_nif:fd()], gen_server:from(), ssl2_deadline:t(), t()) -> t().
 listen(Listen, Fds, From, Deadline, #attachment{listeners = Listeners} = Attachment) ->
     Dead = [Id || {Id, {Owner, _}} <- maps:to_list(Listeners), not is_process_alive(Owner)],
@@ -142,7 +143,8 @@ reply({listen, {Owner, _}, Deadline} = Purpose, #{listening := #{listener := Id}
             close_listener(Id, Attachment);
         true ->
             answer(Purpose, {ok, {Listening, Fds}}),
-            %% If the listener dies before it has taken them, they must not keep the port until this heap is collected.
+            %% This heap still refers to the descriptors. If the listener died now, they would keep the port open until
+            %% the next garbage collection.
             self() ! collect_garbage,
             Listeners = Attachment#attachment.listeners,
             Attachment#attachment{listeners = Listeners#{Id => {Owner, monitor(process, Owner)}}}

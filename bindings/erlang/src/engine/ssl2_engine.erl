@@ -1,6 +1,6 @@
 %% @private
-%% Keeps the VM attached to its engine, starting that first if it is embedded, and tracks the channels on offer.
-%% While there is no engine, callers wait for up to `attach_timeout', and then learn which path was tried.
+%% Keeps the VM attached to its engine, starting that first if it is embedded, and tracks its channels. While there is
+%% no engine, callers wait for up to `attach_timeout', and then learn which path was tried.
 -module(ssl2_engine).
 -behaviour(gen_server).
 
@@ -16,12 +16,12 @@
     settings :: ssl2_settings:t(),
     port :: port() | undefined,
     attachment :: ssl2_attachment:t() | undefined,
-    %% Once attached: how many of the first offers have yet to come.
+    %% Once attached, the number is how many workers have yet to send their first channel.
     status = {detached, timeout} :: {detached, Why :: term()} | {attached, non_neg_integer()},
     channels = #{} :: #{pid() => starting | ready},
     waiting = #{} :: #{Timer :: reference() => {awaited(), gen_server:from(), ssl2_deadline:t()}},
     subscribers = #{} :: #{pid() => []},
-    %% Until then, it is not logged again that accepts wait.
+    %% The warning that connections are left waiting is not repeated before this time.
     quiet_until = ssl2_deadline:new(0) :: ssl2_deadline:t(),
     retry :: reference() | undefined,
     delay = 0 :: non_neg_integer()
@@ -43,13 +43,13 @@ channel(Deadline) ->
         none -> ask({wait, channel, Deadline}, Deadline)
     end.
 
-%% The one whose worker answers first, so that a stalled worker holds nothing up.
+%% The channel whose worker answers a ping first, so that a stalled worker holds nothing up.
 -spec responsive_channel(ssl2_deadline:t()) -> {ok, pid()} | {error, term()}.
 responsive_channel(Deadline) ->
     case channel(Deadline) of
         {ok, Next} ->
             case ssl2_channel:first_to_answer(lists:usort([Next | ssl2_round_robin:all()]), Deadline) of
-                %% Those workers have left, and the rotation may not have heard yet.
+                %% Those workers have exited, but their channels may still be listed for a moment.
                 {error, closed} -> timer:sleep(1), responsive_channel(Deadline);
                 Result -> Result
             end;
@@ -57,7 +57,7 @@ responsive_channel(Deadline) ->
             Error
     end.
 
-%% The caller gets `{ssl2_engine, channels, Channels}' with those that take work: now, and whenever that changes.
+%% The caller gets `{ssl2_engine, channels, Channels}' with the channels that take work: now, and whenever that changes.
 -spec subscribe() -> ok.
 subscribe() ->
     gen_server:cast(?MODULE, {subscribe, self()}).
@@ -73,7 +73,7 @@ call(Request, Deadline) ->
 listen(Listen, Deadline) ->
     ask({wait, {listen, Listen, Deadline}, Deadline}, Deadline).
 
-%% The same for the socket that an earlier engine opened. The result comes as `{Ref, result()}'.
+%% As listen/2, for a socket that an earlier engine opened. The result comes as `{Ref, result()}'.
 -spec listen_again(map(), ssl2_nif:fd()) -> reference().
 listen_again(Listen, Fd) ->
     Ref = make_ref(),
@@ -161,7 +161,7 @@ handle_cast({listen_again, _, Fd, From}, State) ->
 handle_info(Message, State) ->
     {noreply, answer_waiters(info(Message, State))}.
 
-%% The channels go first, or they would take the detachment for a worker's death.
+%% The channels are stopped first, or they would report the detachment as a worker's death.
 -spec terminate(term(), #state{}) -> ok.
 terminate(_Reason, State) ->
     ssl2_group:stop_members(ssl2_channel_sup),
@@ -268,7 +268,8 @@ add_channel({ok, Pid}, #state{channels = Channels} = State) ->
 add_channel(_, State) ->
     State.
 
-%% The engine offers another channel soon, but waiting for memory at the start would only hide the cause.
+%% The engine soon sends another channel, but a start that waited for it would only hide the lack of memory. So the
+%% start fails now.
 channel_ended({shutdown, {no_channel, enomem}}, #state{waiting = Waiting} = State) ->
     logger:error("ssl2 has not enough memory to map a worker's rings. Is `ulimit -v' too low?"),
     Starts = maps:filter(fun(_, {Awaited, _, _}) -> Awaited =:= start end, Waiting),
@@ -285,7 +286,7 @@ set_channels(Channels, #state{subscribers = Subscribers} = State) ->
     _ = [Pid ! {?MODULE, channels, Ready} || Changed, Pid <- maps:keys(Subscribers)],
     State#state{channels = Channels}.
 
-%% A handler may call this process.
+%% Emits through ssl2_reporter, because a `telemetry' handler that called this process from within it would deadlock.
 emit(Event, Metadata, #state{settings = #{engine := Engine}}) ->
     Time = #{system_time => erlang:system_time()},
     ssl2_reporter:run(fun() -> ssl2_telemetry:execute([engine, Event], Time, Metadata#{engine => Engine}) end).

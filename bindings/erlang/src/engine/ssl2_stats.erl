@@ -27,7 +27,7 @@ from_engine(#{counters := #{handshake_failures := Failures} = Counters, holdings
     Usage = maps:merge(Holdings, Totals#{handshake_failures := Causes, on_otp => on_otp()}),
     maps:merge(Usage, maps:with([workers, listeners], Share)).
 
-%% Only `replace_ssl' needs it. The caller owns it.
+%% Creates the counters of `replace_ssl'. The calling process owns the table.
 -spec create_table() -> ok.
 create_table() ->
     ?MODULE = ets:new(?MODULE, [named_table, public, {write_concurrency, true}]),
@@ -38,7 +38,7 @@ count_on_otp(Cause) ->
     _ = with_table(fun() -> ets:update_counter(?MODULE, {on_otp, Cause}, 1, {none, 0}) end, 0),
     ok.
 
-%% True once for each cause.
+%% Returns true only the first time for each cause, so that each is logged once.
 -spec is_first_report(atom()) -> boolean().
 is_first_report(Cause) ->
     with_table(fun() -> ets:insert_new(?MODULE, {{reported, Cause}}) end, false).

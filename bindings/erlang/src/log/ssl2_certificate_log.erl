@@ -15,14 +15,14 @@
     review = none :: none | {At :: integer(), reference()}
 }).
 
-%% The wall clock may jump, and timers do not follow it.
+%% Expiry is by the wall clock, which can jump while a timer runs, so no timer is longer than this.
 -define(LONGEST_WAIT_SECONDS, 3600).
 
 -spec start_link() -> {ok, pid()} | ignore | {error, term()}.
 start_link() ->
     gen_server:start_link({local, ?MODULE}, ?MODULE, [], [{hibernate_after, 1000}]).
 
-%% The caller has these in use, until it ends or gives others under the same id.
+%% Records the certificates that the caller has in use, until it exits or gives others under the same id.
 -spec hold(term(), [ssl2_certificate:t()]) -> ok.
 hold(Id, Certificates) ->
     gen_server:cast(?MODULE, {hold, self(), Id, Certificates}).
@@ -63,7 +63,8 @@ plan_review(Now, #state{tracker = Tracker, review = Planned} = State) ->
             State#state{review = {At, erlang:start_timer(Seconds * 1000, self(), review)}}
     end.
 
-%% The handlers of `logger' and `telemetry' do not run here. Those that end first get the lines.
+%% Leaves the reports to ssl2_reporter, so that a slow handler cannot hold up this process. They are sorted by expiry,
+%% so that the rate limit drops the least urgent.
 publish({[], Tracker}, Now, State) ->
     plan_review(Now, State#state{tracker = Tracker});
 publish({Events, Tracker}, Now, State) ->

@@ -1,6 +1,7 @@
 %% @private
-%% The certificates that this VM has in use, and what is to be said about them when. It is a plain value, and is told
-%% the time. A certificate is remembered for a day after its last use, since a client loads its own again and again.
+%% Tracks the certificates that this VM has in use, and decides when each is to be reported. The module is pure: callers
+%% pass the time. A certificate is remembered for a day after its last use, or a client's would be reported as newly
+%% loaded for each connection.
 -module(ssl2_certificate_tracker).
 
 -export([new/0, hold/4, release/3, review/2, next_review/1]).
@@ -27,14 +28,14 @@
 -export_type([t/0, event/0]).
 
 -define(DAY, 86400).
-%% Of those that are no longer in use, about this many are remembered.
+%% About this many certificates are remembered after their last use.
 -define(MOST_REMEMBERED, 20000).
 
 -spec new() -> t().
 new() ->
     #tracker{forget_at_size = ?MOST_REMEMBERED}.
 
-%% These replace the certificates that a process has under this id.
+%% Replaces the certificates that a process holds under this id.
 -spec hold({pid(), term()}, [ssl2_certificate:t()], integer(), t()) -> {[event()], t()}.
 hold({Pid, Id}, Certificates, Now, #tracker{holders = Holders} = Tracker) ->
     Held = maps:get(Pid, Holders, #{}),
@@ -80,7 +81,7 @@ remove_uses(Certificates, Now, #tracker{entries = Entries} = Tracker) ->
     Updated = maps:fold(fun(Key, _, Acc) -> maps:update_with(Key, Drop, Acc) end, Entries, Certificates),
     Tracker#tracker{entries = Updated}.
 
-%% A warning comes whenever the certificate gets worse, and then daily.
+%% Warns whenever a certificate's validity changes to anything but `valid', and then once a day.
 remind(#entry{certificate = Certificate, warned = Warned} = Entry, Now, Tracker) ->
     case {ssl2_certificate:validity(Certificate, Now), Warned} of
         {valid, _} -> {[], store(Entry, Now + ?DAY, Now, Tracker)};

@@ -10,12 +10,12 @@
 -type details() :: #{server_name => binary(), diagnosis => binary(), _ => _}.
 -export_type([details/0]).
 
-%% Logs in the caller, whose metadata the report so has.
+%% Logs in the calling process, so that the report has that process's `logger' metadata.
 -spec handshake(client | server, ssl2_log_level:t(), #row{}, Reason :: term(), details()) -> ok.
 handshake(Role, LogLevel, Row, Reason, Details) ->
     report(handshake_failed, Role, LogLevel, Row, Reason, Details, fun(Log) -> Log() end).
 
-%% Never waits for a handler.
+%% Logs through ssl2_reporter, because the caller may be a dispatcher, which must never wait for a handler.
 -spec alert(#row{}, details()) -> ok.
 alert(#row{state = #established{role = Role, log_level = LogLevel}} = Row, Error) ->
     report(fatal_alert, Role, LogLevel, Row, ssl2_error:from_engine(Error), Error, fun ssl2_reporter:run/1).
@@ -41,7 +41,8 @@ report(Event, Role, LogLevel, Row, Reason, Details, Run) ->
 logging(Level, Module, Report) ->
     fun() -> logger:log(Level, Report, #{mfa => {Module, handshake, 2}, report_cb => fun ?MODULE:format/1}) end.
 
-%% Alerts have `ssl''s levels. It says nothing of a peer that leaves or stalls, as every health check does.
+%% Alerts are logged at the levels that `ssl' uses. A peer that only disconnects or stalls is logged at `info', because
+%% every health check does that.
 level(_, {tls_alert, {Alert, Text}}) ->
     case {Alert, alerter(Text)} of
         {user_canceled, peer} -> info;
@@ -75,7 +76,7 @@ alerter("TLS client: received " ++ _) -> peer;
 alerter("TLS server: received " ++ _) -> peer;
 alerter(_) -> own.
 
-%% An alert from the peer comes without a reason.
+%% An alert from the peer carries no reason, so the report adds the usual one.
 meaning({tls_alert, {Alert, Text}}) -> [Words || alerter(Text) =:= peer, #{Alert := Words} <- [meanings()]];
 meaning(_) -> [].
 

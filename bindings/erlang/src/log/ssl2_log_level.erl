@@ -11,7 +11,7 @@
 %% No module has this name, so `logger' applies its primary level to it.
 -define(PRIMARY, ssl2_primary_level).
 
-%% The caller owns it.
+%% The calling process owns the table.
 -spec create_table() -> ok.
 create_table() ->
     ?MODULE = ets:new(?MODULE, [named_table, public, {read_concurrency, true}]),
@@ -28,7 +28,7 @@ new(Tls) ->
         end,
     {ssl2_tls:api(Tls), Given}.
 
-%% The one whose level in `logger' applies.
+%% The module whose level in `logger' applies to the connection.
 -spec module(t()) -> ssl2 | ssl.
 module({Module, _}) -> Module.
 
@@ -38,12 +38,12 @@ allows(Level, {Module, default}) ->
     logger:allow(Level, Module) andalso (not logger:allow(Level, ?PRIMARY) orelse has_own_level(Module));
 allows(Level, {Module, Given}) -> logger:compare_levels(Given, Level) =/= gt andalso logger:allow(Level, Module).
 
-%% A trace that the option asks for needs no setting in `logger'.
+%% Whether to trace the handshake. If the option `log_level' asks for that, `logger' need not be set to `debug' too.
 -spec traces(t()) -> boolean().
 traces({_, default} = Default) -> allows(debug, Default);
 traces({_, Given}) -> Given =:= debug orelse Given =:= all.
 
-%% `logger' goes through every persistent term to answer, so it is asked once a second and not for each handshake.
+%% The answer is cached for a second, because `logger' scans every persistent term to give it.
 has_own_level(Module) ->
     Now = erlang:monotonic_time(second),
     try

@@ -19,7 +19,8 @@
 start_link() ->
     gen_server:start_link({local, ?MODULE}, ?MODULE, [], []).
 
-%% Whether to log one more report. Those that are left out cost an increment, and are counted in the log afterwards.
+%% Whether the rate limit allows one more report of this kind. The number of those that it refuses is logged when the
+%% period ends.
 -spec admit(kind()) -> boolean().
 admit(Kind) ->
     try ets:update_counter(?MODULE, Kind, 1, {Kind, 0}) of
@@ -29,7 +30,7 @@ admit(Kind) ->
         error:badarg -> true
     end.
 
-%% Funs run later, in the order given.
+%% Has the reporter run the fun. Funs run in the order in which they arrive.
 -spec run(fun(() -> term())) -> ok.
 run(Fun) ->
     gen_server:cast(?MODULE, {run, Fun}).

@@ -1,6 +1,6 @@
 %% @private
-%% The lines of a handshake under `{log_level, debug}'. Its caller and its dispatcher both add some, and the reporter
-%% keeps them in order.
+%% The trace of a handshake under `{log_level, debug}'. Both the process that drives the handshake and the socket's
+%% dispatcher add lines, so they all go through ssl2_reporter, which keeps them in order.
 -module(ssl2_trace).
 
 -export([start/2, line/2, established/2, failed/2]).
@@ -11,7 +11,7 @@
 start(Role, Row) ->
     line(Row, "handshake starts as a " ++ atom_to_list(Role)).
 
-%% As `ssl' does, it lifts `logger''s level for the one module that writes traces.
+%% Also sets `logger''s level for this module to `debug', as `ssl' does for its own traces.
 -spec line(#row{}, string()) -> ok.
 line(#row{local = Local, peer = Peer}, Text) ->
     ssl2_reporter:run(fun() ->
@@ -34,7 +34,7 @@ established(Row, #{version := Version, cipher := Cipher, group := Group, resumed
 failed(Row, Reason) ->
     finish(Row, ["failed: ", ssl2_error_text:format(Reason)]).
 
-%% Waiting keeps many traced connections from outrunning the log.
+%% Waits for the reporter, so that many traced connections cannot fill its mailbox faster than it logs.
 finish(Row, Text) ->
     line(Row, lists:flatten(Text)),
     ssl2_reporter:flush().

@@ -26,7 +26,8 @@ from_engine(#{kind := quota, option := Name, text := Text}) -> {quota, {name(Nam
 from_engine(#{kind := Kind, text := Text}) when Kind =:= denied; Kind =:= version -> {Kind, text(Text)};
 from_engine(#{text := Text}) -> {engine, text(Text)}.
 
-%% Ends the text of an error that OTP's `ssl' might not have had.
+%% A sentence about `keep_on_otp', for the end of an error that OTP's `ssl' might not have had. It is empty unless
+%% `replace_ssl' is on.
 -spec advice() -> string().
 advice() ->
     case application:get_env(ssl2, replace_ssl) of
@@ -40,7 +41,7 @@ alert(Number) ->
         Name -> Name
     end.
 
-%% The engine is not trusted with the atom table.
+%% Makes no new atom, or a faulty engine could fill the atom table.
 name(Binary) ->
     try
         binary_to_existing_atom(Binary)
@@ -48,7 +49,7 @@ name(Binary) ->
         error:badarg -> Binary
     end.
 
-%% UTF-8 if it is, and Latin-1 otherwise.
+%% Decodes the engine's text as UTF-8 if it is valid, and as Latin-1 otherwise.
 -spec text(binary()) -> string().
 text(Binary) ->
     case unicode:characters_to_list(Binary) of

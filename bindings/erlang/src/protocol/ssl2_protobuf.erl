@@ -86,5 +86,5 @@ value(int, Raw) when is_integer(Raw) -> Raw;
 value(bool, Raw) -> Raw =/= 0;
 value({enum, Name}, Raw) when is_integer(Raw) -> ssl2_schema:enum(Name, Raw);
 value({message, Name}, Raw) -> decode(Name, Raw);
-%% A copy, so that a field which is kept does not keep the whole frame.
+%% The bytes are copied, so that a field which is stored for long does not keep the whole frame in memory.
 value(bytes, Raw) -> binary:copy(Raw).

@@ -13,14 +13,16 @@
     options :: ssl2_options:t() | undefined,
     accepts = ssl2_pending_accepts:new() :: ssl2_pending_accepts:t(),
     waiters = gb_trees:empty() :: gb_trees:tree(integer(), {gen_server:from(), reference(), reference() | none}),
-    %% Each with the options that its row has been given.
+    %% Connections that no caller has taken yet, each with the options that its row was given.
     parked = queue:new() :: queue:queue({ssl2_socket:t(), map()}),
     phase = idle :: accepting | about_to_idle | idle | closing
 }).
 
-%% A connection in the backlog takes a round trip to fetch, and `accept(L, 0)' should find it.
+%% The least time that an accept waits. Fetching a connection from the backlog takes a round trip to a worker, and
+%% `accept(L, 0)' should still find it.
 -define(SHORTEST_WAIT_MS, 10).
-%% A caller that has been served is usually back sooner, so the workers keep their accepts for this long.
+%% How long the accepts stay with the workers after the last caller has left. A caller that has been served usually
+%% calls again sooner.
 -define(IDLE_AFTER_MS, 20).
 
 -spec start_link(pid()) -> {ok, pid()} | ignore | {error, term()}.
@@ -186,8 +188,8 @@ ask_workers(Waiting, #state{socket = Socket, options = #{api := Api, stored := S
             State#state{accepts = ssl2_pending_accepts:request(Id, Waiting, Extra, Accepts)}
     end.
 
-%% With no caller, new connections stay in the backlog. Parked ones go back to the engine, where they count against no
-%% quota, and where the other VMs of a shared listener find them.
+%% Withdraws the accepts if no caller waits, so that new connections stay in the backlog. Parked ones go back to the
+%% engine, where they count against no quota, and where the other VMs of a shared listener find them.
 go_idle(#state{waiters = Waiters, socket = Socket, accepts = Accepts, parked = Parked} = State) ->
     case gb_trees:is_empty(Waiters) of
         true ->
@@ -198,7 +200,8 @@ go_idle(#state{waiters = Waiters, socket = Socket, accepts = Accepts, parked = P
             State#state{phase = accepting}
     end.
 
-%% A parked socket is closed if its worker has died.
+%% Gives the oldest parked socket to the oldest caller. The socket is skipped if it has closed, as when its worker has
+%% died.
 hand_over(#state{waiters = Waiters, parked = Parked, options = #{stored := Stored} = Options} = State) ->
     {Key, {{Pid, _}, _, _}} = gb_trees:smallest(Waiters),
     {{value, {Socket, Given}}, Rest} = queue:out(Parked),

@@ -1,7 +1,8 @@
 %% @private
 %% The process that owns a listener's TLS configuration. It watches the files, and loads each version on the workers, so
-%% that no accept waits for either. Until a host's renewed files are usable, as while a certificate is written but
-%% its key is not, that host keeps its old ones. So it does while its new certificate is not valid and its old one is.
+%% that no accept waits for either. A host keeps its old files while the renewed ones are unusable, as when a
+%% certificate has been written but its key has not. It also keeps them while its new certificate is not valid and its
+%% old one is.
 %%
 %% It sends its listener `{ssl2_config_owner, loaded, Channel, Id, Shared}' and `{ssl2_config_owner, gone, Channel}'.
 %% The listener drops the version that the first replaces, since only it knows when that is no longer asked for.
@@ -20,10 +21,11 @@
     config :: ssl2_server_config:t() | undefined,
     certificates = #{} :: ssl2_server_config:certificates(),
     stamp = unknown :: term(),
-    %% When a certificate that was held back, or the one that stays for it, changes so that the files get another try.
+    %% After a regression, the time at which the old or the new certificate's validity changes. The files are then tried
+    %% again.
     held_until = never :: integer() | never,
-    %% The files that were last tried, so that unusable ones are tried only once. A worker that died of them gives them
-    %% one more try, since it may have died of something else.
+    %% The files that were last tried, so that unusable ones are tried only once. If the worker died while it compiled
+    %% them, they get one more try, since something else may have killed it.
     tried = none :: none | {done | once_more, ssl2_tls_files:t()},
     workers = #{} :: #{Channel :: pid() => worker()},
     %% What was last logged on each subject, so that it is logged only once.
@@ -31,13 +33,14 @@
 }).
 
 -type accepts() :: in_workers | in_vm | distribution.
-%% The listener may still use an older version than the one that is loading, or has failed to.
+%% InUse is the version that the listener still uses on that worker, while a newer one is loading or has failed to.
 -type worker() :: {loaded | {loading, pid()} | failed, InUse :: pos_integer() | none}.
 
 -define(SHORTEST_INTERVAL_MS, 500).
-%% Very many files are looked at less often, so that it takes no more than this share of one core.
+%% The pause between polls is at least this many times as long as a poll, so that polling very many files takes only a
+%% small share of one core.
 -define(INTERVAL_PER_WORK, 50).
-%% At one look. Thousands of hosts can lose their files together.
+%% The most warnings for one poll, since thousands of hosts can lose their files together.
 -define(MOST_WARNINGS, 10).
 
 %% The caller is the listener, and the process ends with it. It returns once a worker has compiled the options.
@@ -130,7 +133,8 @@ adopt_usable(Files, Flaws, #state{tls = Tls, held_until = Held} = State) ->
         {ok, Next} -> {ok, Flaws, Next};
         {flawed, Hosts} -> adopt_without(Hosts, fun(Options) -> Options end, Files, Flaws, State);
         {regression, Hosts, Until} ->
-            %% Their roots and CRLs go on being renewed, since this can last for months.
+            %% Only the hosts' certificates and keys are held back. That can last for months, so their roots and CRLs
+            %% are still renewed.
             Credentials = fun(Options) -> maps:with([cert, certfile, key, keyfile, certs_keys], Options) end,
             adopt_without(Hosts, Credentials, Files, Flaws, State#state{held_until = min(Held, Until)});
         {error, _} = Error -> Error
@@ -222,7 +226,7 @@ unload(Channel, {Stage, InUse}, #state{listener = Listener} = State) ->
     _ = [ssl2_server_config:drop(InUse, Channel) || InUse =/= none],
     ok.
 
-%% Its last request must not come after the drop.
+%% Waits until the loader is dead, so that none of its requests reaches the worker after the configuration is dropped.
 stop_loading(Channel, {loading, Loader}, #state{config = Config}) ->
     exit(Loader, kill),
     receive

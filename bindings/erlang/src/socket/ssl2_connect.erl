@@ -17,7 +17,7 @@ connect(Api, Host, Port, Opts, Timeout) ->
         {_, _, {error, _} = Error} -> Error
     end.
 
-%% An address, or a name as a string.
+%% Returns an address, or a name as a string.
 normalise(loopback) ->
     {127, 0, 0, 1};
 normalise(Host) when is_atom(Host) ->

@@ -143,7 +143,7 @@ step(Request, Extra, #handshake{socket = Socket, deadline = Deadline} = Handshak
         {ok, #{progress := #{hello := Hello}}} -> on_hello(Hello, Handshake);
         {ok, #{progress := #{verification := Verification}}} -> on_verification(Verification, Handshake);
         {ok, _} -> failed(eproto, #{}, Handshake);
-        %% Another process is shaking hands on this socket, and must be left to it.
+        %% Another process is running a handshake on this socket, so the socket must stay open.
         {engine_error, #{kind := bad_request} = Error} -> report(ssl2_error:from_engine(Error), #{}, Handshake);
         {engine_error, #{kind := option} = Error} when element(1, Request) =:= continue_handshake ->
             give_up({error, ssl2_error:from_engine(Error)}, Handshake);
@@ -197,7 +197,8 @@ on_verification(Verification, #handshake{tls = Tls, parameters = Parameters} = H
         {refuse, Alert, Reason} -> refuse(Alert, Reason, Handshake)
     end.
 
-%% Neither the reason nor the arguments are reported: those of an sni_fun may hold a key.
+%% Turns an exception in a user's fun into a refusal. Its text has neither the full reason nor the arguments, because
+%% those of an sni_fun may hold a key.
 run_user_code(Fun) ->
     try
         Fun()
@@ -212,7 +213,7 @@ run_user_code(Fun) ->
 refuse(Alert, Reason, Handshake) ->
     answer(#{alert => Alert, reason => Reason}, #{}, Handshake).
 
-%% The peer gets an alert, and the caller and the log the cause.
+%% Ends a paused handshake for a local error. The peer gets an alert, and the caller and the log get the error.
 give_up(Error, Handshake) ->
     _ = refuse(?HANDSHAKE_FAILURE, unicode:characters_to_binary(ssl2_error_text:format(Error)), Handshake),
     Error.

@@ -8,7 +8,8 @@
 
 -record(events, {
     role :: client | server,
-    %% As it was at the start. A socket that fails may have lost its own.
+    %% A copy of the row from the start of the handshake, because a socket that fails has no row by the time of the
+    %% report.
     row :: #row{},
     is_traced :: boolean(),
     %% Telemetry's start time and metadata.

@@ -1,8 +1,9 @@
 %% @private
-%% The VM's copy of a listening socket, which keeps the port and its backlog while there is no engine, and its place in
-%% the engine of the moment. It lives in the listener's process, which passes its messages to handle/2.
+%% The VM's copy of a listening socket, which keeps the port and its backlog while there is no engine, and its
+%% registration with the current engine. It lives in the listener's process, which passes its messages to handle/2.
 %%
-%% It is no `socket' handle, because closing one makes the socket block for all who hold it.
+%% The copy is a bare descriptor and not a `socket' handle, because closing such a handle puts the socket in blocking
+%% mode for every process that holds it.
 -module(ssl2_listen_socket).
 
 -export([open/2, id/1, address/1, handle/2, kernel_options/3, close/1]).
@@ -12,14 +13,15 @@
     fd :: ssl2_nif:fd(),
     address :: {inet:ip_address(), inet:port_number()},
     status :: {listening, pos_integer()} | {asking, reference()} | lost,
-    %% So that it is logged only once.
+    %% The engine's last reason for refusing the socket, so that it is logged only once.
     refusal :: term()
 }).
 
 -opaque t() :: #socket{}.
 -export_type([t/0]).
 
-%% No event says that an operator has changed the engine's mind.
+%% A refused socket is sent again this often, because no event says that an operator has raised a quota or changed a
+%% rule.
 -define(RETRY_MS, 500).
 
 %% Request is a Listen message.
@@ -36,7 +38,7 @@ open(Request, Deadline) ->
             Error
     end.
 
-%% By which the engine knows it, if one does.
+%% The engine's id for the listener, or `none' while no engine has it.
 -spec id(t()) -> pos_integer() | none.
 id(#socket{status = {listening, Id}}) -> Id;
 id(_) -> none.
@@ -65,7 +67,7 @@ listen_again(#socket{request = Request, fd = Original} = Socket) ->
 answered({ok, {#{listener := Id}, Fds}}, Socket) ->
     lists:foreach(fun ssl2_nif:fd_close/1, Fds),
     Socket#socket{status = {listening, Id}, refusal = undefined};
-%% That engine has gone too, and the next one's channels will say when it is there.
+%% That engine has gone too. The socket is sent again when the next engine's channels arrive.
 answered({error, closed}, Socket) ->
     Socket#socket{status = lost};
 answered({error, Reason}, #socket{address = {_, Port}, refusal = Before} = Socket) ->

@@ -7,7 +7,8 @@
 -type t() :: ssl2_api:socket().
 
 -define(DEFAULT_BACKLOG, 1024).
-%% For the workers to drop their copies of a closed socket. A stalled one keeps only a copy that no longer listens.
+%% How long close/1 waits for the workers to drop their copies of the socket. A stalled worker keeps only a copy that no
+%% longer listens.
 -define(CLOSE_WAIT_MS, 2000).
 -define(DESCRIBE_WAIT_MS, 1000).
 
@@ -56,7 +57,7 @@ start(Request, #{api := Api} = Options, Tls) ->
         exit:_ -> {error, ssl2_not_started}
     end.
 
-%% The listener keeps the time, so that a connection is never on its way to a caller that has given up.
+%% The listener's process runs the timeout, so that it never sends a connection to a caller that has given up.
 -spec accept(t(), timeout()) -> {ok, ssl2_socket:t()} | {error, term()}.
 accept(Listener, Timeout) ->
     call(Listener, {accept, ssl2_deadline:new(Timeout)}).

@@ -7,17 +7,17 @@
 
 -type t() :: #{
     api => ssl2_api:t(),
-    %% For the NIF.
+    %% The options that the NIF acts on.
     stream := [{atom(), term()}],
-    %% Kept in the socket's row.
+    %% The options that are only stored, in the socket's row.
     stored := #{atom() => term()},
-    %% For the kernel.
+    %% The options for setsockopt(2).
     socket := [ssl2_inet:option()],
-    %% Only for listen and connect.
+    %% The options that only listen and connect take.
     bind := #{atom() => term()},
     %% All the others, in order, for the TLS layer to accept or refuse.
     tls := [term()],
-    %% Those of a listener, prepared.
+    %% A listener's TLS options, already prepared.
     server_tls => ssl2_tls:t()
 }.
 -type error() :: {error, {options, term()}}.
@@ -25,7 +25,8 @@
 
 -define(MAX_ACTIVE, 32767).
 -define(STREAM_DEFAULTS, #{packet => 0, packet_size => 0, header => 0, exit_on_close => true}).
-%% Those that the NIF does not hold. The watermarks and the rest after `linger' tune inet's driver, and change nothing.
+%% The stored options. `buffer' and those after it tune inet's driver; they can be set and read, but change nothing
+%% here.
 -define(STORED_DEFAULTS, #{
     send_timeout => infinity,
     send_timeout_close => false,
@@ -50,12 +51,13 @@ parse(Api, Options) when length(Options) >= 0 ->
 parse(_, Options) ->
     {error, {options, {not_a_list, ssl2_tls_options:shown(not_a_list, Options)}}}.
 
-%% Later options win. What is not a list is left for parse/2 to refuse: `++' would put its keys in a stack trace.
+%% Puts the user's options between defaults and fixed ones; later options win. What is not a list is left for parse/2 to
+%% refuse, because `++' would put any keys in it in a stack trace.
 -spec between(list(), term(), list()) -> term().
 between(Defaults, Options, Fixed) when length(Options) >= 0 -> Defaults ++ Options ++ Fixed;
 between(_, NotAList, _) -> NotAList.
 
-%% For setopts.
+%% Checks the options of setopts, which takes neither TLS options nor those of listen and connect.
 -spec parse_changes(term()) -> {ok, t()} | error().
 parse_changes(Options) when length(Options) >= 0 ->
     case sort(Options) of
@@ -79,7 +81,7 @@ change({ok, #{socket := ForKernel} = Changes}, Ask, Apply) ->
 change({error, _} = Error, _, _) ->
     Error.
 
-%% A listener whose count for `active' starts used up is passive, and says so, as a socket does.
+%% Calls Open. As with a socket, `{active, N}' with N below 1 makes the listener passive and sends the passive message.
 -spec open_listener(t(), fun((t()) -> {ok, ssl2_api:socket()} | {error, term()})) ->
     {ok, ssl2_api:socket()} | {error, term()}.
 open_listener(#{api := Api, stream := [{active, N} | Others]} = Options, Open) when is_integer(N), N =< 0 ->
@@ -111,7 +113,7 @@ change_listener(Listener, Given, Read, Ask, Apply) ->
 merge(#{stream := Stream, stored := Stored} = Options, #{stream := NewStream, stored := NewStored}) ->
     Options#{stream := lists:ukeymerge(1, NewStream, Stream), stored := maps:merge(Stored, NewStored)}.
 
-%% What a listener's options hold for read/3.
+%% The values of a listener's options, in the form that read/3 takes.
 -spec known(t()) -> map().
 known(#{stream := Stream, stored := Stored}) ->
     maps:merge(maps:merge(?STREAM_DEFAULTS, Stored), maps:from_list(Stream)).
@@ -151,7 +153,7 @@ answer(_, _, {ok, _}) ->
 answer(_, _, {error, _} = Error) ->
     Error.
 
-%% Without any defaults.
+%% Sorts the options by who acts on them, and adds no defaults.
 -spec sort([term()]) -> {ok, t()} | error().
 sort(Options) ->
     sort(ssl2_inet:flatten(Options), #{stream => #{}, stored => #{}, socket => #{}, bind => #{}}, []).

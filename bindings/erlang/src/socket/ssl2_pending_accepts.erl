@@ -1,6 +1,7 @@
 %% @private
-%% The accepts that a listener has with the workers. Every worker that has the listener's configuration gets some, so
-%% that none can hold the listener up. A few more connections than there are callers may therefore arrive.
+%% The accept requests that a listener has outstanding at the workers. Every worker that has the listener's
+%% configuration gets some, so that a stalled one cannot hold the listener up. A few more connections than there are
+%% callers may therefore arrive.
 -module(ssl2_pending_accepts).
 
 -export([new/0, set_config/5, forget/2, request/4, withdraw/2, answer/3, resume/2]).
@@ -20,9 +21,10 @@
 -opaque t() :: #accepts{}.
 -export_type([t/0]).
 
-%% Enough to keep a worker busy while more are on their way.
+%% This many accepts keep a worker busy while more are on their way.
 -define(MOST_PER_WORKER, 32).
-%% A worker that had no room for the listening socket is given it again by the supervisor, and tells no client.
+%% How long to wait before asking a worker that has refused. One that had no descriptor free for the listening socket
+%% gets it again from the supervisor, but no event says when.
 -define(REFUSAL_PAUSE_MS, 50).
 
 -spec new() -> t().
@@ -42,12 +44,12 @@ set_config(Channel, Id, Shared, Listener, #accepts{workers = Workers} = Accepts)
         end,
     Accepts#accepts{workers = Workers#{Channel => Worker}}.
 
-%% For a worker that takes no more work.
+%% Forgets a worker that takes no more work.
 -spec forget(pid(), t()) -> t().
 forget(Channel, #accepts{workers = Workers} = Accepts) ->
     Accepts#accepts{workers = maps:remove(Channel, Workers)}.
 
-%% Shares the callers out. Extra is for ssl2_channel:request/3.
+%% Tops up each worker's accepts to its share of the waiting callers. Extra is for ssl2_channel:request/3.
 -spec request(pos_integer(), pos_integer(), #{options := map(), _ => _}, t()) -> t().
 request(Listener, Callers, Extra, #accepts{workers = Workers} = Accepts) ->
     Share = min(?MOST_PER_WORKER, (Callers + map_size(Workers) - 1) div max(1, map_size(Workers))),

@@ -7,21 +7,22 @@
 
 -record(config, {
     id :: pos_integer(),
-    %% What accepted sockets hold, whatever the number of hosts.
+    %% Accepted sockets hold this reference in place of a copy of the options.
     shared_config :: ssl2_nif:shared_map(),
-    %% The server's own comes first, under the empty name.
+    %% The server's own configuration comes first, under the empty name.
     parts :: [{Host :: binary(), ssl2_secret:t(ssl2_tls_config:t()), Parameters :: map()}]
 }).
 
 -opaque t() :: #config{}.
-%% At the opening, the first flaw is an error. In service, a withdrawn identity is no flaw, and flawed hosts are listed.
+%% While a listener opens, the first fault is an error. Once it is in service, a withdrawn identity is no fault, and the
+%% hosts that have one are listed so that the others can still be renewed.
 -type stage() :: opening | in_service.
 -type failure() :: {error, term()} | {flawed, [{Host :: binary(), Reason :: term()}, ...]}.
-%% By host, in the order of its credentials.
+%% Each host's certificates, in the order of its credentials.
 -type certificates() :: #{Host :: binary() => [ssl2_certificate:t()]}.
 -export_type([t/0, stage/0, failure/0, certificates/0]).
 
-%% Requests on their way at a time. The worker's other work waits for as many compilations.
+%% How many hosts are sent to a worker at a time. The worker's other work waits while it compiles that many.
 -define(WINDOW, 8).
 
 -spec new(ssl2_tls:t()) -> {ok, t()} | {error, term()}.
@@ -54,7 +55,8 @@ server(Shared) ->
     {ok, Server} = ssl2_nif:shared_map_find(Shared, server),
     Server.
 
-%% Has a worker compile it and forget it, before any connection depends on it. A client's options can be checked too.
+%% Has a worker compile the options and drop them again, to find faults before a connection depends on them. A client's
+%% options can be checked too.
 -spec check(ssl2_tls:t()) -> ok | {error, term()}.
 check(Tls) ->
     case certificates(Tls) of
@@ -62,7 +64,7 @@ check(Tls) ->
         {error, _} = Error -> Error
     end.
 
-%% The same, and it must be no step back.
+%% As check/1, but also refuses a new certificate that is not valid while the old one is.
 -spec check_renewal(Old :: ssl2_tls:t(), New :: ssl2_tls:t()) -> ok | {error, term()}.
 check_renewal(Old, New) ->
     case {certificates(Old), certificates(New)} of
@@ -91,7 +93,8 @@ certificates(Tls) ->
             Error
     end.
 
-%% Loads it on a worker that is not stalled. It is tried on no other, since it may be what ends that one.
+%% Loads the configuration on a worker that is not stalled. If that worker dies, no other is tried, because the
+%% configuration may be what killed it.
 -spec load_first(t(), stage()) -> {ok, pid(), certificates()} | failure().
 load_first(Config, Stage) ->
     load_first(Config, Stage, ssl2_deadline:control()).
@@ -108,7 +111,8 @@ load_first(Config, Stage, Deadline) ->
             Error
     end.
 
-%% NextDeadline gives the deadline of each step. After a failure nothing is left on the worker.
+%% Loads the configuration on one worker. NextDeadline gives the deadline of each batch. After a failure nothing is left
+%% on the worker.
 -spec load(t(), stage(), pid(), fun(() -> ssl2_deadline:t())) -> ok | failure().
 load(Config, Stage, Channel, NextDeadline) ->
     case load_parts(Config, Stage, Channel, NextDeadline) of

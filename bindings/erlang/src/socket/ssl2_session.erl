@@ -1,5 +1,6 @@
 %% @private
-%% What can be asked of an established connection. All but its secrets came with the handshake, and cost no round trip.
+%% What can be asked of an established connection. Only secrets need a round trip to the engine; the rest came with the
+%% handshake.
 -module(ssl2_session).
 
 -export([peercert/1, certificate_chain/1, negotiated_protocol/1, connection_information/1, connection_information/2]).

@@ -37,7 +37,7 @@ opened({ok, Socket}, _, Options, _) ->
 opened(Failure, Request, Options, Deadline) ->
     case worker_left(Failure) andalso not is_map_key(fds, Options) andalso ssl2_deadline:left(Deadline) =/= 0 of
         true ->
-            %% The rotation may not have heard yet.
+            %% The worker has exited, but its channel may still be listed for a moment.
             timer:sleep(1),
             open(Request, Options, Deadline);
         false ->
@@ -47,7 +47,8 @@ opened(Failure, Request, Options, Deadline) ->
 worker_left({engine_error, #{kind := draining}}) -> true;
 worker_left(Failure) -> Failure =:= {error, closed}.
 
-%% The options that live in the VM, and `server_tls' if there is one: the prepared options for a server's handshake.
+%% Sets the options that live in the VM, and `server_tls' if there is one: the prepared options for a server's
+%% handshake.
 -spec apply_options(t(), map()) -> ok | {error, term()}.
 apply_options(Socket, #{stream := Stream, stored := Stored} = Options) ->
     case ssl2_socket_table:set_options(stream(Socket), Stored, maps:get(server_tls, Options, undefined)) of
@@ -83,7 +84,8 @@ close(Socket) ->
     ssl2_stream:await_written(stream(Socket)),
     await_carrier(Closed).
 
-%% A halt cannot wait for a transport in the VM, so this does, as `ssl:close/1' waits for its peer.
+%% Waits until the carrier has delivered everything, because a halt that follows would not wait for it. `ssl:close/1'
+%% also waits for its peer.
 await_carrier({ok, #row{transport = #carrier{reader = Reader, delivery = Gauge}}}) ->
     Monitor = monitor(process, Reader),
     await_carrier(Monitor, Gauge, unknown, ssl2_deadline:new(?CARRIER_STALL_MS)),
@@ -124,12 +126,13 @@ call(Socket, {Name, Body}, Extra, Deadline) ->
             Error
     end.
 
-%% The same, for a caller that passes the engine's errors on.
+%% As call/4, with the engine's errors turned into the terms that users see.
 -spec ask(t(), {atom(), map()}, ssl2_deadline:t()) -> {ok, map()} | {error, term()}.
 ask(Socket, Request, Deadline) ->
     ssl2_error:result(call(Socket, Request, #{}, Deadline)).
 
-%% Reads before the handshake. A timeout closes the socket, because bytes might be on their way to nobody.
+%% Reads raw bytes before the handshake. A timeout closes the socket, because the bytes of a late reply would be lost
+%% from the stream.
 -spec read_plain(t(), ssl2_deadline:t()) -> {ok, binary()} | {error, term()}.
 read_plain(Socket, Deadline) ->
     case row(Socket) of

@@ -24,14 +24,15 @@
 -type channel() :: reference().
 -type stream() :: reference().
 -type error() :: {error, atom()}.
-%% Bytes for erlang:decode_packet/3. Nothing is consumed until the verdict is committed.
+%% Input of a packet type that the NIF does not frame, for erlang:decode_packet/3. No byte is consumed until the verdict
+%% is given to commit/4.
 -type undecoded() :: {decode, Mark :: non_neg_integer(), InHeaders :: boolean(), Settings :: map(), binary()}.
 -type verdict() ::
     {ok, Consumed :: non_neg_integer(), InHeaders :: boolean(), Packet :: term()}
     | {more, AtLeast :: pos_integer()}
     | {error, term()}.
-%% The owner's mailbox must take in what was sent to it before another process may send: this one (`sync_first'), or
-%% the dispatcher (`sync'). Then give the mark to synced/2.
+%% Messages from two senders can overtake each other. So before the sender changes, to the caller (`sync_first') or to
+%% the dispatcher (`sync'), the caller must flush what is on its way to the owner, and then give the mark to synced/2.
 -type sync() :: {sync_first | sync, Owner :: pid(), Mark :: non_neg_integer()}.
 %% `more': the dispatcher is gone, so the caller must deliver the rest with serve/1.
 -type kicked() :: ok | more | sync() | error().
@@ -54,7 +55,7 @@ posix(_Errno) -> ?NIF.
 -spec dup(non_neg_integer()) -> {ok, fd()} | error().
 dup(_Number) -> ?NIF.
 
-%% It stays the descriptor's.
+%% The descriptor's number. The resource still owns the descriptor.
 -spec fd_number(fd()) -> integer().
 fd_number(_Fd) -> ?NIF.
 
@@ -65,7 +66,7 @@ fd_option(_Fd, _Verb, _Level, _Name, _Value) -> ?NIF.
 -spec fd_close(fd()) -> ok.
 fd_close(_Fd) -> ?NIF.
 
-%% A copy of a map, from which any process can read one value. It lives for as long as anything refers to it.
+%% Copies a map into a resource, from which any process can read one value without copying the rest.
 -spec shared_map_new(map()) -> shared_map().
 shared_map_new(_Map) -> ?NIF.
 
@@ -107,7 +108,8 @@ channel_map(_Slots, _BudgetBytes, _Segment, _Doorbell, _SpinMicroseconds) -> ?NI
 -spec channel_open(channel(), non_neg_integer(), tuple()) -> stream().
 channel_open(_Channel, _Handle, _ApiDescription) -> ?NIF.
 
-%% Only the engine's answer to Close allows it: the socket's storage goes to other sockets.
+%% Gives the socket's storage to other sockets. Call it only after the engine has answered Close, since it may use the
+%% rings until then.
 -spec channel_release(channel(), non_neg_integer()) -> ok.
 channel_release(_Channel, _Handle) -> ?NIF.
 
@@ -115,7 +117,8 @@ channel_release(_Channel, _Handle) -> ?NIF.
 -spec channel_end(channel()) -> ok.
 channel_end(_Channel) -> ?NIF.
 
-%% Tells the engine that the VM is exiting, once every socket has been closed. Call it again for news.
+%% Tells the engine that the VM is exiting. Call it once every socket has been closed, and again to see how far delivery
+%% has got.
 -spec channel_exit(channel()) -> ssl2_delivery:t().
 channel_exit(_Channel) -> ?NIF.
 
@@ -134,20 +137,21 @@ send(_Stream, _Data) -> ?NIF.
 -spec send(stream(), binary() | [binary()], reference()) -> ok | wait | flatten | error().
 send(_Stream, _Data, _Ref) -> ?NIF.
 
-%% False if the answer to Ref has been sent.
+%% Cancels a wait. Returns false if the answer to Ref has been sent already.
 -spec withdraw(stream(), reference()) -> boolean().
 withdraw(_Stream, _Ref) -> ?NIF.
 
-%% The sends that wait are answered, and a close delivers them too.
+%% Accepts every send that is waiting for room, so that a close delivers those too.
 -spec accept_waiting(stream()) -> ok | error().
 accept_waiting(_Stream) -> ?NIF.
 
-%% From now on each send waits for passed_on/1. The carrier gets the message `encrypted' when transit/1 has stopped
-%% being `encrypting'.
+%% Makes each later send wait until the carrier calls passed_on/1. The carrier gets the message `encrypted' when
+%% transit/1 stops returning `encrypting'.
 -spec set_carrier(stream(), pid()) -> ok | error().
 set_carrier(_Stream, _Carrier) -> ?NIF.
 
-%% The state of the message that has been accepted. After `encrypted', all its ciphertext can be read.
+%% How far the engine has got with the message that was last accepted. After `encrypted', all its ciphertext can be
+%% read.
 -spec transit(stream()) -> none | encrypting | encrypted | error().
 transit(_Stream) -> ?NIF.
 
@@ -175,7 +179,7 @@ stop_waiting(_Stream, _Ref) -> ?NIF.
 -spec commit(stream(), non_neg_integer(), boolean(), verdict()) -> ok | stale | error().
 commit(_Stream, _Mark, _AsMessage, _Verdict) -> ?NIF.
 
-%% The engine says that nothing follows this position.
+%% Ends the incoming stream at the position that the engine has reported.
 -spec end_input(stream(), non_neg_integer(), term()) -> kicked().
 end_input(_Stream, _Position, _Reason) -> ?NIF.
 
@@ -186,7 +190,7 @@ stop_input(_Stream, _Unread) -> ?NIF.
 -spec synced(stream(), non_neg_integer()) -> ok | error().
 synced(_Stream, _Mark) -> ?NIF.
 
-%% Delivers what it can to an active owner.
+%% Delivers buffered input to the owner, if the socket is active.
 -spec kick(stream()) -> kicked().
 kick(_Stream) -> ?NIF.
 

@@ -1,11 +1,11 @@
 %% @private
-%% Decodes what the NIF offers: the packet types that it does not frame itself, and long lists.
+%% Decodes the input that the NIF leaves to Erlang: the packet types that it does not frame itself, and long lists.
 -module(ssl2_packet).
 
 -export([decode/1]).
 
-%% For a line or an HTTP header when `packet_size' is 0. Without a limit a peer could make the VM buffer, and search
-%% again and again, a line that never ends.
+%% The limit on a line or an HTTP header when `packet_size' is 0. Without one a peer could make the VM buffer, and
+%% search again and again, a line that never ends.
 -define(LONGEST_LINE, 1048576).
 
 -spec decode(ssl2_nif:undecoded()) -> ssl2_nif:verdict().

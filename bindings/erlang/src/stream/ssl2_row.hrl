@@ -5,15 +5,15 @@
 %%
 %% Any state can become `closing', and the dispatcher then removes the row.
 
-%% From its opening until its handshake ends or pauses.
+%% The state of a socket from its opening until its handshake ends or pauses.
 -record(opened, {
     %% Ciphertext that was read from the peer before the handshake.
     received = <<>> :: binary(),
-    %% A server's TLS options: its listener's, which the worker has too, or its own.
+    %% A server's TLS options are in one of these two: those that it shares with its listener, or its own.
     shared_config :: ssl2_nif:shared_map() | undefined,
     tls :: term(),
     listener :: pid() | undefined,
-    %% The process on whose behalf another shakes hands.
+    %% The process that gets session tickets, if another one runs the handshake for it.
     caller :: pid() | undefined
 }).
 
@@ -26,7 +26,7 @@
     exporter = available :: available | consumed
 }).
 
-%% The second half of a socket whose ciphertext comes back to the VM. A codec keeps its handshake's result here.
+%% The state of a socket that gives the VM another socket's ciphertext. A codec stores its handshake's result here.
 -record(ciphertext, {handshake = pending :: pending | ok | {paused, map()} | {error, term()}}).
 
 %% The processes that carry a socket's ciphertext over a transport in the VM. Both halves of the socket have it.
@@ -43,7 +43,7 @@
 
 -record(row, {
     stream :: ssl2_nif:stream(),
-    %% Counts the changes, so that none is lost.
+    %% An update succeeds only if the version is still the one that it read, so that concurrent updates are not lost.
     version = 0 :: integer(),
     state :: #opened{} | #paused{} | handshaking | #established{} | #ciphertext{} | closing,
     api :: ssl2_api:t(),
@@ -51,9 +51,9 @@
     handle :: non_neg_integer(),
     local :: term(),
     peer :: term(),
-    %% What carries the ciphertext: the engine, the caller through this socket, or a carrier.
+    %% Who moves the ciphertext: the engine, the user through this other socket, or a carrier.
     transport = engine :: engine | {ciphertext, ssl2_api:socket()} | #carrier{},
-    %% Those that neither the NIF nor the kernel holds.
+    %% The options that neither the NIF nor the kernel holds.
     options = #{} :: #{atom() => term()},
     ticket_sink :: term(),
     %% The engine's error, once a fatal alert has followed the handshake.

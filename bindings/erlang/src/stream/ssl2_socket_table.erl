@@ -13,7 +13,7 @@
 -type result() :: ok | {error, closed}.
 -export_type([row/0]).
 
-%% A handshake gives five. Without a limit a faulty engine could make a row grow for ever.
+%% A handshake logs five keys. Without a limit a faulty engine could make a row grow for ever.
 -define(MAX_KEY_LINES, 32).
 
 -spec create() -> ok.
@@ -37,13 +37,13 @@ lookup(Stream) ->
 is_open(Stream) ->
     if_running(fun() -> ets:member(?MODULE, Stream) end, false).
 
-%% Those that still run, whether their TLS sockets are open or not.
+%% The carriers that are still running, whether their TLS sockets are open or not.
 -spec carriers() -> [#carrier{}].
 carriers() ->
     Rows = ets:match(?MODULE, pattern([{#row.state, {ciphertext, '_'}}, {#row.transport, '$1'}])),
     [Carrier || [#carrier{} = Carrier] <- Rows].
 
-%% A row that is there throughout is seen once.
+%% Visits once each row that exists throughout the fold.
 -spec fold(fun((row(), Acc) -> Acc), Acc) -> Acc.
 fold(Fun, Acc) ->
     if_running(fun() -> ets:foldl(Fun, Acc, ?MODULE) end, Acc).
@@ -53,7 +53,7 @@ fold(Fun, Acc) ->
 link_writers() ->
     lists:append(if_running(fun() -> ets:match(?MODULE, pattern([{#row.options, #{link_writer => '$1'}}])) end, [])).
 
-%% Adds to the options. Tls, unless it is `undefined', is for a server's handshake.
+%% Adds to the stored options. Unless Tls is `undefined', it also sets the TLS options for a server's handshake.
 -spec set_options(ssl2_nif:stream(), map(), term()) -> result().
 set_options(_, Options, undefined) when map_size(Options) =:= 0 ->
     ok;
@@ -73,7 +73,7 @@ set_received(Stream, Bytes) ->
 set_caller(Stream, Pid) ->
     update_opened(Stream, fun(Opened) -> Opened#opened{caller = Pid} end).
 
-%% For a connection that was open before: the addresses that are known, and what was read from it.
+%% Records the addresses of a connection that is being upgraded, and the bytes that were already read from it.
 -spec take_over(ssl2_nif:stream(), #{local | peer => term()}, binary()) -> result().
 take_over(Stream, Addresses, Received) ->
     update(Stream, fun(#row{state = #opened{} = Opened, local = Local, peer = Peer} = Row) ->
@@ -99,7 +99,8 @@ add_key_line(Stream, Line) ->
 set_state(Stream, State) ->
     update(Stream, fun(Row) -> Row#row{state = State} end).
 
-%% These two return the new row. An alert can overtake the process that shook hands, and the later call sees both.
+%% establish/2 and set_alert/2 return the new row. An alert can arrive before the handshake's caller has marked the
+%% socket as established, so whichever call comes second sees both and reports the alert.
 -spec establish(ssl2_nif:stream(), #established{}) -> {ok, row()} | {error, closed}.
 establish(Stream, Established) ->
     replace(Stream, fun(Row) -> Row#row{state = Established} end).
@@ -108,7 +109,7 @@ establish(Stream, Established) ->
 set_alert(Stream, Error) ->
     replace(Stream, fun(Row) -> Row#row{alert = Error} end).
 
-%% From now on only take/1 finds it. No update expects this version.
+%% Hides the row from every function but take/1. The version -1 makes any update that is under way fail.
 -spec mark_closing(ssl2_nif:stream()) -> ok.
 mark_closing(Stream) ->
     Changes = [{#row.state, closing}, {#row.version, -1}],
@@ -151,7 +152,7 @@ replace(Stream, Fun) ->
 pattern(Fields) ->
     erlang:make_tuple(record_info(size, row), '_', Fields).
 
-%% The table goes with the application, and sockets can outlive that.
+%% The table is deleted when the application stops, but users can still hold sockets and call on them.
 if_running(Fun, Otherwise) ->
     try
         Fun()

@@ -7,11 +7,13 @@
 
 -include("stream/ssl2_row.hrl").
 
-%% The NIF would have to copy a binary that does not start on a byte, all at once.
+%% A larger binary goes through iolist_to_iovec/1, which can yield. If it did not start on a byte boundary, the NIF
+%% would have to copy all of it in one step.
 -define(LARGEST_UNCHECKED_BINARY, 65536).
 %% How long close/1 waits without progress. Flushing then goes on in the background.
 -define(CLOSE_STALL_MS, 5000).
-%% Where the VM carries the ciphertext, every send waits for the engine, which is no reason to time out.
+%% On a carried socket every send waits for the engine to encrypt it. A shorter `send_timeout' would expire during that
+%% wait, although the peer is not slow.
 -define(SHORTEST_CARRIED_TIMEOUT_MS, 250).
 -define(PACKETS_PER_TURN, 64).
 
@@ -109,22 +111,22 @@ recv_step({decode, Mark, _, _, _} = Undecoded, Stream, Length, Ref, Deadline) ->
 recv_step(Result, _, _, _, _) ->
     Result.
 
-%% The options have been checked.
+%% Takes options that ssl2_options has checked.
 -spec configure(ssl2_nif:stream(), [{atom(), term()}]) -> ok | {error, term()}.
 configure(Stream, Options) ->
     case ssl2_nif:configure(Stream, Options) of
-        %% The counts have added up to too much.
+        %% The count of `{active, N}' has overflowed.
         {error, einval} -> {error, {options, lists:keyfind(active, 1, Options)}};
         Result -> finish_kick(Stream, Result)
     end.
 
-%% Lets data flow.
+%% Lets data flow in both directions, once the handshake is done.
 -spec establish(ssl2_nif:stream()) -> ok.
 establish(Stream) ->
     _ = finish_kick(Stream, ssl2_nif:establish(Stream)),
     ok.
 
-%% The engine says that nothing follows this position.
+%% Ends the incoming stream at the position that the engine has reported.
 -spec end_input(ssl2_nif:stream(), non_neg_integer(), term()) -> ok.
 end_input(Stream, Position, Reason) ->
     _ = finish_kick(Stream, ssl2_nif:end_input(Stream, Position, Reason)),
@@ -150,8 +152,8 @@ finish_kick(Stream, {sync_first, Owner, Mark}) ->
 finish_kick(_, Result) ->
     Result.
 
-%% To count a process's messages, the VM moves those on their way from every sender to its queue, where no later one
-%% can overtake them.
+%% Asking for the length of a mailbox makes the VM move every message that is on its way into it. No later message, from
+%% whichever sender, can then overtake those.
 sync_mailbox(Stream, Owner, Mark) ->
     _ = process_info(Owner, message_queue_len),
     _ = ssl2_nif:synced(Stream, Mark),
@@ -191,7 +193,7 @@ await_written(Stream, Ref, Before) ->
 queued(Stream) ->
     element(3, ssl2_nif:traffic(Stream)).
 
-%% One bounded turn, for the dispatcher. If work remains, the socket goes to the back of the line.
+%% Gives the socket one bounded turn in the dispatcher. If work remains, the socket queues for another.
 -spec serve(ssl2_nif:stream()) -> ok.
 serve(Stream) ->
     case turn(Stream, ?PACKETS_PER_TURN) of

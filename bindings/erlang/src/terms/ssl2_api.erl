@@ -1,7 +1,8 @@
 %% @private
-%% The two faces of one implementation: ssl2's own, and the one that code written for `ssl' expects.
-%% A socket or listener of either is a tuple whose last element is its identity.
-%% The face `cowboy' is ssl2's own with the tag `ssl_passive', the only one that Cowboy knows under Ranch 1.x.
+%% The APIs through which a socket can be opened: `ssl2', and `ssl' for code that was written for OTP's module. The API
+%% decides the socket's tuple, its message tags, its defaults and its errors. Every socket or listener is a tuple whose
+%% last element is the stream or the process behind it. `cowboy' is `ssl2' with the tag `ssl_passive', because Cowboy
+%% knows no other under Ranch 1.x.
 -module(ssl2_api).
 
 -export([wrap/2, unwrap/1, is_ours/1, rules/1, describe/1, passive_tag/1, defaults/1, handshake_result/2]).
@@ -13,8 +14,8 @@
 -type socket() :: tuple().
 -export_type([t/0, socket/0, wrapped/0]).
 
-%% Where the running OTP's `sslsocket' has its port, ours has a term for which `inet' and `gen_tcp' call ssl2_port.
-%% The NIF makes the same tuples.
+%% Makes the tuple that users hold; the NIF makes the same one for its messages. Libraries take the port out of OTP's
+%% `sslsocket', so ours has a term in that position for which `inet' and `gen_tcp' call ssl2_port.
 -spec wrap(t(), wrapped()) -> socket().
 wrap(ssl, Wrapped) ->
     Port = {'$inet', ssl2_port, Wrapped},
@@ -28,14 +29,14 @@ wrap(_, Wrapped) ->
 -spec unwrap(socket()) -> wrapped().
 unwrap(Socket) -> ?unwrap(Socket).
 
-%% Whether it is a socket or a listener of this application, with any face.
+%% Whether the term is a socket or a listener of this application, of any API.
 -spec is_ours(term()) -> boolean().
 is_ours({ssl2_socket, _}) -> true;
 is_ours({sslsocket, {_, {'$inet', ssl2_port, Wrapped}, _, _}, Wrapped}) -> true;
 is_ours({sslsocket, {'$inet', ssl2_port, Wrapped}, _, _, _, _, _, Wrapped}) -> true;
 is_ours(_) -> false.
 
-%% Whose defaults and errors it has.
+%% The API whose defaults and errors apply.
 -spec rules(t()) -> ssl2 | ssl.
 rules(cowboy) -> ssl2;
 rules(Api) -> Api.
@@ -53,7 +54,7 @@ passive_tag(Api) -> element(6, describe(Api)).
 defaults(ssl) -> [{mode, list}, {active, true}];
 defaults(_) -> [{mode, binary}, {active, false}, {nodelay, true}].
 
-%% A handshake's result, from a call that returns the socket.
+%% Turns a handshake's outcome into the result of a call that returns the socket.
 -spec handshake_result(socket(), ok | {paused, map()} | {error, term()}) ->
     {ok, socket()} | {ok, socket(), map()} | {error, term()}.
 handshake_result(Socket, ok) -> {ok, Socket};

@@ -9,13 +9,14 @@
 nif() ->
     filename:join(code:priv_dir(ssl2), "ssl2_nif").
 
-%% rebar3 and Mix build the engine, the NIF and the module `ssl2_schema' only on Linux. This runs for each connection,
-%% and may run before the VM has a file server.
+%% Whether the engine was built. rebar3 and Mix build it, the NIF and `ssl2_schema' only on Linux. The check runs for
+%% each connection, so it tries the cheap test first. It reads the file raw, because it can run before the VM has a file
+%% server.
 -spec is_native() -> boolean().
 is_native() ->
     erlang:module_loaded(ssl2_schema) orelse file:read_file_info(nif() ++ ".so", [raw]) =/= {error, enoent}.
 
-%% Why nothing answers a call.
+%% The error for a call that finds none of the application's processes running.
 -spec why_stopped() -> ssl2_not_started | ssl2_not_built.
 why_stopped() ->
     case is_native() of
@@ -23,7 +24,8 @@ why_stopped() ->
         false -> ssl2_not_built
     end.
 
-%% One release of OTP loads most of another's modules, and the rest would fail only when they are first called.
+%% Loads every module now if another release of OTP compiled them. Most would load, and the rest would otherwise fail
+%% only when they are first called.
 -spec check_modules() -> ok | {error, {other_otp, Compiled :: pos_integer(), Unloadable :: [module()]}}.
 check_modules() ->
     {ok, Modules} = application:get_key(ssl2, modules),

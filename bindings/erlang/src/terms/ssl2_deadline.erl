@@ -15,11 +15,11 @@
 new(infinity) -> infinity;
 new(Timeout) when is_integer(Timeout), Timeout >= 0 -> erlang:monotonic_time(microsecond) + Timeout * 1000.
 
-%% For calls that take no timeout and that a live engine answers at once.
+%% The deadline for calls that have no timeout argument, and that a working engine answers at once.
 -spec control() -> t().
 control() -> new(?CONTROL_TIMEOUT).
 
-%% Rounded up, so that no call gives up early.
+%% The milliseconds that are left, rounded up so that no call gives up early.
 -spec left(t()) -> timeout().
 left(infinity) -> infinity;
 left(Deadline) -> min(?MAX_WAIT, max(0, (Deadline - erlang:monotonic_time(microsecond) + 999) div 1000)).

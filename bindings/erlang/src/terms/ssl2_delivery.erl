@@ -1,18 +1,18 @@
 %% @private
-%% How far closed connections are from having delivered everything, and a gauge through which a process shows that to
-%% others without being asked.
+%% How far a closed connection has got with delivering its last bytes. A gauge holds that in shared memory, so other
+%% processes can read it while the process that writes it is blocked.
 -module(ssl2_delivery).
 
 -export([new/0, set/2, get/1]).
 
-%% `unacknowledged' means that the kernel has all that is left. The number changes whenever bytes have moved.
+%% `unacknowledged' means that the kernel has every remaining byte. Progress changes whenever bytes have moved.
 -type t() :: {unsent | unacknowledged | delivered, Progress :: non_neg_integer()}.
 -opaque gauge() :: atomics:atomics_ref().
 -export_type([t/0, gauge/0]).
 
 -define(STAGES, {unsent, unacknowledged, delivered}).
 
-%% It starts at `unsent'.
+%% A new gauge reads `unsent'.
 -spec new() -> gauge().
 new() ->
     atomics:new(1, []).

@@ -58,7 +58,7 @@ encode_option(Option, Value) ->
         _ -> invalid
     end.
 
-%% The option to send in order to read one.
+%% The option that a request must hold in order to read the named one from the kernel.
 -spec query(term()) -> {ok, option()} | invalid | unknown.
 query({raw, Level, Name, Size}) when Size band 16#ffff =:= Size ->
     encode_option(raw, {Level, Name, <<0:Size/unit:8>>});
@@ -70,7 +70,7 @@ query(Option) ->
         unknown -> unknown
     end.
 
-%% What inet calls it.
+%% The name that inet has for a kernel option.
 -spec name(option()) -> name().
 name(#{level := Level, name := Name, value := Value}) ->
     case [Option || {Option, {L, N, _}} <- maps:to_list(kernel_options()), {L, N} =:= {Level, Name}] of
@@ -91,12 +91,12 @@ decode_option(Option, #{value := <<N:32/signed-native>>}) ->
         {_, _, integer} -> {Option, N}
     end.
 
-%% `ssl' takes lists of options inside a list of options. An improper one is left for the caller to refuse.
+%% Flattens nested lists of options, which `ssl' accepts. An improper list stays as it is, for the caller to refuse.
 -spec flatten(list()) -> list().
 flatten(Options) ->
     lists:flatmap(fun(Nested) when length(Nested) >= 0 -> flatten(Nested); (Option) -> [Option] end, Options).
 
-%% Whether gen_tcp knows it, whatever its value.
+%% Whether gen_tcp knows the option's name. The value is not checked.
 -spec is_socket_option(term()) -> boolean().
 is_socket_option(Option) when tuple_size(Option) > 1 ->
     is_map_key(element(1, Option), kernel_options()) orelse

@@ -6,8 +6,8 @@
 
 -ignore_xref([{telemetry, execute, 3}]).
 
-%% For a caller to whom an event's content would cost something. A release loads every module long before it starts
-%% the library, which until then warns of each event.
+%% Lets a caller skip building an event that nobody would receive. The library must also have started: a release loads
+%% every module long before that, and until then the library logs a warning for each event.
 -spec is_loaded() -> boolean().
 is_loaded() ->
     erlang:function_exported(telemetry, execute, 3) andalso

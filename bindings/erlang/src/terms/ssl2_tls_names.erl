@@ -8,12 +8,12 @@
 -type suite() :: #{key_exchange := atom(), cipher := atom(), mac := aead, prf := atom()}.
 -export_type([suite/0]).
 
-%% A list, which is empty for a name that is not known.
+%% The name's number as a list of one, or an empty list if the name is not known.
 -spec number(registry(), atom()) -> [non_neg_integer()].
 number(Registry, Name) ->
     [Number || {Number, Known} <- table(Registry), Known =:= Name].
 
-%% The number itself if it has no name.
+%% The number's name, or the number itself if it has none.
 -spec name(registry(), non_neg_integer()) -> atom() | non_neg_integer().
 name(Registry, Number) ->
     proplists:get_value(Number, table(Registry), Number).
@@ -26,7 +26,7 @@ suites() ->
      || {Number, Exchange, Cipher, Prf, Rfc, OpenSsl} <- suite_table()
     ].
 
-%% A newer engine may know more suites.
+%% Returns the number itself for a suite that is not in the table, since a newer engine may know more.
 -spec suite(non_neg_integer()) -> suite() | non_neg_integer().
 suite(Number) ->
     hd([Suite || {Known, Suite, _, _} <- suites(), Known =:= Number] ++ [Number]).

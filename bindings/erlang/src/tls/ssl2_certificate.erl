@@ -1,5 +1,5 @@
 %% @private
-%% Where a certificate that this VM presents stands in its life, and the words for that. service/report/expiry.cpp has
+%% The validity of a certificate that this VM presents, and its description for the log. service/report/expiry.cpp has
 %% the same rules for the engine's identities. Times are POSIX seconds.
 -module(ssl2_certificate).
 
@@ -8,7 +8,7 @@
 %% As the engine describes it: OwnCertificate in schemas/admin.proto.
 -type t() :: #{fingerprint := binary(), names := [binary()], more_names := non_neg_integer(),
                not_before := integer(), not_after := integer(), file := binary()}.
-%% It is expiring in the last tenth of its life.
+%% A certificate is `expiring' in the last tenth of its life.
 -type validity() :: not_yet_valid | valid | expiring | expired.
 -export_type([t/0, validity/0]).
 
@@ -21,7 +21,7 @@ validity(Certificate, Now) ->
         false -> valid
     end.
 
-%% When its validity next changes.
+%% The time at which the certificate's validity next changes.
 -spec next_change(t(), integer()) -> integer() | never.
 next_change(#{not_before := Start, not_after := End} = Certificate, Now) ->
     case validity(Certificate, Now) of
@@ -31,7 +31,7 @@ next_change(#{not_before := Start, not_after := End} = Certificate, Now) ->
         expired -> never
     end.
 
-%% Whether peers would refuse the new one now, and not the old.
+%% Whether peers would now refuse the new certificate for its dates, and accept the old one.
 -spec is_regression(Old :: t(), New :: t(), integer()) -> boolean().
 is_regression(Old, New, Now) ->
     is_usable(Old, Now) andalso not is_usable(New, Now).
@@ -54,6 +54,6 @@ is_usable(#{not_before := Start, not_after := End}, Now) ->
 last_tenth(#{not_before := Start, not_after := End}) ->
     End - (End - Start) div 10.
 
-%% The bounds are the years 0 and 9999.
+%% RFC 3339 has only the years 0 to 9999, so the time is clamped to those.
 format_time(Time) ->
     calendar:system_time_to_rfc3339(max(-62167219200, min(Time, 253402300799)), [{offset, "Z"}]).

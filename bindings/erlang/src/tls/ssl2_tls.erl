@@ -26,13 +26,13 @@ prepare(Role, Api, Options) ->
         false -> {error, ssl2_not_built}
     end.
 
-%% Socket options among them change nothing, as with `ssl'.
+%% Adds TLS options. Any socket options among them are ignored, as with `ssl'.
 -spec extend(t(), [term()]) -> {ok, t()} | {error, term()}.
 extend(Tls, []) -> {ok, Tls};
 extend(Tls, Options) -> add(ssl2_tls_options:without_socket_options(Options), missing, Tls).
 
-%% Settles a client's defaults for its server. Host is what it connected to, if it was told, and Peer is the address
-%% of its carrier's other end, if that has one.
+%% Chooses a client's default for `verify', which depends on whether the server is local. Host is the name that it
+%% connected to, and Peer the address of the transport's other end. Either can be `undefined'.
 -spec for_server(t(), term(), term()) -> {ok, t()} | {error, term()}.
 for_server(#tls{api = Api, given = Given} = Tls, Host, Peer) ->
     case ssl2_tls_policy:depends_on_locality(Api, Given) of
@@ -74,7 +74,8 @@ logging_for_host(#tls{options = #{sni_hosts := {shared_map, SharedMap}} = Option
 logging_for_host(Tls, _) ->
     Tls.
 
-%% The options of each of the `sni_hosts', and the server's own in a form whose size does not depend on theirs.
+%% Splits a server's options into those of each of its `sni_hosts', and its own. In its own, the hosts are replaced by a
+%% shared map, so that copying them to a process costs the same for any number of hosts.
 -spec split_hosts(t()) -> {ok, t(), [{binary(), t()}]} | {error, term()}.
 split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
     Split = fun() ->
@@ -93,17 +94,18 @@ split_hosts(#tls{options = #{sni_hosts := Hosts}} = Tls) ->
 split_hosts(Tls) ->
     {ok, Tls, []}.
 
-%% With another content for its files.
+%% The same options, with new contents for the files that they name.
 -spec with_files(t(), ssl2_tls_files:t()) -> {ok, t()} | {error, term()}.
 with_files(Tls, Files) ->
     attempt(fun() -> merge(#{}, missing, Tls#tls{files = Files}) end, Tls).
 
-%% Those that one of the `sni_hosts' was given, or for the empty name the server's without its hosts.
+%% The options that one of the `sni_hosts' was given. For the empty name, those of the server without `sni_hosts'.
 -spec own_options(t(), binary()) -> ssl2_tls_options:t().
 own_options(#tls{options = Options}, <<>>) -> maps:remove(sni_hosts, Options);
 own_options(#tls{options = #{sni_hosts := Hosts}}, Name) -> map_get(Name, Hosts).
 
-%% As with `ssl', its face may leave the certificate until the handshake.
+%% Whether a server has no way to get a certificate. Under the API `ssl' that is not an error until the handshake, as in
+%% OTP.
 -spec lacks_certificate(t()) -> boolean().
 lacks_certificate(#tls{role = server, api = ssl2, options = Options}) ->
     Later = is_map_key(sni_hosts, Options) orelse is_map_key(sni_fun, Options) orelse

@@ -9,7 +9,7 @@
 -define(FILES, ssl2_tls_recent_files).
 -define(NOTES, ssl2_tls_notes).
 -define(SIZES, ssl2_tls_cache_bytes).
-%% Of each table.
+%% These limits apply to each table by itself.
 -define(MAX_ENTRIES, 2048).
 -define(MAX_BYTES, 32 * 1024 * 1024).
 
@@ -32,7 +32,7 @@ get_session(Key) ->
 take_session(Key) ->
     [ssl2_secret:reveal(Session) || {_, Session, _} <- find(fun take/2, ?SESSIONS, Key)].
 
-%% What Load gave for this key, unless that was more than MaxAge milliseconds ago.
+%% Returns the cached result of Load for this key, and calls Load if that is more than MaxAge milliseconds old.
 -spec file(term(), pos_integer(), fun(() -> Content)) -> Content when
     Content :: {term(), ssl2_secret:t([binary()])}.
 file(Key, MaxAge, Load) ->
@@ -84,7 +84,8 @@ make_room(Table, Key) ->
         _ -> ok
     end.
 
-%% The neighbour in hash order is as good as a random choice. Another process may have taken Key by now.
+%% Evicts the entry after Key in hash order, which is as good as a random choice. Another process may have removed Key
+%% by now.
 victim(Table, Key) ->
     try ets:next(Table, Key) of
         '$end_of_table' -> ets:first(Table);

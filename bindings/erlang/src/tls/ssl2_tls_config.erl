@@ -1,10 +1,12 @@
 %% @private
-%% Writes settled options as the TlsConfig that the engine compiles. Equal options give equal bytes.
+%% Encodes options, with their defaults applied, as the TlsConfig that the engine compiles. Equal options give equal
+%% bytes.
 -module(ssl2_tls_config).
 
 -export([encode/3, encode_source/3, encode_roots/1, roots_size/1, sample/1]).
 
-%% The roots stand apart, so that configurations share them: encoded, or as the Source of a file.
+%% The roots are separate from the rest, so that configurations can share them. They are either encoded, or the Source
+%% message of a file.
 -type t() :: {roots(), binary()}.
 -type roots() :: none | binary() | map().
 -export_type([t/0, roots/0]).
@@ -38,7 +40,7 @@ roots_bytes(none) -> <<>>;
 roots_bytes(#{parts := [Bytes]}) -> Bytes;
 roots_bytes(Encoded) -> Encoded.
 
-%% Encoded messages can be joined, so a long list is encoded once and then kept as one binary.
+%% Encodes one field of a TlsConfig. Encoded fields can be concatenated, so a long list is encoded only once.
 -spec encode_source(roots | crls, atom(), [binary()]) -> binary().
 encode_source(Field, Option, Parts) ->
     ssl2_protobuf:encode(tls_config, #{Field => source(Option, Parts)}).
@@ -68,7 +70,7 @@ crl_check(#{crl_cache := _} = Options) when not is_map_key(crls, Options), not i
     [{crl_check, listed_only}];
 crl_check(_) -> [].
 
-%% The engine joins the parts of all of them.
+%% CRLs can come from several options. Each gives a field, and the engine merges them.
 crls(Options, Files) ->
     [maps:get(crls, Options, [])
      | [ssl2_protobuf:encode(tls_config, #{crls => Source})

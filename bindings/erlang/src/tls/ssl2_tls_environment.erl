@@ -1,14 +1,14 @@
 %% @private
-%% The settings of the `ssl' application that limit who gets in. Operators set them for a whole node, so they bind
-%% every face and adapter.
+%% The settings of the `ssl' application that limit who gets in. Operators set them for a whole node, so they apply to
+%% every API and adapter.
 -module(ssl2_tls_environment).
 
 -export([load/0, defaults/2, versions/0]).
 
 -define(VERSIONS, ['tlsv1.3', 'tlsv1.2']).
 
-%% The controller keeps sys.config and the command line to itself until an application is loaded. In a release without
-%% `ssl', an empty one is loaded for as long as it takes to read them.
+%% Makes the settings readable. The application controller shows those from sys.config and the command line only once
+%% their application is loaded. In a release without `ssl', an empty one is loaded just to read them.
 -spec load() -> ok.
 load() ->
     case application:load(ssl) of
@@ -21,7 +21,8 @@ load() ->
             application:set_env([{ssl, Settings}])
     end.
 
-%% What the settings add to the given options. One that leaves no version is thrown, as a bad option is.
+%% The options that the settings add to the given ones. If `protocol_version' allows no version, this throws as for a
+%% bad option.
 -spec defaults(client | server, ssl2_tls_options:t()) -> ssl2_tls_options:t().
 defaults(Role, Given) ->
     maps:from_list(lifetimes(Role) ++ [Option || not is_map_key(versions, Given), Option <- version_option()]).
@@ -34,8 +35,8 @@ versions() ->
         Allowed -> [Version || Version <- ?VERSIONS, lists:member(Version, Allowed)]
     end.
 
-%% OTP writes its own default into the setting when it is first used. That must not change a configuration, or the
-%% sessions that are tied to it would be lost.
+%% Adds no option if both versions are allowed. OTP writes its default into the setting on first use, and if that
+%% changed the configuration, the sessions that are tied to it would be lost.
 version_option() ->
     case versions() of
         ?VERSIONS -> [];

@@ -23,7 +23,7 @@
     "/etc/ssl/cert.pem"
 ]).
 
-%% `missing' reads those that are not in Known, and `recent' does so through a cache that is a second old at most.
+%% Reads the files that are not in Known. In the mode `recent' they may come from a cache that is at most a second old.
 -spec read(missing | recent, ssl2_tls_options:t(), t() | none) -> t().
 read(Mode, Options, none) ->
     read(Mode, Options, #{});
@@ -31,7 +31,8 @@ read(Mode, Options, Known) ->
     Wanted = maps:from_list([{Path, Name} || {Name, Path} <- paths(Options)]),
     maps:map(fun(Path, Name) -> read_file(Mode, Name, Path, maps:find(Path, Known)) end, Wanted).
 
-%% Reads them anew, from where they were first found. One that cannot be read stays as it was, and gives an error.
+%% Reads every file again, from the absolute path at which it was first found. A file that cannot be read keeps its old
+%% content, and adds an error.
 -spec reread(ssl2_tls_options:t(), t()) -> {t(), [{options, term()}]}.
 reread(Options, Known) ->
     Reread = fun(Path, Name, {Files, Errors}) ->
@@ -52,7 +53,7 @@ restore(Options, Old, Files) ->
 join(Files, More) ->
     maps:merge(Files, More).
 
-%% Differs from the last one whenever a file may have changed in between. It reads no content.
+%% A digest of the files' metadata, which changes whenever a file may have changed. It reads no content.
 -spec stamp(t()) -> term().
 stamp(Files) ->
     Now = os:system_time(second),
@@ -62,7 +63,8 @@ stamp(inserted, _) ->
     erlang:phash2(inserted_crls(), 1 bsl 32);
 stamp({folder, Folder}, Now) ->
     [stamp(Path, Now) || Path <- [Folder | [File || {ok, Files} <- [crl_files(Folder)], File <- Files]]];
-%% Its times have whole seconds, so they do not show a second change soon after the first.
+%% A file's times are in whole seconds, and would not show a second change soon after the first. So a file that has just
+%% changed gets a stamp that equals no other.
 stamp(Path, Now) ->
     case file:read_file_info(Path, [raw, {time, posix}]) of
         {ok, #file_info{ctime = Changed}} when abs(Now - Changed) < 2 -> make_ref();
@@ -88,7 +90,8 @@ paths(Options) ->
         is_needed(Name, Overriders, Options)
     ] ++ lists:flatmap(fun paths/1, Nested).
 
-%% A host's options are not settled yet. Its files must be known all the same, or nobody would watch them.
+%% The options of `sni_hosts' have no defaults applied yet. Their CRL sources must be listed all the same, or they would
+%% not be watched for changes.
 with_cache_to_read(#{crl_cache := {folder, _}} = Host) -> Host;
 with_cache_to_read(#{crl_check := best_effort} = Host) -> Host#{crl_cache => inserted};
 with_cache_to_read(Host) -> maps:remove(crl_cache, Host).
@@ -126,7 +129,7 @@ load(Name, Path, Absolute) ->
 need(_, _, {ok, Value}) -> Value;
 need(Name, Path, {error, Posix}) -> throw({options, {Name, {Path, Posix}}}).
 
-%% As `openssl rehash' names them: the hash of the issuer's name, and a serial number.
+%% The CRLs in a folder, named as `openssl rehash' does: the hash of the issuer's name, and a serial number.
 crl_files(Folder) ->
     case prim_file:list_dir(Folder) of
         {ok, Names} ->
@@ -136,13 +139,15 @@ crl_files(Folder) ->
             Error
     end.
 
-%% ssl_crl_cache has no call that lists them, and its table has no registered name.
+%% Reads ssl_crl_cache's table directly, because that module has no call that lists its CRLs. The table is not a named
+%% one, so it is found by its owner.
 inserted_crls() ->
     Manager = whereis(ssl_manager),
     lists:usort([Der || Manager =/= undefined, Table <- ets:all(), ets:info(Table, owner) =:= Manager,
                         ets:info(Table, name) =:= ssl_otp_crl_issuer_mapping, {_, Der} <- ets:tab2list(Table)]).
 
-%% Raw, so that connections do not queue at the file server. A device or a pipe could be endless, or never answer.
+%% Bypasses the file server, so that connections do not queue there. Only regular files are read, because a device or a
+%% pipe could be endless, or never answer.
 read_bytes(Path) ->
     case file:read_file_info(Path, [raw, {time, posix}]) of
         {ok, #file_info{type = regular, size = Size}} when Size =< ?MAX_BYTES -> prim_file:read_file(Path);

@@ -51,7 +51,7 @@ why_refused(Name) ->
         unknown -> undefined
     end.
 
-%% For options that come after the socket was opened.
+%% Drops the socket options from a list that is given after the socket was opened.
 -spec without_socket_options(list()) -> list().
 without_socket_options(Options) ->
     [Option || Option <- ssl2_inet:flatten(Options), not ssl2_inet:is_socket_option(Option)].
@@ -69,7 +69,7 @@ verification_funs(Options) ->
                                    Name <- [partial_chain, customize_hostname_check]]],
     [{Name, Funs} || Name <- Names, #{Name := Funs} <- [Options], Funs =/= wildcards].
 
-%% A value as an error may repeat it: `hidden' if it may hold a key or a password.
+%% The form in which an error may repeat a value: `hidden' if the value may hold a key or a password.
 -spec shown(atom(), term()) -> term().
 shown(Name, Value) ->
     Secret = [cert, chain, key, password, certs_keys, sni_hosts, stateless_tickets_seed, srp_identity,
@@ -113,7 +113,7 @@ is_ignored(Test, Value) -> Test(Value).
 take(Values, Value) when is_list(Values) -> true = lists:member(Value, Values), Value;
 take(Check, Value) -> Check(Value).
 
-%% Such as a key in an option for a file's name, or a list of options inside another.
+%% Finds a secret in the wrong place, such as a key given as a file's name, or a list of options inside another.
 holds_secret(Bytes, _) when is_binary(Bytes) -> binary:match(Bytes, <<"PRIVATE KEY-----">>) =/= nomatch;
 holds_secret("PRIVATE KEY-----" ++ _, _) -> true;
 holds_secret([Head | Tail], Names) -> holds_secret(Head, Names) orelse holds_secret(Tail, Names);

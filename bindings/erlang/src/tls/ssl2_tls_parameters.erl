@@ -12,8 +12,8 @@ server(Tls) ->
     Traces = lists:member(maps:get(log_level, Options, none), [debug, all]),
     (checks(Expected, Tls))#{pause_at_hello => Pause, trace => Traces}.
 
-%% For a server whose workers have the configurations of its hosts. They choose among them without a pause, unless the
-%% VM needs to know the choice at once.
+%% The parameters of a listener. Its workers have the configuration of each of its hosts and choose among them, so the
+%% handshake pauses at the hello only if the VM must know the choice at once.
 -spec listener(ssl2_tls:t(), [ssl2_tls:t()]) -> map().
 listener(Tls, []) ->
     server(Tls);
@@ -24,7 +24,7 @@ listener(Tls, Hosts) ->
     end,
     (server(Tls))#{pause_at_hello := lists:any(NeedsVm, [Tls | Hosts])}.
 
-%% Host is what the client connected to, or `undefined' if its carrier has no address.
+%% Host is what the client connected to, or `undefined' if its transport has no address.
 -spec client(ssl2_tls:t(), term()) -> {ok, map()} | {error, term()}.
 client(Tls, Host) ->
     Options = ssl2_tls:options(Tls),

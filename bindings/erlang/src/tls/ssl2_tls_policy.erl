@@ -1,6 +1,6 @@
 %% @private
-%% Each face's defaults, and the rules between options. A broken rule is thrown as `{incompatible, Option, Options}':
-%% the option at fault, and the list that `ssl' would report.
+%% Each API's defaults, and the rules between options. A broken rule is thrown as `{incompatible, Option, Options}': the
+%% option at fault, and the list that `ssl' would report.
 -module(ssl2_tls_policy).
 
 -export([apply_defaults/4, depends_on_locality/2, has_credential/1]).
@@ -39,7 +39,8 @@ defaults(client, Api, Locality, Given) ->
     Defaults = #{verify => verify_peer, session_tickets => disabled},
     case depends_on_locality(Api, Given) andalso Locality of
         local -> Defaults#{verify := verify_none};
-        %% It trusts nobody for now, since a host that talks only to itself need not have the system's roots.
+        %% No root is trusted until the server is known. Reading the system's roots now would fail on a host that has
+        %% none and only ever connects to itself.
         unknown -> Defaults#{cacerts => <<>>};
         _ -> Defaults
     end.
@@ -76,7 +77,7 @@ with_crl_cache(#{crl_check := Mode, verify := Verify} = Options) when Mode =/= f
 with_crl_cache(Options) ->
     maps:remove(crl_cache, Options).
 
-%% Resuming calls no fun, so an end whose funs judge its peers resumes only if it asks to.
+%% A resumed handshake calls no verification fun, so an end that has such funs resumes only if its options ask for that.
 with_resumption(Role, Given, Options) ->
     case has_verification_funs(Role, Options) of
         true -> maps:merge(Options, maps:without(maps:keys(Given), ?NO_RESUMPTION));

@@ -16,7 +16,7 @@ key(Target, Tls) ->
     Names = maps:with([server_name_indication, rfc2818_verification_hostname], ssl2_tls:options(Tls)),
     {Target, Names, ssl2_tls_config:sample(ssl2_tls:config(Tls))}.
 
-%% A session, or an empty binary.
+%% The session for the ClientHello to offer, or an empty binary.
 -spec offer(key(), ssl2_tls_options:t()) -> binary().
 offer(Key, Options) ->
     case tickets(Key, Options) of
@@ -24,7 +24,8 @@ offer(Key, Options) ->
         [] -> iolist_to_binary(sessions(Key, Options))
     end.
 
-%% A list, which is empty if tickets are not wanted. Caller gets those of `manual'.
+%% Where new tickets go, as a list of one, or an empty list if they are not wanted. Under `manual' they are sent to
+%% Caller.
 -spec ticket_sink(key(), binary(), pid(), ssl2_tls:t()) -> [sink()].
 ticket_sink(Key, ServerName, Caller, Tls) ->
     case ssl2_tls:options(Tls) of

@@ -40,7 +40,8 @@ without_creators(List) when length(List) >= 0 -> lists:map(fun without_creators/
 without_creators({First, Second}) -> {pair, without_creators(First), without_creators(Second)};
 without_creators(Other) -> {Other}.
 
-%% A refusal is that of the best path.
+%% Accepts the peer if any path is accepted. Otherwise the refusal is that of the first path, which is the engine's
+%% best.
 first_accepted(Verify, [Best | Others]) ->
     Verdict = Verify(Best),
     case Verdict =:= accept orelse lists:any(fun(Path) -> Verify(Path) =:= accept end, Others) of
@@ -60,7 +61,8 @@ verify_path(Found, WrongName, Tls) ->
         {_, [#{alert := Alert, text := Text} | _]} -> classify({refuse, Alert, Text}, All)
     end.
 
-%% A refusal that has the text of no flaw is a fun's own.
+%% A refusal is `unsupported' if every remaining flaw is. One whose text is that of no flaw came from the user's fun,
+%% and stays a plain refusal.
 classify({refuse, Alert, Text} = Refusal, Flaws) ->
     IsUnsupported = lists:member(Text, [Each || #{text := Each} <- Flaws]) andalso
         lists:all(fun(Flaw) -> maps:get(unsupported, Flaw, false) end, Flaws),
@@ -72,7 +74,8 @@ classify(accept, _) ->
 checks_name(#{anchored := false, certificates := [_]}, ssl) -> false;
 checks_name(_, _) -> true.
 
-%% As with `ssl', the fun is not shown a lone certificate, and one that fails has found no anchor.
+%% As with `ssl', `partial_chain' is not called for a lone certificate, and an exception in it counts as finding no
+%% anchor.
 apply_partial_chain(#{certificates := [_]} = Path, _) ->
     Path;
 apply_partial_chain(#{certificates := Ders} = Path, #{partial_chain := Fun}) ->
@@ -91,7 +94,8 @@ anchor_at({Below, [Anchor | _]}, #{flaws := Flaws}) ->
     Remaining = [Flaw || #{reach := Reach} = Flaw <- Flaws, Reach =< length(Below)],
     #{anchored => true, certificates => Below ++ [Anchor], flaws => Remaining}.
 
-%% Found is the engine's flaw, if it has one.
+%% The flaw in the peer's name, as a list of at most one. Found is the same from the engine, which public_key can
+%% overrule.
 wrong_name(Peer, Found, Parameters, Tls) ->
     Matches = fun(Rules) -> matches_name(Peer, Parameters, Rules, ssl2_tls:api(Tls)) end,
     case ssl2_tls:options(Tls) of
@@ -105,7 +109,7 @@ wrong_name(Peer, Found, Parameters, Tls) ->
             [Flaw || Flaw <- Found, not (maps:get(pause_on_wrong_name, Parameters, false) andalso Matches([]))]
     end.
 
-%% Some releases of public_key fall back on the common name. Only `ssl''s face follows them in that.
+%% Some releases of public_key fall back on the common name. Only the API `ssl' follows them in that.
 matches_name(Der, #{expected_name := Name} = Parameters, Rules, Api) ->
     Peer = public_key:pkix_decode_cert(Der, otp),
     (Api =:= ssl orelse maps:get(allow_common_name, Parameters, false) orelse has_alt_names(Peer)) andalso

@@ -1,5 +1,5 @@
 %% @private
-%% Has public_key validate a path under the user's `verify_fun', which so sees the events that it would under `ssl'.
+%% Validates a path with public_key under the user's `verify_fun', so that the fun sees the same events as under `ssl'.
 %%
 %% The engine's flaws count as well. Some are of kinds that `ssl' adds to public_key's, such as the host's name, and
 %% older releases of public_key miss others. The fun is asked about those that are left when public_key calls a
@@ -13,7 +13,7 @@
 -record(run, {
     verify :: function(),
     state :: term(),
-    %% By their index in the path, where the peer's is 0.
+    %% The path's certificates by their index, where the peer's is 0.
     certificates :: [{non_neg_integer(), #cert{}}],
     flaws :: [map()],
     excused = [] :: [{non_neg_integer(), term()}]
@@ -67,7 +67,7 @@ on_event(Certificate, Event, #run{certificates = Certificates} = Run) ->
     [Index | _] = [Index || {Index, #cert{otp = Each}} <- Certificates, Each =:= Certificate],
     ask_all(questions(Event, Index, Run), Run).
 
-%% `ssl' keeps the extended key usage to itself, and the engine has checked it.
+%% `ssl' does not show the extended key usage to the fun, and the engine has checked it.
 questions({extension, #'Extension'{extnID = ?'id-ce-extKeyUsage'}}, _, _) ->
     [];
 questions(valid, Index, Run) ->
@@ -142,7 +142,7 @@ wrong_purpose(Purposes, Length) ->
         false -> invalid_ext_key_usage
     end.
 
-%% The engine's text says more than a reason does.
+%% Prefers the engine's text for the flaw, which says more than the fun's reason does.
 refusal({bad_cert, Reason}, Flaws) ->
     refusal(Reason, Flaws);
 refusal(Reason, Flaws) ->

@@ -21,9 +21,10 @@
     socket = open :: open | #closing{}
 }).
 
-%% No event tells of an acknowledgement.
+%% Delivery is polled, because no event says that the peer has acknowledged bytes.
 -define(POLL_MS, 100).
-%% Closing with unread input resets a connection, which can destroy the last bytes sent. So the peer closes first.
+%% How long the peer gets to close first. Closing with unread input resets a connection, which can destroy the last
+%% bytes sent.
 -define(LINGER_MS, 5000).
 
 %% Returns a socket that is ready for its handshake. Received is ciphertext that was taken from the transport already.
@@ -31,7 +32,8 @@
 -spec open(ssl2_transport:t(), binary(), ssl2_options:t(), ssl2_deadline:t()) ->
     {ok, ssl2_socket:t()} | {error, term()}.
 open(Transport, Received, Options, Deadline) ->
-    %% Giving it to its owner changes nothing, and is the one way to ask any transport who that is.
+    %% Checks that the caller owns the transport. Giving it to its owner changes nothing, and every transport has this
+    %% call.
     case ssl2_transport:call(Transport, controlling_process, [self()]) of
         {error, not_owner} = Error -> Error;
         _ -> open_own(Transport, Received, Options, Deadline)
@@ -53,7 +55,8 @@ reset(#carrier{reader = Reader}) ->
     Reader ! {?MODULE, reset},
     ok.
 
-%% A plaintext and a ciphertext socket, before any handshake. The ciphertext's directions end separately.
+%% Opens a plaintext and a ciphertext socket, before any handshake. The ciphertext socket can be closed in one direction
+%% at a time.
 -spec open_halves(ssl2_options:t(), ssl2_deadline:t()) ->
     {ok, ssl2_socket:t(), ssl2_socket:t()} | {error, term()}.
 open_halves(Options, Deadline) ->
@@ -68,7 +71,8 @@ with_ciphertext(Plain, {ok, #row{transport = {ciphertext, Ciphertext}}}) ->
 with_ciphertext(_, {error, _} = Error) ->
     Error.
 
-%% The TLS socket has taken over the time limit on sends, and decides when the connection ends.
+%% Makes the transport a plain stream of bytes. The TLS socket takes over the time limit on sends, and decides when the
+%% connection ends.
 make_raw(Transport) ->
     Result = ssl2_transport:call(Transport, setopts, [[{active, false}, {mode, binary}, {packet, 0}, {header, 0}]]),
     _ = ssl2_transport:call(Transport, setopts, [[{send_timeout, infinity}, {exit_on_close, false}]]),
@@ -97,7 +101,8 @@ start({ok, Socket, Ciphertext}, Transport, Received) ->
 start({error, _} = Error, _, _) ->
     Error.
 
-%% An application kills the processes of its group when it stops, and the connection may outlive the caller's.
+%% Moves the process into ssl2's application. An application kills its processes when it stops, and the connection may
+%% outlive the application that opened it.
 set_group_leader(Pid) ->
     _ = try
         {group_leader, Leader} = process_info(whereis(ssl2_sup), group_leader),
@@ -120,7 +125,7 @@ init(Opener, Transport, Ciphertext) ->
             ok
     end.
 
-%% The dispatcher says when the socket closes, unless it is killed.
+%% The dispatcher sends a message when the socket closes. It cannot if it is killed, so it is monitored too.
 watch({ok, #row{channel = Channel}}) -> monitor(process, Channel, [{tag, channel_down}]), ok;
 watch({error, closed}) -> self() ! ssl2_socket_closed, ok.
 
@@ -186,10 +191,10 @@ poll(#state{socket = #closing{delivery = Before, since = Since}, gauge = Gauge, 
 
 delivery(#state{transport = Transport, ciphertext = Ciphertext, writer = Writer}) ->
     {{Taken, _, _}, _, _} = ssl2_nif:traffic(ssl2_api:unwrap(Ciphertext)),
-    case ssl2_transport:backlog(Transport) of
+    case ssl2_transport:undelivered(Transport) of
         {0, 0} when Writer =:= done -> {delivered, 0};
         {0, InKernel} when Writer =:= done -> {unacknowledged, InKernel};
-        Backlog -> {unsent, erlang:phash2({Taken, Backlog})}
+        Undelivered -> {unsent, erlang:phash2({Taken, Undelivered})}
     end.
 
 drop(#state{transport = Transport} = State) ->

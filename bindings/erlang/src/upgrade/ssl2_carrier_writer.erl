@@ -19,7 +19,8 @@ start(Plain, Ciphertext, Transport) ->
     _ = ssl2_nif:set_carrier(Plain, Writer),
     Writer.
 
-%% The state is read first: a message that is encrypted by then has all its ciphertext before an empty ring.
+%% transit/1 is read before the ring. If it said `encrypted', an empty ring then proves that Parts has all of the
+%% message's ciphertext.
 gather(#writer{plain = Plain, ciphertext = Ciphertext} = Writer, Parts) ->
     Transit = ssl2_nif:transit(Plain),
     Ref = make_ref(),
@@ -40,7 +41,7 @@ caught_up(Transit, Ref, #writer{plain = Plain} = Writer, Parts) ->
     _ = Transit =:= encrypted andalso ssl2_nif:passed_on(Plain),
     gather(Next, Later).
 
-%% These two return the bytes that came with a wake-up, if any did.
+%% await/2 and stop_waiting/2 return the bytes that came with a wake-up, if any did.
 await(Ref, Writer) ->
     receive
         {Ref, more} -> [];

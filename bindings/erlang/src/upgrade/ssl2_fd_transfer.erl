@@ -45,7 +45,8 @@ quiesce(Transport, Deadline) ->
                 ok -> with_buffer(gen_tcp:recv(Port, 0, 0), inet:getfd(Port), Messages);
                 {error, _} = Error -> Error
             end;
-        %% Its sends return when the kernel has the bytes. inet:getfd/1 does not know it.
+        %% With the `socket' backend, a send returns only when the kernel has the bytes, so nothing is queued.
+        %% inet:getfd/1 does not work on it.
         {'$inet', _, {_, Inner}} = Socket ->
             _ = inet:setopts(Socket, [{active, false}]),
             _ = inet:setopts(Socket, [binary, {packet, raw}, {header, 0}, {linger, {false, 0}}]),
@@ -60,13 +61,13 @@ with_buffer({ok, Buffered}, {ok, Fd}, Messages) -> {ok, Fd, iolist_to_binary([Me
 with_buffer({error, timeout}, Fd, Messages) -> with_buffer({ok, <<>>}, Fd, Messages);
 with_buffer(_, _, _) -> {error, closed}.
 
-%% The port gives no sign when its queue has drained.
+%% Polls, because a port sends no message when its queue has drained.
 await_written(Port, Pause, Deadline) ->
     case {inet:getstat(Port, [send_pend]), ssl2_deadline:left(Deadline)} of
         {{ok, [{send_pend, 0}]}, _} ->
             ok;
         {{ok, _}, 0} ->
-            %% Or closing would wait for the queue.
+            %% Without this, closing the port would wait for its queue.
             _ = inet:setopts(Port, [{linger, {true, 0}}]),
             {error, timeout};
         {{ok, _}, Left} ->
@@ -81,7 +82,7 @@ hand_over({ok, Fd, Received}, Transport, Options, Deadline) ->
         {{ok, Socket}, _} ->
             _ = ssl2_socket_table:take_over(ssl2_api:unwrap(Socket), ssl2_transport:addresses(Transport), Received),
             close(Transport, {ok, Socket});
-        %% One side is out of descriptors, or that worker is leaving.
+        %% The VM or the worker is out of descriptors, or the worker is exiting. A carrier needs no new descriptor.
         {{error, Reason}, Old} when
             is_port(Old) orelse element(1, Old) =:= '$inet',
             Reason =:= emfile orelse Reason =:= enfile orelse Reason =:= closed

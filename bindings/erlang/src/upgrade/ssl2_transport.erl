@@ -5,7 +5,7 @@
 
 -export([callbacks/1, new/2, gen_tcp/0, socket/1, target/1, is_native/1, is_tls/1, call/3]).
 -export([activate/1, event/2, take_messages/1]).
--export([stream_options/0, inherited/1, addresses/1, kernel_options/3, backlog/1]).
+-export([stream_options/0, inherited/1, addresses/1, kernel_options/3, undelivered/1]).
 
 %% Linux's TCP_INFO, up to the last field that is needed.
 -define(IPPROTO_TCP, 6).
@@ -140,15 +140,16 @@ inherited(Transport) ->
     [Option || Name <- stream_options(), {ok, [Option]} <- [call(Transport, getopts, [[Name]])],
                {ok, _} <- [ssl2_options:parse_changes([Option])]].
 
-%% For the TLS socket's row.
+%% The transport's addresses, for the TLS socket's row.
 -spec addresses(t()) -> #{local | peer => term()}.
 addresses(Transport) ->
     maps:from_list([{End, Address} || {End, Function} <- [{local, sockname}, {peer, peername}],
                                       {ok, Address} <- [call(Transport, Function, [])]]).
 
-%% What it has taken and the peer has not, as far as it tells: bytes in the VM, and bytes and segments in the kernel.
--spec backlog(t()) -> {Queued :: non_neg_integer(), InKernel :: non_neg_integer()}.
-backlog(Transport) ->
+%% What the transport has accepted and the peer has not acknowledged, as far as it can tell: bytes in the VM, and bytes
+%% and segments in the kernel.
+-spec undelivered(t()) -> {Queued :: non_neg_integer(), InKernel :: non_neg_integer()}.
+undelivered(Transport) ->
     Queued = [Bytes || {ok, [{send_pend, Bytes}]} <- [call(Transport, getstat, [[send_pend]])]],
     InKernel = [Unacked + Unsent
                 || {ok, [{raw, _, _, <<State, _:23/binary, Unacked:32/native, _:116/binary, Unsent:32/native>>}]}

@@ -85,7 +85,8 @@ attempt(Role, Api, Socket, Given, Deadline) ->
             {untouched, Error}
     end.
 
-%% Programs pass a listener's list again. A worker refuses these on a connected socket, where they mean nothing.
+%% Drops `reuseport', which programs pass because they reuse a listener's options. It means nothing on a connected
+%% socket, and a worker would refuse it.
 without_reuseport(Options) ->
     proplists:delete(reuseport, proplists:delete(reuseport_lb, ssl2_inet:flatten(Options))).
 
@@ -100,7 +101,7 @@ transport(Socket, Given) ->
             Error
     end.
 
-%% A socket that is ready for its handshake.
+%% Returns a TLS socket on the transport, ready for its handshake.
 -spec open(ssl2_transport:t(), ssl2_options:t(), ssl2_deadline:t()) -> {ok, ssl2_socket:t()} | {error, term()}.
 open(Transport, Options, Deadline) ->
     case ssl2_transport:is_native(Transport) of
