@@ -1,9 +1,9 @@
 #include "service/config/document.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <stdexcept>
+
+#include "service/config/toml.h"
 
 namespace ssl2::config {
 namespace {

@@ -87,8 +87,15 @@ TEST(Config, ReadsWhatWindowsSaves) {
   EXPECT_EQ(parse("\xEF\xBB\xBF" + with_line_ends(kEverySetting, " \r\n"), "a.toml").rules.size(), 2U);
 }
 
+TEST(Config, ReadsNamesBeyondAscii) {
+  for (const std::string name : {"caf\u00E9", "\u3042", "\uFEF7"}) {
+    EXPECT_EQ(parse("[identities.'" + name + "']\ncertfile = 'c'", "a.toml").identities.at(0).name, name);
+  }
+}
+
 TEST(Config, NamesTheLineAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases{
+      {"\nschl\u00FCssel = 1", "a.toml:2: "},
       {"\nworkers = '4'", "a.toml:2: 'workers' must be a whole number from 1 to 256, without quotes"},
       {"[metrics]\nlisten = '127.0.0.1:1'\nworkers = 1", "a.toml:3: 'workers' is not a setting of 'metrics'"},
       {"[metrics]\nlisten = 'localhost:1'", "a.toml:2: 'listen' must be an IP address and a port"},
