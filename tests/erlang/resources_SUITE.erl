@@ -8,9 +8,9 @@
 suite() -> [{timetrap, {minutes, 4}}].
 
 all() ->
-    [failed_handshakes, abandoned_sockets, idle_after_a_burst, spinning_ends, accepts_read_no_files, stall_is_seen,
-     huge_binary, huge_iolist, huge_packet_to_an_active_owner, flood_of_tiny_packets, huge_string, beside_crypto,
-     late_connects_cost_the_same, little_address_space].
+    [failed_handshakes, abandoned_sockets, idle_after_a_burst, spinning_ends, other_sockets_are_served,
+     accepts_read_no_files, stall_is_seen, huge_binary, huge_iolist, huge_packet_to_an_active_owner,
+     flood_of_tiny_packets, huge_string, beside_crypto, late_connects_cost_the_same, little_address_space].
 
 init_per_suite(Config) -> test_pair:start(Config).
 end_per_suite(_) -> test_pair:stop().
@@ -60,6 +60,29 @@ spinning_ends(Config) ->
         timer:sleep(1000),
         ?assertEqual(Before, test_proc:cpu_ticks(Pids))
     end).
+
+%% While traffic keeps a dispatcher and its scheduler awake, the VM still polls its other sockets.
+other_sockets_are_served(Config) ->
+    Vm = test_vm:start(#{env => [{workers, 1}, {spin_microseconds, 100000}], args => ["+S", "1"]}),
+    test_vm:call(Vm, fun() ->
+        {ok, Listener} = gen_tcp:listen(0, [{ip, loopback}, binary, {active, true}]),
+        {ok, Sender} = gen_tcp:connect({127, 0, 0, 1}, element(2, inet:port(Listener)), []),
+        {ok, Receiver} = gen_tcp:accept(Listener, bound()),
+        Pass = fun(_) ->
+            ok = gen_tcp:send(Sender, "x"),
+            receive {tcp, Receiver, <<"x">>} -> ok after bound() -> error(starved) end
+        end,
+        %% The VM leaves a socket to its schedulers after ten reads.
+        lists:foreach(Pass, lists:seq(1, 20)),
+        {Client, Server} = test_pair:connect(Config),
+        Ping = fun() -> test_stream:ping({ssl2, Client}, {ssl2, Server}) end,
+        %% After this rest, it is the doorbell that wakes the dispatcher.
+        timer:sleep(200),
+        [Ping() || _ <- lists:seq(1, 100)],
+        Traffic = spawn(fun Again() -> Ping(), Again() end),
+        try lists:foreach(Pass, lists:seq(1, 20)) after exit(Traffic, kill) end
+    end),
+    test_vm:stop(Vm).
 
 %% 1,000 accepts touch the certificate files by the clock, not by the count, and hold no scheduler.
 accepts_read_no_files(Config) ->

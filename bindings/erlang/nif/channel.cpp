@@ -21,6 +21,11 @@ Channel::~Channel() { halt::remove(*this); }
 void Channel::start(Env env) {
   enif_monitor_process(env, this, &dispatcher_, nullptr);
   halt::add(*this);
+  select_doorbell(env, ERL_NIF_SELECT_READ);
+}
+
+void Channel::select_doorbell(Env env, int mode) {
+  enif_select(env, endpoint_->doorbell.fd(), static_cast<ErlNifSelectFlags>(mode), this, nullptr, atoms.undefined);
 }
 
 // Runs when the dispatcher has exited. Sockets are left only if it was killed, since it otherwise calls end() first.
@@ -29,7 +34,7 @@ void Channel::down(Env env, const ErlNifPid& /*pid*/) {
   const std::scoped_lock lock(mutex_);
   for (const auto& [slot, socket] : sockets_) socket->abandon(env);
   sockets_.clear();
-  if (selected_) enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_STOP, this, nullptr, atoms.undefined);
+  select_doorbell(env, ERL_NIF_SELECT_STOP);
 }
 
 Resource<Socket> Channel::open(std::uint64_t handle, const Api& api) {
@@ -59,11 +64,16 @@ Socket* Channel::find(shm::Slot slot) {
 
 Term Channel::poll(Env env, bool rung) {
   const std::scoped_lock lock(mutex_);
-  // An engine that has closed its doorbell has gone, and the control socket says so.
-  if (rung && !endpoint_->doorbell.drain()) return atoms.wait;
+  if (rung) {
+    // From OTP 28 on, busy schedulers poll none of their sockets between a select message and the next enif_select on
+    // its descriptor, so that call must not wait until this process sleeps. An engine that has closed its doorbell has
+    // gone, and the control socket says so.
+    select_doorbell(env, ERL_NIF_SELECT_READ | (endpoint_->doorbell.drain() ? 0 : ERL_NIF_SELECT_CANCEL));
+    if (std::exchange(awake_, true)) return atoms.wait;
+  }
   for (Budget budget(env); budget.left() > 0; budget.spend(Budget::kStep)) {
     const std::optional<shm::Slot> slot = endpoint_->ready_in.pop();
-    if (!slot) return idle(env);
+    if (!slot) return idle();
     spinner_.found_work();
     empty_polls_ = 0;
     Socket* socket = find(*slot);
@@ -72,7 +82,7 @@ Term Channel::poll(Env env, bool rung) {
   return atoms.more;
 }
 
-Term Channel::idle(Env env) {
+Term Channel::idle() {
   if (spinner_.should_poll_again()) {
     // The first empty polls only let the woken Erlang processes run. Later ones also yield the core, in case the worker
     // is waiting for it.
@@ -80,8 +90,7 @@ Term Channel::idle(Env env) {
     return atoms.yield;
   }
   if (!endpoint_->ready_in.prepare_to_sleep()) return atoms.more;
-  selected_ = true;
-  enif_select(env, endpoint_->doorbell.fd(), ERL_NIF_SELECT_READ, this, nullptr, atoms.undefined);
+  awake_ = false;
   return atoms.wait;
 }
 

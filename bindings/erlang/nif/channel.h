@@ -42,7 +42,8 @@ class Channel {
   void write_for_halt();
 
  private:
-  Term idle(Env env);
+  void select_doorbell(Env env, int mode);
+  Term idle();
   Socket* find(shm::Slot slot);
 
   std::mutex mutex_;
@@ -53,7 +54,7 @@ class Channel {
   std::list<Resource<Socket>> unwritten_;          // During a halt.
   shm::Spinner spinner_;
   unsigned empty_polls_ = 0;
-  bool selected_ = false;
+  bool awake_ = true;  // The dispatcher will poll again without a select message.
   bool exiting_ = false;
 };
 
