@@ -11,7 +11,9 @@ namespace ssl2::shm {
 class Spinner {
  public:
   using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::microseconds kDefaultLimit{50};
+  // It must cover a round trip through two VMs and two workers. Otherwise all four sleep, and the round trip then takes
+  // too long for any of them to start polling again.
+  static constexpr std::chrono::microseconds kDefaultLimit{100};
 
   void set_limit(std::chrono::microseconds limit) { limit_ = limit; }
 
