@@ -80,6 +80,7 @@ appetite(_) -> {40000, 0}.
 -spec suits(t(), ssl2_bench_workloads:t()) -> boolean().
 suits(Peer, #{kind := alone}) -> Peer =/= cpp;
 suits(Peer, #{kind := cluster}) -> lists:member(Peer, [ssl2, ssl, gen_tcp]);
+suits(Peer, #{kind := handshake, variant := _}) -> Peer =:= ssl2 orelse Peer =:= ssl;
 suits(haproxy, #{}) -> false;
 suits(Peer, #{kind := http}) -> Peer =/= fast_tls andalso Peer =/= cpp;
 suits(cpp, #{kind := storm}) -> false;

@@ -8,6 +8,7 @@ all() ->
         counts_every_byte,
         receives_in_every_mode,
         runs_every_kind,
+        leaves_out_peers_that_cannot_resume_or_verify,
         pings_beside_handshakes,
         weighs_memory,
         warms_up_outside_the_count,
@@ -50,6 +51,10 @@ runs_every_kind(_) ->
     {_, #{rows := Rows}} = measure("--workloads stream_100,round_trip,ping,handshakes --connections 1 --scale 0.002"),
     ?assertEqual(4, length(Rows)),
     [?assertMatch(#{Peer := #{median := Median}} when Median > 0, Cells) || #{peers := Cells} <- Rows, Peer <- peers()].
+
+leaves_out_peers_that_cannot_resume_or_verify(_) ->
+    {_, #{rows := Rows}} = measure("--workloads resumed,verified --peers ssl2,fast_tls,gen_tcp --count 2"),
+    ?assertEqual([[ssl2], [ssl2]], [maps:keys(Cells) || #{peers := Cells} <- Rows]).
 
 %% One ping and two handshakes, three times each.
 pings_beside_handshakes(_) ->
