@@ -11,8 +11,8 @@ all() -> [{group, all}].
 groups() ->
     [{all, [parallel],
       [source_is_built_once, root_is_taken_as_it_is, too_old, two_builds_at_once, killed_build, failed_build,
-       debian_versions_are_tried_in_turn, debian_has_none, debian_is_too_old, old_cache_is_renewed, needs_no_root,
-       make_stops_with_advice]}].
+       debian_versions_are_tried_in_turn, debian_has_none, debian_is_too_old, security_archive_is_found,
+       old_cache_is_renewed, needs_no_root, make_stops_with_advice]}].
 
 init_per_testcase(_, Config) ->
     Dir = test_os:temp_dir(),
@@ -108,6 +108,18 @@ debian_is_too_old(Config) ->
     publish(Config, "120.0", ?OLD),
     assert_stops("chromium_120.0, is too old", run(Config, [])),
     ?assertEqual([], compiled(Config)).
+
+%% A tree from debootstrap lists only the main archive.
+security_archive_is_found(Config) ->
+    publish(Config, "150.0", ?CURRENT),
+    ok = file:rename(path(Config, "debian"), path(Config, "debian-security")),
+    {ok, Index} = file:read_file(path(Config, "debian-security/Sources")),
+    Dir = ?config(dir, Config),
+    write(Dir, "debian-security/dists/bookworm-security/main/source/Sources", Index),
+    write(Dir, "debian/dists/bookworm/main/source/Sources", ""),
+    write(Dir, "sources.list", ["deb [trusted=yes] file:", Dir, "/debian bookworm main\n"]),
+    {0, Output} = run(Config, []),
+    ?assertEqual(<<"150.0">>, library(Output)).
 
 %% A library that an earlier release left in the cache is replaced if it is too old.
 old_cache_is_renewed(Config) ->
