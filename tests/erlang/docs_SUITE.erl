@@ -43,6 +43,7 @@ not_run() ->
      {"a drawing", "docs/design.md", "Untouched"},
      {"a drawing", "docs/design.md", "opened ---"},
      {"it needs a container builder", "docs/install.md", "FROM debian"},
+     {"it needs a cross-compiler and a sysroot", "docs/install.md", "make BUILD=build-arm64"},
      {"scripts/test-install builds such a project", "docs/install.md", "{deps,"},
      {"scripts/test-install builds such a project", "docs/install.md", "deps: ["},
      {"the suites run without Elixir; the Erlang form is run", "docs/migrating.md", "config :ssl2"},
