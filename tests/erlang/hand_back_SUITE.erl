@@ -220,8 +220,8 @@ old_certificates(Config) ->
     Roots = [{cacerts, [maps:get(der, Each) || Each <- [Root, Odd]]}],
     Relay = {verify_fun, {fun(_, {bad_cert, _} = Why, _) -> {fail, Why}; (_, {extension, _}, S) -> {unknown, S};
                              (_, _, S) -> {valid, S} end, []}},
-    %% OTP 25 cannot check a signature by a key without its NULL either.
-    Below = [leaf(Odd, #{}) || erlang:system_info(otp_release) /= "25"],
+    %% OTP 25 and 27 cannot check a signature by a key without its NULL either.
+    Below = [leaf(Odd, #{}) || erlang:system_info(otp_release) > "27"],
     [?assertEqual({ok, 2}, visit(Config, serve(Config, Cert, []), Roots ++ Fun))
      || Cert <- [leaf(Root, #{key => {rsa, 1024}}), leaf(Root, #{key => {rsa, 2048}, null => false}),
                  leaf(test_certs:intermediate(Root, #{key => {rsa, 1024}}), #{}) | Below],

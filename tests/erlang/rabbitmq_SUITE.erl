@@ -29,12 +29,15 @@ all() -> [mutual_tls_behind_a_proxy].
 %% refused is in the server's log.
 mutual_tls_behind_a_proxy(_) ->
     Dir = test_os:temp_dir(),
-    #{rootfile := Roots} = Root = test_certs:root(Dir, #{}),
+    %% From Python 3.13 on, a client demands key identifiers.
+    SubjectKey = {{2, 5, 29, 14}, false, test_der:octets("root")},
+    AuthorityKey = {{2, 5, 29, 35}, false, test_der:sequence([test_der:tagged(16#80, "root")])},
+    #{rootfile := Roots} = Root = test_certs:root(Dir, #{extensions => [SubjectKey]}),
     {0, Printed} = test_os:run(test_os:root("scripts/fetch-test-libraries"), ["--rabbitmq"], #{timeout => 120000}),
     Home = binary_to_list(lists:last(string:lexemes(Printed, "\n"))),
     [Amqp, Proxy, Epmd, Distribution] = free_ports(4),
     Environment = environment(Dir, Epmd, Distribution),
-    configure(Dir, Amqp, test_certs:leaf(Root, #{})),
+    configure(Dir, Amqp, test_certs:leaf(Root, #{extensions => [AuthorityKey]})),
     test_os:start(filename:join(code:root_dir(), "bin/epmd"), [], #{env => Environment}),
     %% Its script stays as the VM's parent unless input is allowed, and the VM would then outlive a failed test.
     Server = test_os:start(Home ++ "/sbin/rabbitmq-server", [],
@@ -45,7 +48,7 @@ mutual_tls_behind_a_proxy(_) ->
     #{bothfile := Own} = test_certs:client(Root, #{cn => "alice"}),
     ?assertEqual({0, <<"True\n">>},
                  test_os:run("/usr/bin/python3", ["-c", ?CLIENT, integer_to_list(Proxy), Roots, Own])),
-    test_os:expect(Server, " -> 127.0.0.1:" ++ integer_to_list(Proxy) ++ "\\): user 'alice' authenticated"),
+    test_os:expect(Server, " -> 127.0.0.1:" ++ integer_to_list(Proxy) ++ "\\)?: user 'alice' authenticated"),
     #{bothfile := Expired} = test_certs:client(Root, #{cn => "bob", valid => {-9, -1}}),
     ?assertMatch({1, _}, test_os:run("/usr/bin/python3", ["-c", ?CLIENT, integer_to_list(Proxy), Roots, Expired])),
     test_os:expect(Server, "\\[notice\\].* ssl2 handshake failed: .*alert certificate_expired.*CN=bob"),

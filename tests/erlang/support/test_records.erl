@@ -11,7 +11,7 @@
 
 to_server(Config, Options) ->
     {Ours, Ssl, Tcp} = test_tcp:connect(Config, Options, options()),
-    {Ours, peer(Ssl, Tcp, "CLIENT_TRAFFIC_SECRET_0")}.
+    {Ours, peer(Ssl, Tcp, client)}.
 
 to_client(Config, Options) ->
     {ok, Listener} = gen_tcp:listen(0, [binary, {active, false}, {ip, {127, 0, 0, 1}}]),
@@ -26,7 +26,7 @@ to_client(Config, Options) ->
     ok = gen_tcp:close(Listener),
     Identity = test_certs:identity(proplists:get_value(server, Config)),
     {ok, Ssl} = ssl:handshake(Tcp, Identity ++ options(), test_wait:bound()),
-    {test_wait:await(Client), peer(Ssl, Tcp, "SERVER_TRAFFIC_SECRET_0")}.
+    {test_wait:await(Client), peer(Ssl, Tcp, server)}.
 
 seal(Records, Peer) ->
     {Sealed, Next} = lists:mapfoldl(fun record/2, Peer, Records),
@@ -38,10 +38,17 @@ options() ->
     [{keep_secrets, true}, {versions, ['tlsv1.3']}, {ciphers, [ssl:str_to_suite("TLS_AES_128_GCM_SHA256")]},
      {log_level, none}].
 
-peer(Ssl, Tcp, Label) ->
+peer(Ssl, Tcp, Role) ->
+    Label = label(Role, erlang:system_info(otp_release)),
     {ok, [{keylog, Lines}]} = ssl:connection_information(Ssl, [keylog]),
     [Hex] = [Secret || Line <- Lines, [Name, _, Secret] <- [string:lexemes(lists:flatten(Line), " \n")], Name == Label],
     with_secret(binary:decode_hex(list_to_binary(Hex)), #{tcp => Tcp}).
+
+%% OTP 27 logs each side's secret under the other's label.
+label(client, "27") -> "SERVER_TRAFFIC_SECRET_0";
+label(server, "27") -> "CLIENT_TRAFFIC_SECRET_0";
+label(client, _) -> "CLIENT_TRAFFIC_SECRET_0";
+label(server, _) -> "SERVER_TRAFFIC_SECRET_0".
 
 with_secret(Secret, Peer) ->
     Peer#{secret => Secret, key => expand(Secret, <<"key">>, 16), iv => expand(Secret, <<"iv">>, 12), number => 0}.
