@@ -23,7 +23,7 @@
 %% Not as a child of the caller, whose end gen_server would take for a crash.
 -spec start_link(ssl2:socket()) -> pid().
 start_link(Socket) ->
-    Stream = element(2, Socket),
+    Stream = ssl2_api:unwrap(Socket),
     {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, [{spawn_opt, [{fullsweep_after, 0}]}]),
     _ = ssl2:controlling_process(Socket, Writer),
     _ = ssl2_socket_table:set_options(Stream, #{link_writer => Writer}, undefined),

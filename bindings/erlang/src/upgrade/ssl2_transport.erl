@@ -43,7 +43,7 @@ callbacks(Options) ->
 
 -spec new(callbacks(), term()) -> {ok, t()} | {error, enotsock}.
 new({ssl, _}, Socket) when element(1, Socket) =:= sslsocket ->
-    {ok, #transport{target = ssl_target(Socket), tags = {ssl, ssl_closed, ssl_error, none}}};
+    over_ssl(Socket);
 new({Module, Tags}, Socket) ->
     {ok, #transport{target = {foreign, Module, Socket}, tags = Tags}};
 new(native, {ssl2_socket, Stream} = Socket) when is_reference(Stream) ->
@@ -51,17 +51,19 @@ new(native, {ssl2_socket, Stream} = Socket) when is_reference(Stream) ->
 new(native, Socket) when element(1, Socket) =:= sslsocket ->
     case ssl2_api:is_ours(Socket) andalso not is_own_connection(Socket) of
         true -> {error, enotsock};
-        false -> new({ssl, {ssl, ssl_closed, ssl_error, none}}, Socket)
+        false -> over_ssl(Socket)
     end;
 new(native, Socket) when is_port(Socket); element(1, Socket) =:= '$inet' -> new(gen_tcp(), Socket);
 new(native, {'$socket', _} = Socket) -> new({socket, {'$socket', '$socket', '$socket', none}}, Socket);
 new(native, _) -> {error, enotsock}.
 
-ssl_target(Socket) ->
-    case is_own_connection(Socket) of
-        true -> {own, Socket};
-        false -> {foreign, ssl, Socket}
-    end.
+over_ssl(Socket) ->
+    Target =
+        case is_own_connection(Socket) of
+            true -> {own, Socket};
+            false -> {foreign, ssl, Socket}
+        end,
+    {ok, #transport{target = Target, tags = {ssl, ssl_closed, ssl_error, none}}}.
 
 is_own_connection(Socket) ->
     ssl2_api:is_ours(Socket) andalso is_reference(ssl2_api:unwrap(Socket)).
