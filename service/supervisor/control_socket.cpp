@@ -56,11 +56,10 @@ void remove_if_stale(const std::string& path) {
   fs::remove(path);
 }
 
-ipc::Fd listen_on(const std::string& path) {
+ipc::Fd bind_to(const std::string& path) {
   const ipc::UnixAddress address(path);
   ipc::Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!socket || ::fchmod(socket.get(), kOwnerOnly) != 0 || ::bind(socket.get(), address.get(), address.size()) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0) {
+  if (!socket || ::fchmod(socket.get(), kOwnerOnly) != 0 || ::bind(socket.get(), address.get(), address.size()) != 0) {
     throw_unusable(path);
   }
   return socket;
@@ -68,10 +67,13 @@ ipc::Fd listen_on(const std::string& path) {
 
 }  // namespace
 
-ControlSocket::ControlSocket(std::string path) : path_(std::move(path)) {
+// The file has its mode before the first caller can connect, so that a chmod by that caller is not undone.
+ControlSocket::ControlSocket(std::string path, bool open) : path_(std::move(path)) {
   const ipc::Fd lock = has_file() ? lock_path(path_) : ipc::Fd();
   if (has_file()) remove_if_stale(path_);
-  socket_ = listen_on(path_);
+  socket_ = bind_to(path_);
+  open_to_others(open);
+  if (::listen(socket_.get(), SOMAXCONN) != 0) throw_unusable(path_);
 }
 
 ControlSocket::~ControlSocket() {

@@ -10,7 +10,8 @@ namespace ssl2::supervisor {
 class ControlSocket {
  public:
   // Replaces a stale socket file. Throws std::runtime_error if an engine is alive there, or the path cannot be used.
-  explicit ControlSocket(std::string path);
+  // `open` is as for open_to_others().
+  ControlSocket(std::string path, bool open);
   // Takes one that is listening there already.
   ControlSocket(std::string path, ipc::Fd socket) : path_(std::move(path)), socket_(std::move(socket)) {}
   ControlSocket(const ControlSocket&) = delete;

@@ -29,7 +29,8 @@ void Supervisor::run() {
 
 void Supervisor::start() {
   settings_ = load_settings(flags_);
-  socket_ = std::make_unique<ControlSocket>(flags_.embedded ? ControlSocket::private_path() : settings_.config.socket);
+  socket_ = std::make_unique<ControlSocket>(flags_.embedded ? ControlSocket::private_path() : settings_.config.socket,
+                                            !settings_.config.rules.empty());
   apply_settings();
   serve_metrics(settings_.config.metrics_address);
   workers_.replace_all({Program::own_path(), worker_arguments()},
@@ -101,6 +102,7 @@ std::vector<std::string> Supervisor::reload() {
     log::error(text);
     throw std::runtime_error(text);
   }
+  socket_->open_to_others(!settings_.config.rules.empty());
   std::vector<std::string> warnings = apply_settings();
   log::info("reloaded");
   return warnings;
@@ -108,7 +110,6 @@ std::vector<std::string> Supervisor::reload() {
 
 std::vector<std::string> Supervisor::apply_settings() {
   log::set_level(settings_.config.log_level);
-  socket_->open_to_others(!settings_.config.rules.empty());
   workers_.resize(settings_.workers);
   watchdog_.set_limit(settings_.config.watchdog);
   clients_.set_rules(settings_.config.rules);

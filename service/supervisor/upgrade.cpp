@@ -27,17 +27,17 @@ std::vector<std::string> plus(std::vector<std::string> arguments, std::string an
 // Executing a program cannot be undone, so a child runs it first, and says whether it could take the state.
 void run_trial(const Program& program, const saved::Supervisor& state, const handover::Outgoing& descriptors) {
   auto [ours, theirs] = ipc::socket_pair(SOCK_SEQPACKET);
-  handover::StateSocket courier(std::move(ours));
-  courier.set_deadline(handover::Clock::now() + kTrialTime);
+  handover::StateSocket trial(std::move(ours));
+  trial.set_deadline(handover::Clock::now() + kTrialTime);
   const pid_t child = program.start(theirs);
   theirs.reset();
   const auto end = [](const pid_t* pid) {
     if (::kill(*pid, SIGKILL) == 0) ::waitpid(*pid, nullptr, 0);
   };
   const std::unique_ptr<const pid_t, decltype(end)> ends_child(&child, end);
-  courier.send(state, descriptors);
+  trial.send(state, descriptors);
   saved::Step answer;
-  courier.receive(answer);
+  trial.receive(answer);
   if (!answer.has_acceptance()) throw std::runtime_error(answer.refusal());
 }
 
@@ -45,11 +45,11 @@ void run_trial(const Program& program, const saved::Supervisor& state, const han
 
 // No destructor may run, since those would kill the workers and remove the control socket.
 void Supervisor::answer_trial(ipc::Fd link) noexcept {
-  const handover::StateSocket courier(std::move(link));
+  const handover::StateSocket supervisor(std::move(link));
   saved::Step answer;
   try {
     saved::Supervisor state;
-    handover::Incoming descriptors = courier.receive(state);
+    handover::Incoming descriptors = supervisor.receive(state);
     if (state.format() != handover::kFormat) throw std::runtime_error("the new program cannot take its state");
     restore(state, descriptors);
     answer.mutable_acceptance();
@@ -57,7 +57,7 @@ void Supervisor::answer_trial(ipc::Fd link) noexcept {
     answer.set_refusal(error.what());
   }
   try {
-    courier.send(answer);
+    supervisor.send(answer);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the supervisor has ended or given up
   }
   std::_Exit(0);

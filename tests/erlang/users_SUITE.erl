@@ -2,6 +2,7 @@
 -module(users_SUITE).
 
 -include("test.hrl").
+-include_lib("kernel/include/file.hrl").
 
 -define(NOBODY, {65534, []}).
 -define(GROUP, 54321).
@@ -10,8 +11,8 @@
 suite() -> [{timetrap, {minutes, 2}}].
 
 all() ->
-    [refused_by_default, admitted_by_name, admitted_by_group, identities_are_for_some, listeners_stay_with_their_user,
-     commands_are_for_the_operator, own_metrics, workers_change_user, unmapped_callers,
+    [refused_by_default, mode_is_set_before_listening, admitted_by_name, admitted_by_group, identities_are_for_some,
+     listeners_stay_with_their_user, commands_are_for_the_operator, own_metrics, workers_change_user, unmapped_callers,
      embedded_as_the_overflow_user].
 
 init_per_suite(Config) ->
@@ -42,6 +43,20 @@ refused_by_default(_) ->
     ok = test_vm:call(Vm, application, set_env, [ssl2, attach_timeout, test_wait:bound()]),
     {error, {{engine_unavailable, Path, {denied, Text}}, _}} = start(Vm),
     ?assertEqual("the engine's configuration does not admit user nobody", Text).
+
+%% Once the socket answers, admitted users can reach it, and the rest of the start does not undo an operator's chmod.
+mode_is_set_before_listening(_) ->
+    Plan = test_certs:write(test_os:temp_dir(), "listening"),
+    Env = [{"LD_PRELOAD", test_os:build("tests/saboteur.so")}, {"SSL2_TEST_SABOTAGE", Plan}],
+    #{socket := Path} = Engine = test_host:start("[[allow]]\nuser = 'nobody'", #{env => Env}),
+    Mode = fun() -> {ok, #file_info{mode = Bits}} = file:read_file_info(Path), Bits band 8#777 end,
+    Supervisor = test_engine:supervisor(Engine),
+    test_wait:equal("T", fun() -> test_proc:state(Supervisor) end),
+    ?assertEqual(8#666, Mode()),
+    ok = file:change_mode(Path, 8#660),
+    test_os:signal(Supervisor, "CONT"),
+    test_host:expect(Engine, "is ready on"),
+    ?assertEqual(8#660, Mode()).
 
 %% A user gets its own ports and quotas, and loses its connections when a reload no longer admits it.
 admitted_by_name(Config) ->

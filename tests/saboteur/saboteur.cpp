@@ -6,6 +6,7 @@
 // A process name serves as a role too.
 //
 // While that file holds "unwatched", a supervisor that starts cannot watch sockets, as when a user's watches run out.
+// While it holds "listening", a process stops as soon as it has begun to listen on a socket.
 
 #include <sys/epoll.h>
 #include <sys/prctl.h>
@@ -69,9 +70,9 @@ void take_step(int socket) {
   if (step == planned_step && ::unlink(plan_path()) == 0) ::kill(::getpid(), signal);
 }
 
-bool is_unwatched() {
+bool is_planned(const std::string& word) {
   std::string plan;
-  return std::ifstream(plan_path()) >> plan && plan == "unwatched" && own_role(0) != "new";
+  return std::ifstream(plan_path()) >> plan && plan == word;
 }
 
 ssize_t pass_on(long call, int socket, const msghdr* message, int flags) {
@@ -95,8 +96,13 @@ extern "C" [[gnu::visibility("default")]] ssize_t recvmsg(int socket, msghdr* me
   return pass_on(SYS_recvmsg, socket, message, flags);
 }
 
+extern "C" [[gnu::visibility("default")]] int listen(int socket, int backlog) noexcept {
+  if (::syscall(SYS_listen, socket, backlog) != 0) return -1;
+  return is_planned("listening") ? ::kill(::getpid(), SIGSTOP) : 0;
+}
+
 extern "C" [[gnu::visibility("default")]] int epoll_ctl(int set, int operation, int fd, epoll_event* event) noexcept {
-  static const bool unwatched = is_unwatched();
+  static const bool unwatched = is_planned("unwatched") && own_role(0) != "new";
   if (!unwatched || socket_type(fd) == 0) return static_cast<int>(::syscall(SYS_epoll_ctl, set, operation, fd, event));
   errno = ENOSPC;
   return -1;
