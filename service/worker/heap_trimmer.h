@@ -16,7 +16,9 @@ class HeapTrimmer {
   void trim_if_shrunk(std::size_t ring_bytes) {
     if (ring_bytes >= peak_ring_bytes_ / 4) return;
     peak_ring_bytes_ = ring_bytes;
+#ifdef __GLIBC__  // musl has no such call, and returns pages unasked.
     ::malloc_trim(0);
+#endif
   }
 
  private:
