@@ -23,6 +23,13 @@ auto map_file(const ipc::Fd& file, std::size_t size) {
   return std::unique_ptr<std::uint8_t, decltype(unmap)>(static_cast<std::uint8_t*>(address), unmap);
 }
 
+// Makes the file if there is none.
+ipc::Fd resized(ipc::Fd file, std::size_t size) {
+  if (!file) file = ipc::Fd(::memfd_create("ssl2-state", MFD_CLOEXEC));
+  if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0) ipc::throw_errno("saving the state");
+  return file;
+}
+
 }  // namespace
 
 const char* const kFormat = "ssl2-handover 1";
@@ -48,11 +55,16 @@ std::vector<ipc::Fd> Incoming::take(const google::protobuf::RepeatedField<std::u
   return taken;
 }
 
-ipc::Fd write_file(const google::protobuf::MessageLite& message) {
+ipc::Fd prefaulted_file(std::size_t size) {
+  ipc::Fd file = resized({}, size);
+  map_file(file, size);
+  return file;
+}
+
+ipc::Fd write_file(const google::protobuf::MessageLite& message, ipc::Fd file) {
   const std::size_t size = message.ByteSizeLong();
   if (size > INT_MAX) throw std::runtime_error("the state is larger than 2 GiB");
-  ipc::Fd file(::memfd_create("ssl2-state", MFD_CLOEXEC));
-  if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0) ipc::throw_errno("saving the state");
+  file = resized(std::move(file), size);
   message.SerializeWithCachedSizesToArray(map_file(file, size).get());
   return file;
 }
@@ -66,8 +78,8 @@ void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message) {
 }
 
 // A packet is two bytes: whether it is the last, and how many descriptors it carries. The last has the message's file.
-void StateSocket::send(const google::protobuf::MessageLite& message, const Outgoing& descriptors) const {
-  const ipc::Fd file = write_file(message);
+void StateSocket::send(const google::protobuf::MessageLite& message, const Outgoing& descriptors, ipc::Fd file) const {
+  file = write_file(message, std::move(file));
   for (std::span<const int> rest = descriptors.all(); !rest.empty();) {
     const std::size_t count = std::min(rest.size(), ipc::kKernelDescriptorsPerMessage);
     send_packet(false, std::exchange(rest, rest.subspan(count)).first(count));

@@ -46,8 +46,10 @@ class Incoming {
   std::vector<ipc::Fd> fds_;
 };
 
-// A message of any size, in a memfd. Both throw std::runtime_error.
-ipc::Fd write_file(const google::protobuf::MessageLite& message);
+// A message of any size, in a memfd. These throw std::runtime_error. Writing is faster in a `file` from
+// prefaulted_file().
+ipc::Fd prefaulted_file(std::size_t size);
+ipc::Fd write_file(const google::protobuf::MessageLite& message, ipc::Fd file = {});
 void read_file(const ipc::Fd& file, google::protobuf::MessageLite& message);
 
 // One end of a SOCK_SEQPACKET pair that carries state messages. Its calls block, since nothing else may happen to the
@@ -60,7 +62,7 @@ class StateSocket {
   void set_deadline(Clock::time_point deadline) { deadline_ = deadline; }
 
   // If it throws, the other side has not got the whole state message.
-  void send(const google::protobuf::MessageLite& message, const Outgoing& descriptors = {}) const;
+  void send(const google::protobuf::MessageLite& message, const Outgoing& descriptors = {}, ipc::Fd file = {}) const;
   Incoming receive(google::protobuf::MessageLite& message) const;
   // One bare packet, so that the other side needs neither memory nor a descriptor to take it.
   void send_commit() const { send_packet(true, {}); }

@@ -91,7 +91,7 @@ class WorkerPool {
     std::optional<Program> previous;
     std::vector<Move> moves;           // Those whose outcome is open.
     std::set<const Worker*> moved;     // These run the new program.
-    std::set<const Worker*> unproven;  // Of those, the ones that have yet to answer from it.
+    std::set<const Worker*> settling;  // Both processes of a move, until each has answered after it.
     std::set<const Worker*> leaving;   // It is done when they have exited.
     std::string error;
     bool committed = false;    // The whole set has started.

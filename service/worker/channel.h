@@ -45,6 +45,7 @@ class Channel final : private StreamHost {
 
   // For an upgrade (channel_saving.cpp). The old worker calls these, in this order.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  [[nodiscard]] std::size_t stream_count() const { return streams_.size(); }
   saved::ChannelBasis save_basis(handover::Outgoing& descriptors) const;
   void save_configs(ConfigSaver& configs) const;
   void save(saved::Channel& into, ConfigSaver& configs, handover::Outgoing& descriptors) const;

@@ -34,18 +34,27 @@ bool Handover::prepare() {
   due_ = false;
   if (preparations_ > 0) {
     successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout);
-    receive_acceptance();
+    auto [acceptance, received] = receive_acceptance();
+    if (acceptance.state_file() != 0) state_file_ = received.take(acceptance.state_file());
   }
   if (preparations_ == kMaxPreparations) return true;
   for (const auto& channel : channels_) channel->save_configs(configs_[channel->serial()]);
   saved::Step step;
   handover::Outgoing descriptors;
   if (!add_changes(*step.mutable_preparation(), descriptors) && preparations_ > 0) return true;
+  const bool is_first = preparations_++ == 0;
+  if (is_first) step.mutable_preparation()->set_expected_streams(stream_count());
   successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout);
   successor_.send(step, descriptors);
-  ++preparations_;
+  if (is_first) reserve_.prefault(stream_count() * kMessageBytesPerStream);
   answer_.await_readable();
   return false;
+}
+
+std::size_t Handover::stream_count() const {
+  std::size_t count = 0;
+  for (const auto& channel : channels_) count += channel->stream_count();
+  return count;
 }
 
 bool Handover::add_changes(saved::Preparation& into, handover::Outgoing& descriptors) {
@@ -72,7 +81,7 @@ ipc::Fd Handover::commit(const io::Peer& supervisor) {
   save(*state, descriptors);
   successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout +
                           kSuccessorTimeoutPerDescriptor * descriptors.all().size());
-  successor_.send(step, descriptors);
+  successor_.send(step, descriptors, std::move(state_file_));
   auto [acceptance, received] = receive_acceptance();
   ipc::Fd link = received.take(acceptance.supervisor());
   successor_.send_commit();

@@ -7,9 +7,13 @@
 #include "service/handover/state_transfer.h"
 #include "service/worker/channel.h"
 #include "service/worker/config_saving.h"
+#include "service/worker/heap_reserve.h"
 #include "service/worker/retained_handshakes.h"
 
 namespace ssl2::worker {
+
+// The heap that a typical stream takes as a message.
+inline constexpr std::size_t kMessageBytesPerStream = 1280;
 
 void wipe_keys(saved::Worker& state);
 
@@ -28,6 +32,7 @@ class Handover {
   std::vector<std::unique_ptr<RetainedHandshakes>> let_go() noexcept;
 
  private:
+  [[nodiscard]] std::size_t stream_count() const;
   // Returns false if there is nothing to compile.
   bool add_changes(saved::Preparation& into, handover::Outgoing& descriptors);
   void save(saved::Worker& into, handover::Outgoing& descriptors);
@@ -38,6 +43,8 @@ class Handover {
   std::vector<std::unique_ptr<Channel>>& channels_;
   handover::StateSocket successor_;
   io::Watch answer_;
+  HeapReserve reserve_;
+  ipc::Fd state_file_;
   bool due_ = true;
   int preparations_ = 0;
   Shared::SettingsOrders sent_orders_;

@@ -10,6 +10,10 @@
 namespace ssl2::worker {
 namespace {
 
+// What a typical stream takes in the state's file, and on the heap once it is restored.
+constexpr std::size_t kEncodedBytesPerStream = 448;
+constexpr std::size_t kRestoredBytesPerStream = 1792;
+
 class Takeover {
  public:
   using Obey = std::function<void(const proto::Order&)>;
@@ -30,11 +34,13 @@ class Takeover {
   };
 
   void prepare(const saved::Preparation& changes, handover::Incoming& descriptors);
+  ipc::Fd make_room(std::size_t streams);
   void restore(const saved::Worker& state, handover::Incoming& descriptors);
 
   Shared& shared_;
   handover::StateSocket predecessor_;
   Obey obey_;
+  HeapReserve reserve_;
   google::protobuf::Arena arena_;
   std::map<std::uint32_t, ledger::Row> rows_;  // By user.
   std::map<std::uint64_t, Prepared> prepared_;
@@ -49,12 +55,15 @@ void Takeover::await_commit(int own_link) {
     saved::Step answer;
     saved::Acceptance& acceptance = *answer.mutable_acceptance();
     handover::Outgoing in_exchange;
+    ipc::Fd state_file;
     if (step.has_state()) {
       restore(step.state(), descriptors);
       wipe_keys(*step.mutable_state());
       acceptance.set_supervisor(in_exchange.add(own_link));
     } else {
       prepare(step.preparation(), descriptors);
+      if (step.preparation().has_expected_streams()) state_file = make_room(step.preparation().expected_streams());
+      acceptance.set_state_file(in_exchange.add(state_file.get()));
       arena_.Reset();
     }
     predecessor_.send(answer, in_exchange);
@@ -79,6 +88,12 @@ void Takeover::prepare(const saved::Preparation& changes, handover::Incoming& de
     }
     prepared_.at(each.channel()).configs.compile(each.configurations());
   }
+}
+
+// Takes the page faults of the move while the predecessor still serves. Returns a file for the state.
+ipc::Fd Takeover::make_room(std::size_t streams) {
+  reserve_.prefault(streams * (kMessageBytesPerStream + kRestoredBytesPerStream));
+  return handover::prefaulted_file((streams + 1) * kEncodedBytesPerStream);
 }
 
 void Takeover::restore(const saved::Worker& state, handover::Incoming& descriptors) {

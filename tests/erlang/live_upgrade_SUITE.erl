@@ -8,8 +8,8 @@
 -define(KILL, 9).
 -define(STOP, 19).
 %% Steps of a new worker.
--define(AFTER_THE_STATE, 10).
--define(AFTER_THE_COMMIT, 16).
+-define(AFTER_THE_STATE, 12).
+-define(AFTER_THE_COMMIT, 18).
 
 suite() -> [{timetrap, {minutes, 30}}].
 
