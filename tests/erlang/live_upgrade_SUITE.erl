@@ -44,10 +44,9 @@ many_upgrades(Config) ->
         advance(All),
         #{took => Took, echo => Longest(Probes), crowd => Longest([Link | Crowd]), connect => Longest(Newcomers)}
     end,
-    Calm = Measure(fun() -> 0 end),
     Builds = {test_upgrade:binary([]), other_build()},
-    Rounds = [Measure(fun() -> test_upgrade:upgrade(Engine, element(1 + N rem 2, Builds)) end)
-              || N <- lists:seq(1, Upgrades)],
+    Upgrade = fun(N) -> fun() -> test_upgrade:upgrade(Engine, element(1 + N rem 2, Builds)) end end,
+    {Calm, Rounds} = lists:unzip([{Measure(fun() -> 0 end), Measure(Upgrade(N))} || N <- lists:seq(1, Upgrades)]),
     ok = test_vm:call(OtherNode, ssl2, upgrade_engine, []),
     advance([Link]),
     Echoes = lists:sum([Count || #{echoes := Count} <- look(All)]),
@@ -203,12 +202,15 @@ other_build() ->
         Path -> {ok, Binary} = file:read_file(Path), ?assert(Binary /= test_upgrade:binary([])), Binary
     end.
 
+%% Calm rounds alternate with the upgrades, and show how long the load and the host alone make an echo wait.
 table(Calm, Rounds) ->
-    Row = fun(Title, Key) ->
-        Sorted = lists:sort([map_get(Key, Round) || Round <- Rounds]),
-        io_lib:format("~-52s~8b~8b~8b~n",
-                      [Title, map_get(Key, Calm), lists:nth((length(Sorted) + 1) div 2, Sorted), lists:last(Sorted)])
+    Spread = fun(Key, Each) ->
+        Sorted = lists:sort([map_get(Key, Round) || Round <- Each]),
+        [lists:nth((length(Sorted) + 1) div 2, Sorted), lists:last(Sorted)]
     end,
-    [io_lib:format("~-52s~8s~8s~8s~n", ["Milliseconds", "calm", "median", "worst"]),
+    Row = fun(Title, Key) ->
+        io_lib:format("~-44s~16b~7b~16b~7b~n", [Title | Spread(Key, Calm) ++ Spread(Key, Rounds)])
+    end,
+    [io_lib:format("~-44s~16s~7s~16s~7s~n", ["Milliseconds", "calm: median", "worst", "upgrade: median", "worst"]),
      Row("The longest echo of eight that never rest", echo), Row("The longest echo of all the others", crowd),
      Row("The longest new connection, with one echo", connect), Row("Until no process runs the old program", took)].
