@@ -132,10 +132,11 @@ const Worker* WorkerPool::living_successor(const Worker& worker) const {
 
 // The links have changed processes. The Worker that has the clients follows its link, and the other one is the old
 // process from now on.
-void WorkerPool::on_moved(const Worker& either) {
+void WorkerPool::on_moved(const Worker& either, const proto::Moved& report) {
   const std::optional<Move> move = end_move(either);
   if (!move) return;
-  log::info(move->successor->name() + " has taken over from " + move->worker->name());
+  log::info(move->successor->name() + " has taken over from " + move->worker->name() + " after a pause of " +
+            std::to_string(report.pause_milliseconds()) + " ms");
   move->worker->exchange_process(*move->successor);
   std::swap(move->worker->ready, move->successor->ready);
   move->successor->state = Worker::State::kDraining;

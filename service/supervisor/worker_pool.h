@@ -116,7 +116,7 @@ class WorkerPool {
   void start_moves();
   std::optional<Move> end_move(const Worker& either);
   [[nodiscard]] bool is_moving(const Worker& worker) const;
-  void on_moved(const Worker& either);
+  void on_moved(const Worker& either, const proto::Moved& report);
   void on_not_moved(const Worker& worker, const std::string& why);
   void on_exit_in_replacement(const Worker& worker, int wait_status);
   void end_orphaned_moves();

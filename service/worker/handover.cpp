@@ -71,13 +71,14 @@ bool Handover::add_changes(saved::Preparation& into, handover::Outgoing& descrip
   return into.orders_size() + into.channels_size() > 0;
 }
 
-ipc::Fd Handover::commit(const io::Peer& supervisor) {
+ipc::Fd Handover::commit(const io::Peer& supervisor, handover::Clock::time_point paused_at) {
   google::protobuf::Arena arena;
   saved::Step& step = *google::protobuf::Arena::CreateMessage<saved::Step>(&arena);
   const std::unique_ptr<saved::Worker, decltype([](saved::Worker* used) { wipe_keys(*used); })> state(
       step.mutable_state());
   handover::Outgoing descriptors;
   *state->mutable_supervisor() = handover::save(supervisor, descriptors);
+  state->set_paused_at(handover::save_time(paused_at));
   save(*state, descriptors);
   successor_.set_deadline(handover::Clock::now() + kSuccessorTimeout +
                           kSuccessorTimeoutPerDescriptor * descriptors.all().size());

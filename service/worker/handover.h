@@ -27,7 +27,7 @@ class Handover {
   bool prepare();
   // Serves nothing until it returns. Then it has committed, and gives the link to the supervisor that is ours now.
   // If this or prepare() throws, nothing has changed.
-  ipc::Fd commit(const io::Peer& supervisor);
+  ipc::Fd commit(const io::Peer& supervisor, handover::Clock::time_point paused_at);
   // After the commit: lets go of everything but the handshakes in progress.
   std::vector<std::unique_ptr<RetainedHandshakes>> let_go() noexcept;
 

@@ -46,9 +46,10 @@ proto::Report missed_report(const proto::GrantListener& order) {
   return report;
 }
 
-proto::Report moved_report() {
+proto::Report moved_report(std::chrono::steady_clock::time_point paused_at) {
+  const auto pause = std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - paused_at);
   proto::Report report;
-  report.mutable_moved();
+  report.mutable_moved()->set_pause_milliseconds(pause.count());
   return report;
 }
 

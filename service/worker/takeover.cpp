@@ -45,6 +45,7 @@ class Takeover {
   std::map<std::uint32_t, ledger::Row> rows_;  // By user.
   std::map<std::uint64_t, Prepared> prepared_;
   std::optional<io::Peer::Resumed> supervisor_;
+  handover::Clock::time_point paused_at_;
   std::vector<std::pair<std::shared_ptr<ReturnQueue>, std::vector<ipc::Fd>>> overflowing_;
 };
 
@@ -102,6 +103,7 @@ void Takeover::restore(const saved::Worker& state, handover::Incoming& descripto
   for (const saved::Channel& each : state.channels()) alive.insert(each.channel());
   std::erase_if(prepared_, [&](const auto& entry) { return !alive.contains(entry.first); });
   shared_.draining = state.draining();
+  paused_at_ = handover::restore_time(state.paused_at());
   for (const saved::Listener& each : state.listeners()) {
     const auto entry = shared_.listeners.try_emplace(each.id(), shared_.loop, shared_.overflowing,
                                                      descriptors.take(each.descriptors()));
@@ -137,7 +139,7 @@ Inheritance Takeover::resume() {
   for (auto& [queue, sockets] : overflowing_) {
     for (; !sockets.empty(); sockets.pop_back()) queue->put(sockets.back().get());
   }
-  return {std::move(channels), std::move(*supervisor_)};
+  return {std::move(channels), std::move(*supervisor_), paused_at_};
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace ssl2::worker {
 struct Inheritance {
   std::vector<std::unique_ptr<Channel>> channels;
   io::Peer::Resumed supervisor;
+  std::chrono::steady_clock::time_point paused_at;
 };
 
 // Blocks, and must be called outside any callback. The predecessor gets `own_link`, and `obey` its settings orders.

@@ -245,12 +245,13 @@ void Worker::start_handover(std::vector<ipc::Fd> fds) {
 }
 
 void Worker::continue_handover() {
+  const auto paused_at = std::chrono::steady_clock::now();
   ipc::Fd next_link;
   try {
     if (!handover_->prepare()) return;
     std::ranges::for_each(channels_, &Channel::flush_notifications);
     supervisor_->send(usage_report(channels_));
-    next_link = handover_->commit(*supervisor_);
+    next_link = handover_->commit(*supervisor_, paused_at);
   } catch (const std::exception& exception) {
     handover_.reset();
     return supervisor_->send(not_moved_report(exception.what()));
@@ -260,7 +261,7 @@ void Worker::continue_handover() {
   handover_.reset();
   shared_.draining = true;
   talk_to({ipc::Link(std::move(next_link)), false});
-  supervisor_->send(moved_report());
+  supervisor_->send(moved_report(paused_at));
 }
 
 void Worker::take_over_predecessor() {
@@ -268,7 +269,7 @@ void Worker::take_over_predecessor() {
   Inheritance inheritance = take_over(shared_, std::move(predecessor_), supervisor_->fd(), apply);
   channels_ = std::move(inheritance.channels);
   talk_to(std::move(inheritance.supervisor));
-  supervisor_->send(moved_report());
+  supervisor_->send(moved_report(inheritance.paused_at));
   std::ranges::for_each(channels_, &Channel::resume);
 }
 

@@ -40,9 +40,11 @@ many_upgrades(Config) ->
     Longest = fun(Clients) -> lists:max([Time || #{longest := Time} <- look(Clients)]) div 1000 end,
     Measure = fun(Action) ->
         look(All),
+        Logged = length(test_upgrade:pauses(Engine)),
         Took = Action(),
         advance(All),
-        #{took => Took, echo => Longest(Probes), crowd => Longest([Link | Crowd]), connect => Longest(Newcomers)}
+        #{took => Took, pause => lists:max([0 | lists:nthtail(Logged, test_upgrade:pauses(Engine))]),
+          echo => Longest(Probes), crowd => Longest([Link | Crowd]), connect => Longest(Newcomers)}
     end,
     Builds = {test_upgrade:binary([]), other_build()},
     Upgrade = fun(N) -> fun() -> test_upgrade:upgrade(Engine, element(1 + N rem 2, Builds)) end end,
@@ -69,7 +71,7 @@ new_worker_is_killed(Config) ->
     [?assertMatch({intact, {1, <<"ssl2ctl: not upgraded; worker ", _/binary>>}}, Outcome) || Outcome <- Before],
     ?assertMatch({closed, {1, <<"ssl2ctl: partly upgraded; new worker ", _/binary>>}}, Last).
 
-%% The other side runs on meanwhile, as far as it can.
+%% The other side runs on meanwhile, as far as it can. The logged pause includes the stop.
 either_is_stopped(Config) ->
     #{engine := Engine} = Stage = stage(Config),
     spawn_link(fun Wake() ->
@@ -80,7 +82,8 @@ either_is_stopped(Config) ->
     end),
     [?assertMatch({?AFTER_THE_COMMIT, [{intact, 0}]},
                   {length(Outcomes), lists:usort([{Outcome, Status} || {Outcome, {Status, _}} <- Outcomes])})
-     || Role <- [old, new], Outcomes <- [at_each_step(Role, ?STOP, Stage)]].
+     || Role <- [old, new], Outcomes <- [at_each_step(Role, ?STOP, Stage)]],
+    ?assert(lists:max(test_upgrade:pauses(Engine)) >= 30).
 
 %% It stops with all the keys in hand. The old worker goes on after a while, and the next upgrade works.
 new_worker_stalls(Config) ->
@@ -212,5 +215,6 @@ table(Calm, Rounds) ->
         io_lib:format("~-44s~16b~7b~16b~7b~n", [Title | Spread(Key, Calm) ++ Spread(Key, Rounds)])
     end,
     [io_lib:format("~-44s~16s~7s~16s~7s~n", ["Milliseconds", "calm: median", "worst", "upgrade: median", "worst"]),
+     Row("The longest pause of a worker", pause),
      Row("The longest echo of eight that never rest", echo), Row("The longest echo of all the others", crowd),
      Row("The longest new connection, with one echo", connect), Row("Until no process runs the old program", took)].

@@ -11,7 +11,7 @@
 -module(test_upgrade).
 
 -export([start/1, start/2, binary/1, install/2, upgrade/1, upgrade/2, begin_upgrade/1, finish_upgrade/1]).
--export([assert_replaced/3, drain/1, if_possible/1]).
+-export([assert_replaced/3, drain/1, if_possible/1, pauses/1]).
 
 -include_lib("kernel/include/file.hrl").
 -include_lib("stdlib/include/assert.hrl").
@@ -60,10 +60,15 @@ upgrade(#{program := Program} = Engine, Content) ->
 begin_upgrade(Engine) ->
     Old = test_engine:workers(Engine),
     Upgrade = test_wait:async(fun() -> upgrade(Engine) end),
-    [test_host:expect(Engine, ["has taken over from worker ", integer_to_list(Pid), "\n"]) || Pid <- Old],
+    [test_host:expect(Engine, ["has taken over from worker ", integer_to_list(Pid), " "]) || Pid <- Old],
     Upgrade.
 
 finish_upgrade(Upgrade) -> test_wait:await(Upgrade).
+
+%% The pause of each move that the engine has logged, in milliseconds.
+pauses(Engine) ->
+    Search = re:run(test_host:log(Engine), "after a pause of (\\d+) ms", [global, {capture, [1], list}]),
+    [list_to_integer(Text) || {match, Found} <- [Search], [Text] <- Found].
 
 drain(Engine) ->
     install(Engine, binary([{"ssl2-handover ", "ssl2-hangover "}, {"ssl2d-worker", "ssl2d-second"}])),
