@@ -89,11 +89,10 @@ void WorkerPool::commit_replacement() {
 }
 
 // A move keeps two processes busy, and its connections wait for longer if those have to share a core with another's.
-// The next waits until the new program has shown that it survives a worker's connections, and the old one has let go of
-// them.
+// The next waits until the new program has shown that it survives a worker's connections.
 void WorkerPool::start_moves() {
   std::size_t at_once = std::max(usable_cores() / 2, 1U);
-  at_once -= std::min(at_once, replacement_->settling.size());
+  at_once -= std::min(at_once, replacement_->unproven.size());
   std::vector<Move>& moves = replacement_->moves;
   for (Move& move : std::span(moves).first(std::min(at_once, moves.size()))) {
     if (std::exchange(move.started, true)) continue;
@@ -132,24 +131,21 @@ const Worker* WorkerPool::living_successor(const Worker& worker) const {
 
 // The links have changed processes. The Worker that has the clients follows its link, and the other one is the old
 // process from now on.
-void WorkerPool::on_moved(const Worker& either, const proto::Moved& report) {
+void WorkerPool::on_moved(const Worker& either) {
   const std::optional<Move> move = end_move(either);
   if (!move) return;
-  log::info(move->successor->name() + " has taken over from " + move->worker->name() + " after a pause of " +
-            std::to_string(report.pause_milliseconds()) + " ms");
+  log::info(move->successor->name() + " has taken over from " + move->worker->name());
   move->worker->exchange_process(*move->successor);
   std::swap(move->worker->ready, move->successor->ready);
   move->successor->state = Worker::State::kDraining;
   replacement_->leaving.insert(move->successor);
   replacement_->has_changed = true;
   replacement_->moved.insert(move->worker);
-  for (Worker* each : {move->worker, move->successor}) {
-    replacement_->settling.insert(each);
-    each->ask({}, [this, each](const proto::Report&) {
-      if (replacement_) replacement_->settling.erase(each);
-      reap_soon_.start({}, [this] { reap(); });
-    });
-  }
+  replacement_->unproven.insert(move->worker);
+  move->worker->ask({}, [this, worker = move->worker](const proto::Report&) {
+    if (replacement_) replacement_->unproven.erase(worker);
+    reap_soon_.start({}, [this] { reap(); });
+  });
 }
 
 void WorkerPool::on_not_moved(const Worker& worker, const std::string& why) {
@@ -184,7 +180,7 @@ void WorkerPool::end_orphaned_moves() {
 
 void WorkerPool::on_move_deadline() {
   while (!replacement_->moves.empty()) on_not_moved(*replacement_->moves.front().worker, "the move took too long");
-  replacement_->settling.clear();
+  replacement_->unproven.clear();
   replacement_deadline_.start(kLeaveTime, [this] { std::ranges::for_each(replacement_->leaving, &Worker::kill); });
 }
 
@@ -196,7 +192,7 @@ void WorkerPool::dismiss_and_await(Worker& worker) {
 void WorkerPool::advance_replacement() {
   if (!replacement_ || !replacement_->committed) return;
   start_moves();
-  if (!replacement_->moves.empty() || !replacement_->settling.empty() || !replacement_->leaving.empty()) return;
+  if (!replacement_->moves.empty() || !replacement_->unproven.empty() || !replacement_->leaving.empty()) return;
   const auto replacement = std::move(replacement_);
   replacement_deadline_.cancel();
   if (replacement->error.empty()) return replacement->done({});

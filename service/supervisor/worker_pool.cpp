@@ -107,8 +107,12 @@ std::uint32_t WorkerPool::free_ledger_row() const {
 }
 
 void WorkerPool::on_notification(Worker& worker, const proto::Report& report) {
-  if (report.has_moved()) return on_moved(worker, report.moved());
+  if (report.has_moved()) return on_moved(worker);
   if (report.has_not_moved()) return on_not_moved(worker, report.not_moved());
+  if (report.has_paused_milliseconds()) {
+    return log::info(worker.name() + " serves after a pause of " + std::to_string(report.paused_milliseconds()) +
+                     " ms");
+  }
   if (!report.has_ready()) return events_.notification(worker, report);
   if (worker.state == State::kDraining) return;
   worker.is_ready = true;

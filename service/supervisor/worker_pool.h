@@ -91,7 +91,7 @@ class WorkerPool {
     std::optional<Program> previous;
     std::vector<Move> moves;           // Those whose outcome is open.
     std::set<const Worker*> moved;     // These run the new program.
-    std::set<const Worker*> settling;  // Both processes of a move, until each has answered after it.
+    std::set<const Worker*> unproven;  // Of those, the ones that have yet to answer from it.
     std::set<const Worker*> leaving;   // It is done when they have exited.
     std::string error;
     bool committed = false;    // The whole set has started.
@@ -116,7 +116,7 @@ class WorkerPool {
   void start_moves();
   std::optional<Move> end_move(const Worker& either);
   [[nodiscard]] bool is_moving(const Worker& worker) const;
-  void on_moved(const Worker& either, const proto::Moved& report);
+  void on_moved(const Worker& either);
   void on_not_moved(const Worker& worker, const std::string& why);
   void on_exit_in_replacement(const Worker& worker, int wait_status);
   void end_orphaned_moves();

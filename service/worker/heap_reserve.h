@@ -3,12 +3,20 @@
 #include <cstddef>
 #include <vector>
 
+#include "service/worker/heap_trimmer.h"
+
 namespace ssl2::worker {
 
 // Leaves the heap with free space whose pages are already there, so that later allocations take no page faults. In a
-// virtual machine those can cost more than all the work that is done on the pages.
+// virtual machine those can cost more than all the work that is done on the pages. What is still free at the end
+// goes back to the kernel.
 class HeapReserve {
  public:
+  HeapReserve() = default;
+  HeapReserve(const HeapReserve&) = delete;
+  HeapReserve& operator=(const HeapReserve&) = delete;
+  ~HeapReserve() { trim_heap(); }
+
   void prefault(std::size_t bytes) {
     std::vector<std::vector<std::byte>> blocks(bytes / kBlockBytes + 1);
     for (std::vector<std::byte>& block : blocks) block.resize(kBlockBytes);

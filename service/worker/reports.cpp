@@ -46,10 +46,16 @@ proto::Report missed_report(const proto::GrantListener& order) {
   return report;
 }
 
-proto::Report moved_report(std::chrono::steady_clock::time_point paused_at) {
+proto::Report moved_report() {
+  proto::Report report;
+  report.mutable_moved();
+  return report;
+}
+
+proto::Report pause_report(std::chrono::steady_clock::time_point paused_at) {
   const auto pause = std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - paused_at);
   proto::Report report;
-  report.mutable_moved()->set_pause_milliseconds(pause.count());
+  report.set_paused_milliseconds(pause.count());
   return report;
 }
 

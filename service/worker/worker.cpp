@@ -261,7 +261,7 @@ void Worker::continue_handover() {
   handover_.reset();
   shared_.draining = true;
   talk_to({ipc::Link(std::move(next_link)), false});
-  supervisor_->send(moved_report(paused_at));
+  supervisor_->send(moved_report());
 }
 
 void Worker::take_over_predecessor() {
@@ -269,8 +269,9 @@ void Worker::take_over_predecessor() {
   Inheritance inheritance = take_over(shared_, std::move(predecessor_), supervisor_->fd(), apply);
   channels_ = std::move(inheritance.channels);
   talk_to(std::move(inheritance.supervisor));
-  supervisor_->send(moved_report(inheritance.paused_at));
+  supervisor_->send(moved_report());
   std::ranges::for_each(channels_, &Channel::resume);
+  supervisor_->send(pause_report(inheritance.paused_at));
 }
 
 }  // namespace

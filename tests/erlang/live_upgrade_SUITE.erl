@@ -15,7 +15,8 @@ suite() -> [{timetrap, {minutes, 30}}].
 
 all() ->
     [many_upgrades, old_worker_is_killed, new_worker_is_killed, either_is_stopped, new_worker_stalls,
-     watchdog_blames_the_new_worker, crash_stops_the_upgrade, trial_is_killed, supervisor_cannot_resume].
+     old_worker_stalls_after_the_commit, idle_connections_do_not_grow, watchdog_blames_the_new_worker,
+     crash_stops_the_upgrade, trial_is_killed, supervisor_cannot_resume].
 
 init_per_suite(Config) -> test_upgrade:if_possible(fun() -> test_pair:start(Config) end).
 end_per_suite(_) -> test_pair:stop().
@@ -71,7 +72,7 @@ new_worker_is_killed(Config) ->
     [?assertMatch({intact, {1, <<"ssl2ctl: not upgraded; worker ", _/binary>>}}, Outcome) || Outcome <- Before],
     ?assertMatch({closed, {1, <<"ssl2ctl: partly upgraded; new worker ", _/binary>>}}, Last).
 
-%% The other side runs on meanwhile, as far as it can. The logged pause includes the stop.
+%% The other side runs on meanwhile, as far as it can. The logged pause lasts until the new worker serves.
 either_is_stopped(Config) ->
     #{engine := Engine} = Stage = stage(Config),
     spawn_link(fun Wake() ->
@@ -83,7 +84,32 @@ either_is_stopped(Config) ->
     [?assertMatch({?AFTER_THE_COMMIT, [{intact, 0}]},
                   {length(Outcomes), lists:usort([{Outcome, Status} || {Outcome, {Status, _}} <- Outcomes])})
      || Role <- [old, new], Outcomes <- [at_each_step(Role, ?STOP, Stage)]],
-    ?assert(lists:max(test_upgrade:pauses(Engine)) >= 30).
+    {intact, _} = sabotage(new, ?AFTER_THE_COMMIT - 1, ?STOP, Stage),
+    test_wait:until(fun() -> ?assert(lists:last(test_upgrade:pauses(Engine)) >= 30) end).
+
+%% It has nothing more to do, so the next worker need not wait for it.
+old_worker_stalls_after_the_commit(Config) ->
+    Toml = "workers = 2\nwatchdog_seconds = 3600\n",
+    #{engine := Engine, plan := Plan} = stage(Toml, #{through => on_one_core()}, Config),
+    Old = test_engine:workers(Engine),
+    ok = file:write_file(Plan, io_lib:format("ssl2d-worker 0 ~b ~b", [?AFTER_THE_COMMIT, ?STOP])),
+    Second = test_upgrade:binary([{"ssl2d-worker", "ssl2d-second"}]),
+    Upgrade = test_wait:async(fun() -> test_upgrade:upgrade(Engine, Second) end),
+    [test_host:expect(Engine, ["has taken over from worker ", integer_to_list(Pid), "\n"]) || Pid <- Old],
+    [Stopped] = test_wait:until(fun() -> [_] = [Pid || Pid <- Old, test_proc:state(Pid) == "T"] end),
+    test_os:signal(Stopped, "CONT"),
+    test_wait:await(Upgrade).
+
+%% A move touches 3 KiB for each connection beforehand, and an idle one needs less.
+idle_connections_do_not_grow(Config) ->
+    Engine = test_upgrade:start("workers = 1\n"),
+    Port = serve(test_host:vm(Engine), [], Config),
+    Sockets = [begin {ok, Socket} = ssl2:connect("localhost", Port, []), Socket end || _ <- lists:seq(1, 800)],
+    Private = fun() -> test_proc:private_memory(hd(test_engine:workers(Engine))) end,
+    Before = Private(),
+    test_upgrade:upgrade(Engine),
+    ?assertMatch(Growth when Growth < 512, (Private() - Before) div 800),
+    lists:foreach(fun ssl2:close/1, Sockets).
 
 %% It stops with all the keys in hand. The old worker goes on after a while, and the next upgrade works.
 new_worker_stalls(Config) ->

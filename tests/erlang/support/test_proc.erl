@@ -3,7 +3,7 @@
 -module(test_proc).
 
 -export([self/0, alive/1, state/1, name/1, command/1, descendants/1, memory/1, cpu_ticks/1]).
--export([descriptors/1, descriptor_numbers/1]).
+-export([descriptors/1, descriptor_numbers/1, private_memory/1]).
 
 -compile({no_auto_import, [self/0]}).
 
@@ -37,6 +37,11 @@ descriptor_numbers(Pid) ->
         {error, eacces} -> string:lexemes(as_root("ls", Pid, "fd"), "\n")
     end,
     lists:map(fun list_to_integer/1, Names).
+
+%% Resident bytes that belong to no file or segment.
+private_memory(Pid) ->
+    {match, [Size]} = re:run(read(Pid, "status"), "RssAnon:\\s+(\\d+) kB", [{capture, all_but_first, list}]),
+    1024 * list_to_integer(Size).
 
 %% Resident bytes, with each shared page divided among the processes that have it mapped.
 memory(Pids) when is_list(Pids) -> lists:sum(lists:map(fun memory/1, Pids));

@@ -60,7 +60,7 @@ upgrade(#{program := Program} = Engine, Content) ->
 begin_upgrade(Engine) ->
     Old = test_engine:workers(Engine),
     Upgrade = test_wait:async(fun() -> upgrade(Engine) end),
-    [test_host:expect(Engine, ["has taken over from worker ", integer_to_list(Pid), " "]) || Pid <- Old],
+    [test_host:expect(Engine, ["has taken over from worker ", integer_to_list(Pid), "\n"]) || Pid <- Old],
     Upgrade.
 
 finish_upgrade(Upgrade) -> test_wait:await(Upgrade).
