@@ -1,13 +1,13 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
+
+#include "shm/backoff.h"
 
 namespace ssl2::shm {
 
 // Decides whether an idle side polls on or sleeps. It polls only while work has lately come back quickly, so a quiet
-// side never does. Polling in vain may have kept the other side off this very core, so each such time in a row
-// doubles the number of gaps that are then slept through.
+// side never does. Polling in vain may have kept the other side off this very core, so it backs off.
 class Spinner {
  public:
   using Clock = std::chrono::steady_clock;
@@ -19,7 +19,7 @@ class Spinner {
 
   void found_work() {
     if (state_ == State::busy) return;
-    if (state_ == State::polling) penalty_ /= 2;
+    if (state_ == State::polling) backoff_.succeed();
     state_ = State::busy;
     // A gap that was slept through also holds the time that waking up took.
     gap_was_short_ = Clock::now() - idle_since_ < 4 * limit_;
@@ -28,12 +28,10 @@ class Spinner {
   [[nodiscard]] bool should_poll_again() {
     if (state_ == State::busy) {
       idle_since_ = Clock::now();
-      state_ = gap_was_short_ && gaps_to_sleep_ == 0 ? State::polling : State::sleeping;
-      gaps_to_sleep_ = std::max(gaps_to_sleep_ - 1, 0);
+      state_ = backoff_.take_chance() && gap_was_short_ ? State::polling : State::sleeping;
     } else if (state_ == State::polling && Clock::now() - idle_since_ >= limit_) {
       state_ = State::sleeping;
-      gaps_to_sleep_ = penalty_;
-      penalty_ = std::clamp(2 * penalty_, 1, kLargestPenalty);
+      backoff_.fail();
     }
     return state_ == State::polling;
   }
@@ -46,8 +44,7 @@ class Spinner {
   Clock::time_point idle_since_;
   State state_ = State::busy;
   bool gap_was_short_ = false;
-  int gaps_to_sleep_ = 0;
-  int penalty_ = 0;
+  Backoff backoff_{kLargestPenalty};
 };
 
 }  // namespace ssl2::shm

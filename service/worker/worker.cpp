@@ -10,6 +10,7 @@
 #include "service/worker/handover.h"
 #include "service/worker/reports.h"
 #include "service/worker/takeover.h"
+#include "service/worker/wake_policy.h"
 #include "shm/spinner.h"
 
 namespace ssl2::worker {
@@ -44,7 +45,7 @@ class Worker {
 
   bool serve_round();
   bool serve_one(Weight weight, std::size_t& rotation);
-  void sleep();
+  bool sleep();
   [[nodiscard]] bool drained() const;
 
   Shared shared_;
@@ -54,6 +55,7 @@ class Worker {
   std::vector<std::unique_ptr<RetainedHandshakes>> retained_;
   ipc::Fd predecessor_;  // Until take_over_predecessor().
   shm::Spinner spinner_;
+  WakePolicy wake_policy_;
   std::size_t heavy_rotation_ = 0;
   std::size_t handshake_rotation_ = 0;
 };
@@ -72,19 +74,20 @@ void Worker::talk_to(io::Peer::Resumed supervisor) {
 }
 
 void Worker::run() {
+  bool woke = false;
   while (!shared_.loop.stopped() && !drained()) {
     if (predecessor_) take_over_predecessor();
     if (handover_ && handover_->due()) continue_handover();
-    const bool had_events = shared_.loop.poll();
+    const bool had_events = std::exchange(woke, false) || shared_.loop.poll();
     if (serve_round() || had_events) {
       spinner_.found_work();
       continue;
     }
     std::ranges::for_each(channels_, &Channel::flush_notifications);
-    if (spinner_.should_poll_again()) {
+    if (!wake_policy_.defers() && spinner_.should_poll_again()) {
       ::sched_yield();
     } else {
-      sleep();
+      woke = sleep();
     }
   }
   supervisor_->send(usage_report(channels_));
@@ -106,15 +109,25 @@ bool Worker::serve_round() {
 
 bool Worker::serve_one(Weight weight, std::size_t& rotation) {
   for (std::size_t tried = 0; tried < channels_.size(); ++tried) {
-    if (channels_[++rotation % channels_.size()]->serve(weight)) return true;
+    if (channels_[++rotation % channels_.size()]->serve(weight)) {
+      wake_policy_.took_long_turn();
+      return true;
+    }
   }
   return false;
 }
 
-void Worker::sleep() {
-  if (drained() || predecessor_ || (handover_ && handover_->due())) return;
-  if (std::ranges::all_of(channels_, &Channel::prepare_to_sleep)) shared_.loop.wait_one();
+// Returns true if it slept, and has then run the callbacks of what woke it.
+bool Worker::sleep() {
+  if (drained() || predecessor_ || (handover_ && handover_->due())) return false;
+  const bool is_idle = std::ranges::all_of(channels_, &Channel::prepare_to_sleep);
+  if (is_idle) {
+    const auto asleep_since = std::chrono::steady_clock::now();
+    shared_.loop.wait_one();
+    wake_policy_.woke_after(std::chrono::steady_clock::now() - asleep_since);
+  }
   std::ranges::for_each(channels_, &Channel::cancel_sleep);
+  return is_idle;
 }
 
 bool Worker::drained() const {

@@ -1,0 +1,1 @@
+ssl2_test(worker_test ssl2_worker)
