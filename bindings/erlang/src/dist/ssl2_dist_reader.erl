@@ -15,11 +15,14 @@
 -define(LARGE_PACKET_BYTES, 16384).
 %% Only a finished read shows that the peer lives. This much holds a fragment, but not every message is cut up.
 -define(LONGEST_READ, 131072).
+%% The receivers of a read's first bytes run before the rest is passed on, so that the other node has their answers to
+%% work on meanwhile. Otherwise concurrent calls gather into one batch, and the two nodes take turns.
+-define(HEAD_START_BYTES, 16384).
 
 %% For the link's controller.
 -spec start_link(ssl2_nif:stream(), erlang:dist_handle()) -> ok.
 start_link(Stream, Handle) ->
-    {ok, Reader} = gen_server:start_link(?MODULE, {Stream, make_ref(), Handle}, [{spawn_opt, [{fullsweep_after, 0}]}]),
+    {ok, Reader} = gen_server:start_link(?MODULE, {Stream, make_ref(), Handle}, ssl2_dist_link:process_options()),
     ok = erlang:dist_ctrl_input_handler(Handle, Reader),
     gen_server:cast(Reader, read).
 
@@ -58,9 +61,9 @@ received(wait, Wanted, Link) -> {noreply, {Wanted, Link}};
 received({error, _}, _, Link) -> leave(Link).
 
 take(any, Bytes, Handle) ->
-    split(Bytes, Handle);
+    split(Bytes, Handle, ?HEAD_START_BYTES);
 take({length, Start}, Bytes, Handle) ->
-    split(list_to_binary([Start, Bytes]), Handle);
+    split(list_to_binary([Start, Bytes]), Handle, ?HEAD_START_BYTES);
 take({packet, Size, Left, Parts}, Bytes, _) when byte_size(Bytes) < Left ->
     {packet, Size, Left - byte_size(Bytes), [Bytes | Parts]};
 take({packet, Size, _, Parts}, Bytes, Handle) ->
@@ -68,19 +71,20 @@ take({packet, Size, _, Parts}, Bytes, Handle) ->
     if Size >= ?LARGE_PACKET_BYTES -> {length, <<>>}; true -> any end.
 
 %% A tick: an idle process would keep the last messages alive, however large.
-split(<<0:32>>, _) ->
+split(<<0:32>>, _, _) ->
     garbage_collect(),
     any;
-split(<<0:32, Rest/binary>>, Handle) ->
-    split(Rest, Handle);
-split(<<Size:32, Packet:Size/binary, Rest/binary>>, Handle) ->
+split(<<0:32, Rest/binary>>, Handle, Head) ->
+    split(Rest, Handle, Head);
+split(<<Size:32, Packet:Size/binary, Rest/binary>>, Handle, Head) ->
     erlang:dist_ctrl_put_data(Handle, Packet),
-    split(Rest, Handle);
-split(<<Size:32, Start/binary>>, _) ->
+    _ = Head > 0 andalso Head =< Size andalso erlang:yield(),
+    split(Rest, Handle, Head - Size);
+split(<<Size:32, Start/binary>>, _, _) ->
     {packet, Size, Size - byte_size(Start), [Start || Start =/= <<>>]};
-split(<<>>, _) ->
+split(<<>>, _, _) ->
     any;
-split(Start, _) ->
+split(Start, _, _) ->
     {length, Start}.
 
 %% The reason is the node's `nodedown_reason', and no crash to be logged.

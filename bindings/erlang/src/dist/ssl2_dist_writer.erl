@@ -24,7 +24,7 @@
 -spec start_link(ssl2:socket()) -> pid().
 start_link(Socket) ->
     Stream = ssl2_api:unwrap(Socket),
-    {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, [{spawn_opt, [{fullsweep_after, 0}]}]),
+    {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, ssl2_dist_link:process_options()),
     _ = ssl2:controlling_process(Socket, Writer),
     _ = ssl2_socket_table:set_options(Stream, #{link_writer => Writer}, undefined),
     Writer.
