@@ -112,10 +112,9 @@ StallLimit Channel::stall_limit() const {
   return {.time = shared_.close_stall, .resets = true};
 }
 
-// If the client has closed its doorbell, it is leaving or has stopped caring; the control socket says which. Rings that
-// are left unread mean no more than those that were read, and there is room again for the next.
+// If the client has closed its doorbell, it is leaving or has stopped caring; the control socket says which.
 void Channel::on_doorbell() {
-  if (endpoint_.doorbell.drain() && peer_) doorbell_watch_.await_more_input();
+  if (endpoint_.doorbell.drain() && peer_) doorbell_watch_.await_readable();
   if (exit_watch_ || endpoint_.other.exit().exiting == 0) return;
   guarded([this] { exit_watch_.emplace(loop(), streams_, endpoint_.other.exit(), guard()); });
 }

@@ -4,7 +4,7 @@
 %% before it, and an empty one is a tick. None of the three waits in ssl2's code, so a purge of old code spares them.
 -module(ssl2_dist_link).
 
--export([run/3, process_options/0]).
+-export([run/3]).
 -export([tick/1, counts/1, setopts/2, getopts/2]).
 
 -include_lib("kernel/include/dist_util.hrl").
@@ -31,11 +31,6 @@ run(RunHandshake, Socket, Handshake) ->
 
 as_list({ok, Packet}) -> {ok, binary_to_list(Packet)};
 as_list(Error) -> Error.
-
-%% For the writer and the reader. Their heaps hold about a batch of small packets, and nothing in them lives long.
--spec process_options() -> [{spawn_opt, [proc_lib:start_spawn_option()]}].
-process_options() ->
-    [{spawn_opt, [{fullsweep_after, 0}, {min_heap_size, 4096}]}].
 
 -spec tick(link()) -> ok.
 tick({_, Writer}) ->

@@ -18,11 +18,14 @@
 %% The receivers of a read's first bytes run before the rest is passed on, so that the other node has their answers to
 %% work on meanwhile. Otherwise concurrent calls gather into one batch, and the two nodes take turns.
 -define(HEAD_START_BYTES, 16384).
+%% Room for a read of small packets, which then needs no garbage collection.
+-define(HEAP_WORDS, 4096).
 
 %% For the link's controller.
 -spec start_link(ssl2_nif:stream(), erlang:dist_handle()) -> ok.
 start_link(Stream, Handle) ->
-    {ok, Reader} = gen_server:start_link(?MODULE, {Stream, make_ref(), Handle}, ssl2_dist_link:process_options()),
+    Heap = [{fullsweep_after, 0}, {min_heap_size, ?HEAP_WORDS}],
+    {ok, Reader} = gen_server:start_link(?MODULE, {Stream, make_ref(), Handle}, [{spawn_opt, Heap}]),
     ok = erlang:dist_ctrl_input_handler(Handle, Reader),
     gen_server:cast(Reader, read).
 

@@ -19,12 +19,15 @@
 -define(BATCH_BYTES, 65536).
 %% Each garbage collection copies the batch, so a longer one is slower.
 -define(BATCH_PACKETS, 128).
+%% Room for about one such batch.
+-define(HEAP_WORDS, 4096).
 
 %% Not as a child of the caller, whose end gen_server would take for a crash.
 -spec start_link(ssl2:socket()) -> pid().
 start_link(Socket) ->
     Stream = ssl2_api:unwrap(Socket),
-    {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, ssl2_dist_link:process_options()),
+    Heap = [{fullsweep_after, 0}, {min_heap_size, ?HEAP_WORDS}],
+    {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, [{spawn_opt, Heap}]),
     _ = ssl2:controlling_process(Socket, Writer),
     _ = ssl2_socket_table:set_options(Stream, #{link_writer => Writer}, undefined),
     Writer.
