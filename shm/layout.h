@@ -60,6 +60,7 @@ struct RingState {
 
 struct QueueState {
   alignas(kCacheLine) std::atomic<std::uint32_t> pushed;  // Entries ever pushed, modulo 2^32.
+  std::atomic<std::uint32_t> defers;  // Raised by the writer while it is too slow to answer to be worth polling for.
   alignas(kCacheLine) std::atomic<std::uint32_t> asleep;  // Raised by the reader; lowered by who rings its doorbell.
 };
 

@@ -21,6 +21,11 @@ class ReadyWriter {
   void wake_reader() {
     if (unannounced_.load(std::memory_order_relaxed)) announce();
   }
+  // Tells the reader whether this side defers to other threads. A polling reader shares the flag's cache line.
+  void set_defers(bool defers) {
+    std::atomic<std::uint32_t>& flag = lane_.queue().defers;
+    if ((flag.load(std::memory_order_relaxed) != 0) != defers) flag.store(defers ? 1 : 0, std::memory_order_relaxed);
+  }
 
   // For a process that takes this side of the channel over.
   [[nodiscard]] std::uint32_t pushed() const { return pushed_; }
@@ -45,6 +50,7 @@ class ReadyReader {
   // Throws Violation.
   std::optional<Slot> pop();
 
+  [[nodiscard]] bool writer_defers() const { return lane_.queue().defers.load(std::memory_order_relaxed) != 0; }
   // Asks for the doorbell. Returns false if an entry came meanwhile: do not sleep.
   bool prepare_to_sleep();
   // Spares the writer a system call while this side is awake.

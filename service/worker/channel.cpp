@@ -98,6 +98,7 @@ void Channel::send(const proto::Event& event) {
 
 void Channel::flush_notifications() {
   flush_due_ = Clock::time_point::max();
+  endpoint_.ready_out.set_defers(shared_.wake_policy.defers());
   endpoint_.ready_out.wake_reader();
   if (peer_) peer_->send_queued();
 }

@@ -7,6 +7,7 @@
 #include "service/tls/keyring.h"
 #include "service/worker/certificate_inventory.h"
 #include "service/worker/listener.h"
+#include "service/worker/wake_policy.h"
 #include "service/worker/wire.h"
 
 namespace ssl2::worker {
@@ -17,6 +18,7 @@ struct Shared {
   using SettingsOrders = std::map<proto::Order::BodyCase, std::shared_ptr<const std::string>>;
 
   io::Loop loop;
+  WakePolicy wake_policy;
   BatchBuffers buffers;
   tls::Keyring keyring;
   CertificateInventory certificates;

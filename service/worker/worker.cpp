@@ -10,7 +10,6 @@
 #include "service/worker/handover.h"
 #include "service/worker/reports.h"
 #include "service/worker/takeover.h"
-#include "service/worker/wake_policy.h"
 #include "shm/spinner.h"
 
 namespace ssl2::worker {
@@ -55,7 +54,6 @@ class Worker {
   std::vector<std::unique_ptr<RetainedHandshakes>> retained_;
   ipc::Fd predecessor_;  // Until take_over_predecessor().
   shm::Spinner spinner_;
-  WakePolicy wake_policy_;
   std::size_t heavy_rotation_ = 0;
   std::size_t handshake_rotation_ = 0;
 };
@@ -84,7 +82,7 @@ void Worker::run() {
       continue;
     }
     std::ranges::for_each(channels_, &Channel::flush_notifications);
-    if (!wake_policy_.defers() && spinner_.should_poll_again()) {
+    if (!shared_.wake_policy.defers() && spinner_.should_poll_again()) {
       ::sched_yield();
     } else {
       woke = sleep();
@@ -110,7 +108,7 @@ bool Worker::serve_round() {
 bool Worker::serve_one(Weight weight, std::size_t& rotation) {
   for (std::size_t tried = 0; tried < channels_.size(); ++tried) {
     if (channels_[++rotation % channels_.size()]->serve(weight)) {
-      wake_policy_.took_long_turn();
+      shared_.wake_policy.took_long_turn();
       return true;
     }
   }
@@ -124,7 +122,7 @@ bool Worker::sleep() {
   if (is_idle) {
     const auto asleep_since = std::chrono::steady_clock::now();
     shared_.loop.wait_one();
-    wake_policy_.woke_after(std::chrono::steady_clock::now() - asleep_since);
+    shared_.wake_policy.woke_after(std::chrono::steady_clock::now() - asleep_since);
   }
   std::ranges::for_each(channels_, &Channel::cancel_sleep);
   return is_idle;

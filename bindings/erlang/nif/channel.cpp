@@ -83,7 +83,7 @@ Term Channel::poll(Env env, bool rung) {
 }
 
 Term Channel::idle() {
-  if (spinner_.should_poll_again()) {
+  if (!endpoint_->ready_in.writer_defers() && spinner_.should_poll_again()) {
     // The first empty polls only let the woken Erlang processes run. Later ones also yield the core, in case the worker
     // is waiting for it.
     if (++empty_polls_ > 2) std::this_thread::yield();

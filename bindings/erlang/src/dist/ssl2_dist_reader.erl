@@ -17,7 +17,7 @@
 -define(LONGEST_READ, 131072).
 %% The receivers of a read's first bytes run before the rest is passed on, so that the other node has their answers to
 %% work on meanwhile. Otherwise concurrent calls gather into one batch, and the two nodes take turns.
--define(HEAD_START_BYTES, 16384).
+-define(HEAD_START_BYTES, 11264).
 %% Room for a read of small packets, which then needs no garbage collection.
 -define(HEAP_WORDS, 4096).
 

@@ -56,9 +56,7 @@ handle_cast({begin_traffic, Handle}, #state{stream = Stream} = State) ->
     ssl2_dist_reader:start_link(Stream, Handle),
     _ = erlang:dist_ctrl_set_opt(Handle, get_size, true),
     {noreply, write([], State#state{handle = Handle, phase = writing})};
-%% An idle process would keep the last messages alive, however large.
 handle_cast(tick, #state{phase = writing} = State) ->
-    garbage_collect(),
     {noreply, write([<<0:32>>], State)};
 handle_cast(tick, State) ->
     {noreply, State}.
@@ -84,8 +82,13 @@ write(First, #state{stream = Stream, ref = Ref, handle = Handle} = State) ->
         {wait, _} -> State#state{phase = waiting};
         {{error, _}, _} -> State#state{phase = silent};
         {_, more} -> self() ! dist_data, State;
-        {_, none} -> ok = erlang:dist_ctrl_get_data_notification(Handle), State
+        {_, none} -> await_packets(Handle), State
     end.
+
+%% The VM reuses the buffers of sent packets while they are still in the cache, and an idle link holds none.
+await_packets(Handle) ->
+    ok = erlang:dist_ctrl_get_data_notification(Handle),
+    garbage_collect().
 
 gather(_, Batch, Room, Packets) when Room =< 0; Packets =:= 0 ->
     {more, Batch};
