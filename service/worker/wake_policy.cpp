@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <utility>
 
 namespace ssl2::worker {
 namespace {
@@ -39,13 +40,19 @@ bool change_policy(std::uint32_t from, std::uint32_t to, std::uint64_t slice_ns)
 
 void WakePolicy::woke_after(std::chrono::nanoseconds sleep) {
   long_turns_ = 0;
-  if (sleep >= kLongSleep) return stop_deferring();
+  if (sleep >= kLongSleep) {
+    if (std::exchange(sleeps_since_long_, 0) < kFewestSleepsBetweenLongOnes) stop_deferring();
+    return;
+  }
+  if (sleeps_since_long_ < kFewestSleepsBetweenLongOnes) ++sleeps_since_long_;
   if (sleep < kBriefSleep) return count_towards_stop(brief_sleeps_, kMostBriefSleepsInARow);
   brief_sleeps_ = 0;
   if (++middling_sleeps_ < kSleepsPerDecision) return;
   middling_sleeps_ = 0;
   if (defers_) return backoff_.succeed();
-  defers_ = backoff_.take_chance() && change_policy(SCHED_OTHER, SCHED_BATCH, kShortestSliceNs);
+  if (!backoff_.take_chance()) return;
+  defers_ = change_policy(SCHED_OTHER, SCHED_BATCH, kShortestSliceNs);
+  if (!defers_) backoff_.fail();
 }
 
 void WakePolicy::took_long_turn() { count_towards_stop(long_turns_, kMostLongTurnsPerWake); }

@@ -14,8 +14,9 @@ class WakePolicy {
   // Many of these in a row are a lone exchange, which polling serves better.
   static constexpr std::chrono::microseconds kBriefSleep{200};
   static constexpr int kMostBriefSleepsInARow = 128;
-  // One of these may mean that a thread that seldom pauses has held the worker up.
+  // Unless these are rare, they may mean that a thread that seldom pauses is holding the worker up.
   static constexpr std::chrono::microseconds kLongSleep{2000};
+  static constexpr int kFewestSleepsBetweenLongOnes = 256;
   // More are bulk data or a rush of handshakes, for which a client is waiting.
   static constexpr int kMostLongTurnsPerWake = 4;
   static constexpr int kSleepsPerDecision = 32;
@@ -35,6 +36,7 @@ class WakePolicy {
   shm::Backoff backoff_{kLargestPenalty};
   int brief_sleeps_ = 0;
   int middling_sleeps_ = 0;
+  int sleeps_since_long_ = 0;
   int long_turns_ = 0;
   bool defers_ = false;
 };

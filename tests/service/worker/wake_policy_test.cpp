@@ -80,17 +80,32 @@ TEST(WakePolicy, StopsForALongSleepALoneExchangeAndBulkData) {
   });
 }
 
+TEST(WakePolicy, GoesOnAfterARareLongSleep) {
+  in_own_thread([](WakePolicy& policy) {
+    ASSERT_GT(come_to_defer(policy), 0);
+    for (int round = 0; round < 3; ++round) {
+      sleep(policy, kMiddling, WakePolicy::kFewestSleepsBetweenLongOnes);
+      sleep(policy, kLong, 1);
+      expect_deferring(policy, true);
+    }
+    sleep(policy, kMiddling, WakePolicy::kFewestSleepsBetweenLongOnes - 1);
+    sleep(policy, kLong, 1);
+    expect_deferring(policy, false);
+  });
+}
+
 TEST(WakePolicy, BacksOffWhileItIsHeldUpAndRecovers) {
   in_own_thread([](WakePolicy& policy) {
     std::vector<int> decisions;
     for (int round = 0; round < 11; ++round) {
       decisions.push_back(come_to_defer(policy));
-      sleep(policy, kLong, 1);
+      sleep(policy, kLong, 2);
     }
     EXPECT_EQ(decisions, (std::vector{1, 1, 2, 3, 5, 9, 17, 33, 65, 129, 129}));
     come_to_defer(policy);
     sleep(policy, kMiddling, 8 * WakePolicy::kSleepsPerDecision);
-    sleep(policy, kLong, 1);
+    sleep(policy, kLong, 2);
+    EXPECT_FALSE(policy.defers());
     EXPECT_EQ(come_to_defer(policy), 1);
   });
 }
