@@ -18,7 +18,7 @@
 %% Packets are gathered up to this size for one send.
 -define(BATCH_BYTES, 65536).
 %% Each garbage collection copies the batch, so a longer one is slower.
--define(BATCH_PACKETS, 128).
+-define(BATCH_PACKETS, 96).
 %% Room for about one such batch.
 -define(HEAP_WORDS, 4096).
 
