@@ -44,7 +44,7 @@ class Worker {
 
   bool serve_round();
   bool serve_one(Weight weight, std::size_t& rotation);
-  bool sleep();
+  void sleep();
   [[nodiscard]] bool drained() const;
 
   Shared shared_;
@@ -72,11 +72,10 @@ void Worker::talk_to(io::Peer::Resumed supervisor) {
 }
 
 void Worker::run() {
-  bool woke = false;
   while (!shared_.loop.stopped() && !drained()) {
     if (predecessor_) take_over_predecessor();
     if (handover_ && handover_->due()) continue_handover();
-    const bool had_events = std::exchange(woke, false) || shared_.loop.poll();
+    const bool had_events = shared_.loop.poll();
     if (serve_round() || had_events) {
       spinner_.found_work();
       continue;
@@ -85,7 +84,7 @@ void Worker::run() {
     if (!shared_.wake_policy.defers() && spinner_.should_poll_again()) {
       ::sched_yield();
     } else {
-      woke = sleep();
+      sleep();
     }
   }
   supervisor_->send(usage_report(channels_));
@@ -115,17 +114,14 @@ bool Worker::serve_one(Weight weight, std::size_t& rotation) {
   return false;
 }
 
-// Returns true if it slept, and has then run the callbacks of what woke it.
-bool Worker::sleep() {
-  if (drained() || predecessor_ || (handover_ && handover_->due())) return false;
-  const bool is_idle = std::ranges::all_of(channels_, &Channel::prepare_to_sleep);
-  if (is_idle) {
+void Worker::sleep() {
+  if (drained() || predecessor_ || (handover_ && handover_->due())) return;
+  if (std::ranges::all_of(channels_, &Channel::prepare_to_sleep)) {
     const auto asleep_since = std::chrono::steady_clock::now();
     shared_.loop.wait_one();
     shared_.wake_policy.woke_after(std::chrono::steady_clock::now() - asleep_since);
   }
   std::ranges::for_each(channels_, &Channel::cancel_sleep);
-  return is_idle;
 }
 
 bool Worker::drained() const {
