@@ -24,6 +24,8 @@ void forge(const shm::Lane& lane, shm::Slot slot, Field field, std::uint64_t val
       return ring.wants_consumed.store(value);
     case Field::pushed:
       return lane.queue().pushed.store(low);
+    case Field::defers:
+      return lane.queue().defers.store(low);
     case Field::asleep:
       return lane.queue().asleep.store(low);
     case Field::entry:

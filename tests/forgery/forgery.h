@@ -19,6 +19,7 @@ enum class Field : std::uint8_t {
   consumed,
   wants_consumed,
   pushed,
+  defers,
   asleep,
   entry,  // The one of the ready queue that has the slot's number.
   kMaxValue = entry,
@@ -26,7 +27,7 @@ enum class Field : std::uint8_t {
 
 inline constexpr auto kFieldNames =
     std::to_array<std::string_view>({"written", "block_start", "block", "wants_data", "queued", "held", "consumed",
-                                     "wants_consumed", "pushed", "asleep", "entry"});
+                                     "wants_consumed", "pushed", "defers", "asleep", "entry"});
 
 void forge(const shm::Lane& lane, shm::Slot slot, Field field, std::uint64_t value);
 

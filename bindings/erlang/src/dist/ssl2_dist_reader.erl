@@ -6,6 +6,8 @@
 -export([start_link/2]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2]).
 
+-include("dist/ssl2_dist_heap.hrl").
+
 %% What is read next: whatever has come, the rest of a length, or the rest of a packet.
 -type wanted() :: any | {length, Start :: binary()} | {packet, pos_integer(), Left :: pos_integer(), [binary()]}.
 -type link() :: {ssl2_nif:stream(), reference(), erlang:dist_handle()}.
@@ -18,14 +20,11 @@
 %% The receivers of a read's first bytes run before the rest is passed on, so that the other node has their answers to
 %% work on meanwhile. Otherwise concurrent calls gather into one batch, and the two nodes take turns.
 -define(HEAD_START_BYTES, 11264).
-%% Room for a read of small packets, which then needs no garbage collection.
--define(HEAP_WORDS, 4096).
 
 %% For the link's controller.
 -spec start_link(ssl2_nif:stream(), erlang:dist_handle()) -> ok.
 start_link(Stream, Handle) ->
-    Heap = [{fullsweep_after, 0}, {min_heap_size, ?HEAP_WORDS}],
-    {ok, Reader} = gen_server:start_link(?MODULE, {Stream, make_ref(), Handle}, [{spawn_opt, Heap}]),
+    {ok, Reader} = gen_server:start_link(?MODULE, {Stream, make_ref(), Handle}, [?LINK_HEAP]),
     ok = erlang:dist_ctrl_input_handler(Handle, Reader),
     gen_server:cast(Reader, read).
 

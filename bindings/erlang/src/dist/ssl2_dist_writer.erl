@@ -7,6 +7,8 @@
 -export([start_link/1, begin_traffic/2, tick/1]).
 -export([init/1, handle_call/3, handle_cast/2, handle_info/2]).
 
+-include("dist/ssl2_dist_heap.hrl").
+
 -record(state, {
     stream :: ssl2_nif:stream(),
     %% Marks the answer to a send that waits.
@@ -17,17 +19,14 @@
 
 %% Packets are gathered up to this size for one send.
 -define(BATCH_BYTES, 65536).
-%% Each garbage collection copies the batch, so a longer one is slower.
+%% A longer batch would outgrow the heap, and keep the other node waiting for its first packets.
 -define(BATCH_PACKETS, 96).
-%% Room for about one such batch.
--define(HEAP_WORDS, 4096).
 
 %% Not as a child of the caller, whose end gen_server would take for a crash.
 -spec start_link(ssl2:socket()) -> pid().
 start_link(Socket) ->
     Stream = ssl2_api:unwrap(Socket),
-    Heap = [{fullsweep_after, 0}, {min_heap_size, ?HEAP_WORDS}],
-    {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, [{spawn_opt, Heap}]),
+    {ok, Writer} = gen_server:start(?MODULE, {self(), Stream}, [?LINK_HEAP]),
     _ = ssl2:controlling_process(Socket, Writer),
     _ = ssl2_socket_table:set_options(Stream, #{link_writer => Writer}, undefined),
     Writer.
