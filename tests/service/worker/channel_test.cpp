@@ -9,7 +9,8 @@ namespace {
 
 TEST(Channel, TellsItsClientWhileTheWorkerDefers) {
   constexpr shm::Geometry kGeometry{.slots = 16, .budget_bytes = 512 * shm::kKiB};
-  const ledger::Ledger ledger;
+  ledger::Ledger ledger;
+  ledger.set_limits({.connections = 1, .tls_configurations = 1, .memory_bytes = UINT64_MAX, .workers = 1});
   Shared shared;
   auto [ours, theirs] = ipc::socket_pair(SOCK_STREAM);
   Channel channel(shared, proto::AddClient(), std::move(theirs), ipc::duplicate(ledger.fd()), kGeometry);
