@@ -19,8 +19,10 @@
 
 %% Packets are gathered up to this size for one send.
 -define(BATCH_BYTES, 65536).
-%% A longer batch would outgrow the heap, and keep the other node waiting for its first packets.
--define(BATCH_PACKETS, 96).
+%% A longer batch would keep the other node waiting for its first packets.
+-define(FIRST_PACKETS, 96).
+%% Behind a full batch the other node has work, and fewer sends matter more.
+-define(BACKLOG_PACKETS, 256).
 
 %% Not as a child of the caller, whose end gen_server would take for a crash.
 -spec start_link(ssl2:socket()) -> pid().
@@ -54,17 +56,19 @@ handle_call(finish, _From, State) ->
 handle_cast({begin_traffic, Handle}, #state{stream = Stream} = State) ->
     ssl2_dist_reader:start_link(Stream, Handle),
     _ = erlang:dist_ctrl_set_opt(Handle, get_size, true),
-    {noreply, write([], State#state{handle = Handle, phase = writing})};
+    {noreply, write([], ?FIRST_PACKETS, State#state{handle = Handle, phase = writing})};
 handle_cast(tick, #state{phase = writing} = State) ->
-    {noreply, write([<<0:32>>], State)};
+    {noreply, write([<<0:32>>], ?FIRST_PACKETS, State)};
 handle_cast(tick, State) ->
     {noreply, State}.
 
 -spec handle_info(term(), #state{}) -> {noreply, #state{}}.
 handle_info(dist_data, #state{phase = writing} = State) ->
-    {noreply, write([], State)};
+    {noreply, write([], ?FIRST_PACKETS, State)};
+handle_info(backlog, #state{phase = writing} = State) ->
+    {noreply, write([], ?BACKLOG_PACKETS, State)};
 handle_info({Ref, ok}, #state{ref = Ref, phase = waiting} = State) ->
-    {noreply, write([], State#state{phase = writing})};
+    {noreply, write([], ?BACKLOG_PACKETS, State#state{phase = writing})};
 %% The engine would otherwise go on offering old messages to a node that has been declared down.
 handle_info({'EXIT', _, net_tick_timeout}, #state{stream = Stream} = State) ->
     _ = ssl2_socket_table:set_options(Stream, #{linger => {true, 0}}, undefined),
@@ -75,12 +79,12 @@ handle_info(_, State) ->
     {noreply, State}.
 
 %% After a failure the reader ends the link, once it has passed on what the peer sent before it left.
-write(First, #state{stream = Stream, ref = Ref, handle = Handle} = State) ->
-    {Left, Batch} = gather(Handle, First, ?BATCH_BYTES, ?BATCH_PACKETS),
+write(First, Packets, #state{stream = Stream, ref = Ref, handle = Handle} = State) ->
+    {Left, Batch} = gather(Handle, First, ?BATCH_BYTES, Packets),
     case {Batch =:= [] orelse ssl2_stream:start_send(Stream, Batch, Ref), Left} of
         {wait, _} -> State#state{phase = waiting};
         {{error, _}, _} -> State#state{phase = silent};
-        {_, more} -> self() ! dist_data, State;
+        {_, more} -> self() ! backlog, State;
         {_, none} -> await_packets(Handle), State
     end.
 
