@@ -26,14 +26,26 @@ class Spinner {
   }
 
   [[nodiscard]] bool should_poll_again() {
+    polled_at_ = Clock::now();
     if (state_ == State::busy) {
-      idle_since_ = Clock::now();
+      idle_since_ = polled_at_;
       state_ = backoff_.take_chance() && gap_was_short_ ? State::polling : State::sleeping;
-    } else if (state_ == State::polling && Clock::now() - idle_since_ >= limit_) {
-      state_ = State::sleeping;
-      backoff_.fail();
+    } else if (polled_at_ - idle_since_ >= limit_) {
+      give_up();
     }
     return state_ == State::polling;
+  }
+
+  // Whether it is polling, and its last poll is so long ago that something else must have needed the core.
+  [[nodiscard]] bool was_displaced() const {
+    return state_ == State::polling && Clock::now() - polled_at_ >= limit_ / 4;
+  }
+
+  // Counts this gap's polling as in vain.
+  void give_up() {
+    if (state_ != State::polling) return;
+    state_ = State::sleeping;
+    backoff_.fail();
   }
 
  private:
@@ -42,6 +54,7 @@ class Spinner {
 
   std::chrono::microseconds limit_ = kDefaultLimit;
   Clock::time_point idle_since_;
+  Clock::time_point polled_at_;
   State state_ = State::busy;
   bool gap_was_short_ = false;
   Backoff backoff_{kLargestPenalty};

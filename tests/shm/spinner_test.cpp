@@ -42,5 +42,32 @@ TEST(Spinner, BacksOffWhilePollingIsInVain) {
   EXPECT_EQ(slept, (std::vector{0, 0, 1, 2, 4, 8, 16, 32, 32}));
 }
 
+TEST(Spinner, IsDisplacedOnlyByAPauseInItsPolling) {
+  Spinner spinner;
+  spinner.set_limit(1h);
+  ASSERT_FALSE(spinner.should_poll_again());
+  spinner.set_limit(0us);
+  EXPECT_FALSE(spinner.was_displaced());
+  spinner.set_limit(1h);
+  spinner.found_work();
+  ASSERT_TRUE(spinner.should_poll_again());
+  EXPECT_FALSE(spinner.was_displaced());
+  spinner.set_limit(0us);
+  EXPECT_TRUE(spinner.was_displaced());
+}
+
+TEST(Spinner, BacksOffAfterGivingUpThoughWorkWasFound) {
+  Spinner spinner;
+  spinner.set_limit(1h);
+  polls(spinner);
+  std::vector<bool> polled;
+  for (int gap = 0; gap < 8; ++gap) {
+    polled.push_back(spinner.should_poll_again());
+    spinner.give_up();
+    spinner.found_work();
+  }
+  EXPECT_EQ(polled, (std::vector{true, true, false, true, false, false, true, false}));
+}
+
 }  // namespace
 }  // namespace ssl2::shm

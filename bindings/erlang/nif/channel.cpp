@@ -8,6 +8,8 @@ namespace ssl2::nif {
 namespace {
 
 constexpr std::size_t kSocketsPerSweepStep = 1024;
+constexpr std::size_t kBulkBytes = std::size_t{64} * 1024;
+
 }  // namespace
 
 Channel::Channel(std::shared_ptr<shm::Endpoint> endpoint, const ErlNifPid& dispatcher,
@@ -74,12 +76,20 @@ Term Channel::poll(Env env, bool rung) {
   for (Budget budget(env); budget.left() > 0; budget.spend(Budget::kStep)) {
     const std::optional<shm::Slot> slot = endpoint_->ready_in.pop();
     if (!slot) return idle();
+    if (Socket* socket = find(*slot)) serve(env, *socket, budget);
     spinner_.found_work();
     empty_polls_ = 0;
-    Socket* socket = find(*slot);
-    if (socket != nullptr && socket->serve(env, false, budget) == atoms.more) socket->ask_for_service(env);
   }
   return atoms.more;
+}
+
+// On busy cores, polling for bulk data takes time from the threads that move it, and has it moved in smaller pieces.
+// Small messages gain from polling even there.
+void Channel::serve(Env env, Socket& socket, Budget& budget) {
+  const bool displaced = spinner_.was_displaced();
+  const std::size_t before = budget.left();
+  if (socket.serve(env, false, budget) == atoms.more) socket.ask_for_service(env);
+  if (displaced && before - budget.left() + socket.inbox.unread_bytes() >= kBulkBytes) spinner_.give_up();
 }
 
 Term Channel::idle() {

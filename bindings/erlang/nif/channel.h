@@ -43,6 +43,7 @@ class Channel {
 
  private:
   void select_doorbell(Env env, int mode);
+  void serve(Env env, Socket& socket, Budget& budget);
   Term idle();
   Socket* find(shm::Slot slot);
 

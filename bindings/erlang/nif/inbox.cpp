@@ -58,6 +58,11 @@ Term Inbox::traffic(Env env) {
   return reader_.traffic.term(env);
 }
 
+std::size_t Inbox::unread_bytes() {
+  const std::scoped_lock lock(mutex_);
+  return reader_.input.size();
+}
+
 void Inbox::open() {
   const std::scoped_lock lock(mutex_);
   if (state_ == State::before_handshake) state_ = State::open;

@@ -28,6 +28,7 @@ class Inbox {
   Term configure(Env env, Term options, unsigned& header_bytes);
   Term settings(Env env);
   Term traffic(Env env);
+  std::size_t unread_bytes();
   void open();
 
   // Returns false if the socket is closed. Sets `alive` to whether the new owner is.
