@@ -17,8 +17,8 @@ namespace ssl2::worker {
 
 // The most that one turn, and so one system call, sends and receives. What the kernel does not take of a batch is
 // buffered, whereas reads ask for little more than the ring can take. A batch's records fit two of the kernel's
-// largest segments, which are just under 64 KiB. A few bytes more would cost a third, and a timer if TCP is paced.
-inline constexpr std::size_t kBatchBytes = std::size_t{127} * 1024;
+// largest segments, which hold 61 to 64 KiB by the MTU. A third segment would also cost a timer if TCP is paced.
+inline constexpr std::size_t kBatchBytes = std::size_t{120} * 1024;
 inline constexpr std::size_t kReadBytes = std::size_t{256} * 1024;
 
 // The buffers through which all of a worker's connections batch their system calls, one turn at a time.
