@@ -211,7 +211,11 @@ listen_again_at_once(Config) ->
     true = erlang:suspend_process(Process),
     test_wait:kill(Owner),
     Next = async(fun() -> test_pair:listen(Config, Spec#{server_options => [{port, Port}]}) end),
-    test_wait:equal({message_queue_len, 2}, fun() -> process_info(Process, message_queue_len) end),
+    %% Its configuration may still be loading, so other messages can wait there too.
+    test_wait:equal([stop_if_orphan], fun() ->
+        {messages, Messages} = process_info(Process, messages),
+        [Request || {'$gen_call', _, Request} <- Messages]
+    end),
     true = erlang:resume_process(Process),
     ?assertMatch({_, Port}, await(Next)).
 
